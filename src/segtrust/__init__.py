@@ -1,0 +1,25 @@
+"""Which pixels, segments and frames of a semantic segmentation to trust, without labels."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from segtrust.errors import InputError as InputError
+
+if TYPE_CHECKING:
+    from segtrust.parallel import set_threads as set_threads
+
+# Exports are lazy so that `import segtrust` loads nothing heavy.
+_HOMES = {
+    "set_threads": "parallel",
+}
+__all__ = ["InputError", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'segtrust' has no attribute {name!r}")
+    return getattr(import_module(f"segtrust.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

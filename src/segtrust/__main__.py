@@ -1,0 +1,3 @@
+from segtrust.cli import main
+
+main()

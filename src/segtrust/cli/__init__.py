@@ -1,0 +1,28 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from segtrust.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+@app.callback()
+def segtrust(
+    threads: Annotated[int | None, typer.Option(min=1, help="Use at most this many threads.")] = None,
+) -> None:
+    """Which pixels, segments and frames of a semantic segmentation to trust, without labels."""
+    from segtrust.parallel import set_threads
+
+    set_threads(threads)
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, OSError) as error:
+        print(f"segtrust: {error}", file=sys.stderr)
+        sys.exit(2)

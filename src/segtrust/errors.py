@@ -1,0 +1,18 @@
+"""The one error that users can mend, and imports whose absence is such an error."""
+
+from importlib import import_module
+from typing import Any
+
+
+class InputError(ValueError):
+    """Input that segtrust cannot use. The message names the file, the cause and the remedy."""
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """Import an optional library, or name the extra that brings it."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"This needs {module}, which is missing. Install segtrust with its [{extra}] extra."
+        ) from error

@@ -1,0 +1,23 @@
+"""How every Numba kernel is compiled: serial, without the GIL, on first use, and cached on disk."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+# Without "nnan" and "ninf", so that checks for NaN and infinity survive.
+_FAST_MATH = {"contract", "reassoc", "nsz", "arcp"}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that Python calls."""
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # Neither the install nor the user's cache folder is writable.
+        return numba.njit(**_OPTIONS)(function)
+
+
+def inner(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that only kernels call. It cannot allocate, and so counts no references."""
+    return numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function)

@@ -1,0 +1,1 @@
+"""Segment, pixel, patch and calibration metrics."""

@@ -1,0 +1,1 @@
+"""Meta-models behind one protocol, their training, and the architecture search."""

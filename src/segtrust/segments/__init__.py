@@ -1,0 +1,1 @@
+"""The segment graph: components, features, edges and adjusted IoU."""

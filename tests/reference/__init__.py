@@ -1,0 +1,1 @@
+"""Plain NumPy definitions: the oracles of the tests and the baselines of the benchmarks."""

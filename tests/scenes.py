@@ -1,0 +1,30 @@
+"""Small made-up frames whose mistakes can be learned: scores, labels and images for tests and benchmarks."""
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
+
+def smooth_noise(rng, classes, shape, width):
+    noise = gaussian_filter(rng.standard_normal((classes, *shape), np.float32), (0, *[width] * len(shape)), mode="wrap")
+    return noise / max(noise.std(), 1e-6)
+
+
+def softmax(logits):
+    exponentials = np.exp(logits - logits.max(0))
+    return exponentials / exponentials.sum(0)
+
+
+def scene(seed, classes=4, shape=(48, 64)):
+    """(float32 logits, uint8 labels, uint8 RGB image). Frames differ in how noisy their logits are."""
+    rng = np.random.default_rng(seed)
+    truth = smooth_noise(rng, classes, shape, 5)
+    labels = truth.argmax(0).astype(np.uint8)
+    logits = 3 * truth + rng.uniform(0.6, 2.4) * smooth_noise(rng, classes, shape, 1.5)
+    colours = np.random.default_rng(0).uniform(40, 215, (classes, 3))
+    image = (colours[labels] + rng.normal(0, 25, (*shape, 3))).clip(0, 255).astype(np.uint8)
+    return logits.astype(np.float32), labels, image
+
+
+def scenes(count, first=0, **options):
+    """(logits, labels, images) as three lists."""
+    return tuple(map(list, zip(*(scene(first + i, **options) for i in range(count)), strict=True)))
