@@ -30,9 +30,11 @@ class Frame:
     heatmaps: Mapping[str, Any] = field(default_factory=dict)
     """Further pixel scores by name, each (*spatial), finite float32, on the host or on the scores' device."""
     geometry: Any = None
-    """Where the pixels lie in the world, if a file said so."""
+    """An `io.geometry.Geometry`: where the pixels lie in the world, if a file said so."""
     origin: str = "scores"
     """What messages call the frame: its file, if it has one."""
+    resolution: float = 0.0
+    """The step of probabilities that were stored as integers, such as 1/255; else 0."""
 
     @property
     def classes(self) -> int:

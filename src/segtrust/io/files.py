@@ -1,0 +1,107 @@
+"""Where files are: on a disk, or behind an fsspec URL. Paths are plain strings, which are light and pickle small."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from segtrust.errors import InputError, import_extra
+
+Location = str | os.PathLike[str]
+
+# pathlib folds the two slashes of "s3://bucket" into one, which would pass for a folder on this disk.
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+(://|::)")
+
+
+def is_url(path: Location) -> bool:
+    return isinstance(path, str) and _URL.match(path) is not None
+
+
+def remote(url: Location) -> tuple[Any, str]:
+    """The fsspec file system of a URL, and the path inside it."""
+    fsspec = import_extra("fsspec", "cluster")
+    try:
+        return fsspec.url_to_fs(url)
+    except (ImportError, ValueError) as error:
+        raise InputError(f"{url}: {error}") from error
+
+
+def join(folder: Location, name: str) -> str:
+    return f"{str(folder).removesuffix('/')}/{name}" if is_url(folder) else os.path.join(folder, name)
+
+
+def split_suffix(name: str) -> tuple[str, str]:
+    """("a.b", ".nii.gz") for "a.b.NII.gz"."""
+    stem, suffix = (name[:-7], name[-7:]) if name[-7:].lower() == ".nii.gz" else os.path.splitext(name)
+    return stem, suffix.lower()
+
+
+def is_folder(path: Location) -> bool:
+    if not is_url(path):
+        return os.path.isdir(path)
+    system, inside = remote(path)
+    return system.isdir(inside)
+
+
+def exists(path: Location) -> bool:
+    if not is_url(path):
+        return os.path.exists(path)
+    system, inside = remote(path)
+    return system.exists(inside)
+
+
+def stamp(path: Location) -> str:
+    """A text that changes when the file does, without reading it."""
+    if is_url(path):
+        system, inside = remote(path)
+        return str(system.ukey(inside))
+    status = os.stat(path)
+    # The change time also catches a replacement of the same size that kept its modification time.
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def files_below(folder: Location) -> Iterator[str]:
+    """Every file that is not hidden, as a path below the folder with forward slashes, in no set order."""
+    if not is_url(folder):
+        yield from _walk(os.fspath(folder), "", frozenset())
+        return
+    system, inside = remote(folder)
+    for path in system.find(inside):
+        name = path.removeprefix(inside).lstrip("/")
+        if not any(map(_is_hidden, name.split("/"))):
+            yield name
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def _walk(folder: str, prefix: str, parents: frozenset[str]) -> Iterator[str]:
+    real = os.path.realpath(folder)
+    if real in parents:  # Links are followed, but not round in a circle.
+        return
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if _is_hidden(entry.name):
+                continue
+            if entry.is_dir():
+                yield from _walk(entry.path, f"{prefix}{entry.name}/", parents | {real})
+            else:
+                yield prefix + entry.name
+
+
+@contextmanager
+def on_disk(path: Location) -> Iterator[str]:
+    """The file as a local path: itself, or a download that lasts as long as the block."""
+    if not exists(path):
+        raise InputError(f"{path}: there is no such file.")
+    if not is_url(path):
+        yield os.fspath(path)
+        return
+    system, inside = remote(path)
+    with tempfile.TemporaryDirectory(prefix="segtrust-", ignore_cleanup_errors=True) as folder:
+        copy = os.path.join(folder, "download" + split_suffix(inside)[1])
+        system.get_file(inside, copy)
+        yield copy

@@ -1,0 +1,59 @@
+"""Where a frame's pixels lie in the world, and what a reader hands on."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    format: Literal["nifti", "geotiff"]
+    affine: np.ndarray
+    """NIfTI: 4×4, from the voxel (x, y, z). GeoTIFF: 3×3, from the pixel corner (column, row)."""
+    shape: tuple[int, ...]
+    """The grid that the affine belongs to, in the frame's order of axes."""
+    crs: str | None = None
+    """GeoTIFF: the coordinate reference system, as WKT."""
+    header: Any = None
+    """NIfTI: the source's header."""
+    reversed: bool = True
+    """NIfTI: whether the frame's axes are (z, y, x), the reverse of the file's."""
+
+    @property
+    def spacing(self) -> tuple[float, ...]:
+        """A pixel's extent along each axis of the frame: in mm for NIfTI, in the CRS's units for GeoTIFF."""
+        steps = np.linalg.norm(self.affine[:-1, : len(self.shape)], axis=0) * self._unit
+        return tuple(steps[::-1].tolist() if self.reversed else steps.tolist())
+
+    @property
+    def voxel_volume(self) -> float | None:
+        """One voxel in mm³, for NIfTI."""
+        return float(abs(np.linalg.det(self.affine[:3, :3] * self._unit))) if self.format == "nifti" else None
+
+    @property
+    def _unit(self) -> float:
+        # NIfTI's codes for metres and micrometres. Files that name no unit are in millimetres.
+        return {1: 1e3, 3: 1e-3}.get(int(self.header["xyzt_units"]) & 7, 1.0) if self.header is not None else 1.0
+
+    def resized(self, shape: tuple[int, ...]) -> "Geometry":
+        """The same stretch of the world on another grid."""
+        zoom = np.divide(self.shape, shape)[:: -1 if self.reversed else 1]
+        step = np.eye(len(self.affine))
+        step[range(len(zoom)), range(len(zoom))] = zoom
+        if self.format == "nifti":  # Its affine points at centres, not corners.
+            step[: len(zoom), -1] = (zoom - 1) / 2
+        return Geometry(self.format, self.affine @ step, shape, self.crs, self.header, self.reversed)
+
+
+class Raster(NamedTuple):
+    """An array as it was given, with what its file said about it."""
+
+    values: Any
+    origin: str
+    layout: str | None = None
+    """Where the format puts classes or bands: "first", "last", or "single" if there is no such axis."""
+    valid: np.ndarray | None = None
+    geometry: Geometry | None = None
+    producer: str | None = None
+    """"nnunet" or "picture", whose habits differ from those of plain arrays."""
