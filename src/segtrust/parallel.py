@@ -3,12 +3,12 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
-from segtrust.errors import InputError
+from segtrust.errors import InputError, import_extra
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -63,8 +63,19 @@ def together(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Resu
     return [work(items[0]), *(other.result() for other in others)]
 
 
-def bounded_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`work` on each item, in order, with a few items in flight at a time. For frames, folds and seeds."""
+def bounded_map(
+    work: Callable[[Item], Result], items: Iterable[Item], scheduler: str | None = None
+) -> Generator[Result, None, None]:
+    """`work` on each item, in order, with a few items in flight at a time. For frames, folds and seeds.
+
+    With the address of a Dask `scheduler` the work runs on its workers. Each gets `work` once, so it may be large.
+    """
+    if scheduler is not None:
+        import_extra("distributed", "cluster")
+        from segtrust.cluster import cluster_map
+
+        yield from cluster_map(work, items, scheduler, _become_worker)
+        return
     count = threads()
     if count == 1:
         yield from map(work, items)

@@ -1,0 +1,58 @@
+"""Frames as 8-bit pictures: what the notebook figure, the thumbnails and the review page share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from segtrust.report.colours import QUALITY, as_bytes, ramp
+
+Columns = Mapping[str, Any]
+"""A table: a pandas DataFrame, or a dict of arrays."""
+
+
+def reduction(shape: tuple[int, ...], most: int) -> tuple[slice, ...]:
+    """An index that takes every n-th pixel, so that about `most` at most are left."""
+    step = 1
+    while np.prod([-(-length // step) for length in shape]) > most:
+        step += 1
+    return (slice(None, None, step),) * len(shape)
+
+
+def displayable(image: np.ndarray | None, shape: tuple[int, ...]) -> np.ndarray:
+    """(*shape, 3) uint8: the first three bands, or the first as grey. Other types than uint8 are stretched."""
+    if image is None:
+        return np.full((*shape, 3), 96, np.uint8)
+    # The bands of a volume are modalities, not colours.
+    bands = image[..., :3] if image.shape[-1] >= 3 and len(shape) == 2 else image[..., :1]
+    if bands.dtype != np.uint8:
+        low, high = np.percentile(bands[reduction(shape, 100_000)], [0.5, 99.5])
+        bands = as_bytes(((bands - low) / (high - low or 1)).clip(0, 1))
+    return np.broadcast_to(bands, (*shape, 3))
+
+
+def foreground(segments: Columns) -> np.ndarray:
+    return ~np.asarray(segments["background"])
+
+
+def per_pixel(values: np.ndarray, segment_map: np.ndarray) -> np.ndarray:
+    """Each segment's value at its pixels, and zero where there is no data."""
+    return np.concatenate([values, np.zeros((1, *values.shape[1:]), values.dtype)])[segment_map]
+
+
+def most_doubtful_slice(segment_map: np.ndarray, segments: Columns) -> int:
+    """The slice of a volume that shows most of the doubtful foreground."""
+    doubt = (1.01 - np.asarray(segments["iou_estimate"], np.float32)) * foreground(segments)
+    totals = [per_pixel(doubt, plane).sum() for plane in segment_map]
+    return int(np.argmax(totals)) if any(totals) else len(totals) // 2
+
+
+def tinted(rgb: np.ndarray, segment_map: np.ndarray, segments: Columns, colours: np.ndarray) -> np.ndarray:
+    """The picture in grey, with each foreground segment in its colour."""
+    grey = rgb.mean(-1, keepdims=True, dtype=np.float32)
+    opacity = per_pixel(np.float32(0.7) * foreground(segments), segment_map)[..., None]
+    return (grey + opacity * (per_pixel(colours, segment_map) - grey)).astype(np.uint8)
+
+
+def quality_view(rgb: np.ndarray, segment_map: np.ndarray, segments: Columns) -> np.ndarray:
+    return tinted(rgb, segment_map, segments, ramp(QUALITY)[as_bytes(np.asarray(segments["iou_estimate"]))])
