@@ -7,9 +7,11 @@ from segtrust.errors import InputError as InputError
 
 if TYPE_CHECKING:
     from segtrust.parallel import set_threads as set_threads
+    from segtrust.segments.graph import segment_graph as segment_graph
 
 # Exports are lazy so that `import segtrust` loads nothing heavy.
 _HOMES = {
+    "segment_graph": "segments.graph",
     "set_threads": "parallel",
 }
 __all__ = ["InputError", *_HOMES]
