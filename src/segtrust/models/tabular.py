@@ -67,7 +67,7 @@ class TabularModel(TwoTaskModel):
     """`estimators` are a user's, by task. A task without one gets the baseline that `spec` names, or boosting."""
 
     def __init__(self, spec: str, estimators: Mapping[Task, Any] | None = None) -> None:
-        self.spec = spec
+        super().__init__(spec)
         self._estimators = estimators or {}
 
     @classmethod

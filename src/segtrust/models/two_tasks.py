@@ -10,6 +10,7 @@ import numpy as np
 from segtrust.errors import InputError
 from segtrust.models.protocol import Estimates, Graph
 from segtrust.models.stored import checked
+from segtrust.parallel import together
 
 Task = Literal["p_false", "iou"]
 TASKS: tuple[Task, Task] = ("p_false", "iou")
@@ -26,6 +27,15 @@ def known_targets(graphs: Sequence[Graph], task: Task) -> tuple[np.ndarray, np.n
     targets = np.concatenate([np.empty(0, np.float32), *(target(graph.iou, task) for graph in graphs)])
     known = ~np.isnan(targets)
     return targets[known], known
+
+
+def varies(graphs: Sequence[Graph], task: Task) -> bool:
+    targets, _ = known_targets(graphs, task)
+    return bool((targets != targets[:1]).any())
+
+
+class CollapseError(InputError):
+    """Training gave nothing better than chance."""
 
 
 class Rater(Protocol):
@@ -72,19 +82,25 @@ class Standardiser:
 class TwoTaskModel(ABC):
     """A `MetaModel` whose subclasses say how one task's rater is fitted and restored."""
 
-    spec: str
-    """The text from which `make_model` builds a model that can restore this one's state."""
+    def __init__(self, spec: str) -> None:
+        self.spec = spec
+        """The text from which `make_model` builds a model that can restore this one's state."""
+        self.collapses = dict.fromkeys(TASKS, 0)
+        """How many training runs collapsed and were thrown away."""
 
     def fit(self, graphs: Sequence[Graph], groups: np.ndarray, seed: int, device: str = "cpu") -> None:
         if not known_targets(graphs, "iou")[1].any():
             raise InputError("No predicted segment has a labelled pixel. Check the labels and the ignored value.")
-        self._standardise = Standardiser.fit(graphs)
-        graphs = [self._standardise(graph) for graph in graphs]
-        self._raters: dict[Task, Rater] = {}
-        for task in TASKS:
-            targets, _ = known_targets(graphs, task)
-            varies = targets.min() < targets.max()
-            self._raters[task] = self._fit(task, graphs, groups, seed, device) if varies else Constant(targets[0])
+        standardise = Standardiser.fit(graphs)
+        graphs = [standardise(graph) for graph in graphs]
+
+        def fit_task(task: Task) -> Rater:
+            if varies(graphs, task):
+                return self._fit(task, graphs, groups, seed, device)
+            return Constant(known_targets(graphs, task)[0][0])
+
+        raters = together(fit_task, TASKS) if self._fits_side_by_side(graphs, device) else map(fit_task, TASKS)
+        self._standardise, self._raters = standardise, dict(zip(TASKS, raters, strict=True))
 
     def predict(self, graph: Graph) -> Estimates:
         if not len(graph.features):
@@ -107,6 +123,9 @@ class TwoTaskModel(ABC):
             else self._restore(task, state[task], features)
             for task in TASKS
         }
+
+    def _fits_side_by_side(self, graphs: Sequence[Graph], device: str) -> bool:
+        return False
 
     @abstractmethod
     def _fit(self, task: Task, graphs: Sequence[Graph], groups: np.ndarray, seed: int, device: str) -> Rater: ...

@@ -1,0 +1,94 @@
+"""The paper's graph networks as a meta-model: one for `p_false` and one for the IoU."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from segtrust.errors import InputError
+from segtrust.models.folds import assign_folds
+from segtrust.models.layers import Batch, Stack, weight_count
+from segtrust.models.protocol import Graph
+from segtrust.models.specs import Architecture
+from segtrust.models.stored import checked
+from segtrust.models.torch_threads import one_thread
+from segtrust.models.training import Run, shards_per_batch
+from segtrust.models.two_tasks import TASKS, CollapseError, Rater, Task, TwoTaskModel, known_targets, varies
+from segtrust.progress import track
+
+_ATTEMPTS = 4
+_INNER_FOLDS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """One network's weights. It predicts on the CPU, wherever it was trained."""
+
+    architecture: Architecture
+    weights: np.ndarray
+
+    def rate(self, graph: Graph) -> np.ndarray:
+        with one_thread():
+            stack = Stack(self.architecture, graph.features.shape[1], torch.from_numpy(self.weights))
+            return stack(Batch([graph], self.architecture.edges, "cpu")).numpy()
+
+    def state(self) -> dict[str, Any]:
+        return {"weights": self.weights}
+
+
+class GraphNetworks(TwoTaskModel):
+    def __init__(self, spec: str, architectures: Mapping[Task, Architecture]) -> None:
+        super().__init__(spec)
+        self._architectures = architectures
+
+    def _fits_side_by_side(self, graphs: Sequence[Graph], device: str) -> bool:
+        # A large network keeps the threads busy with its own shards.
+        return all(shards_per_batch(each, graphs, device) == 1 for each in self._architectures.values())
+
+    def _fit(self, task: Task, graphs: Sequence[Graph], groups: np.ndarray, seed: int, device: str) -> Rater:
+        check_device(device)
+        training, validation = _split(graphs, groups, task)
+        architecture = self._architectures[task]
+        random = np.random.default_rng([seed, TASKS.index(task)])
+        for attempt in range(_ATTEMPTS):
+            if attempt:
+                slower = replace(architecture, rate=architecture.rate / 4)
+                logging.getLogger("segtrust").warning(
+                    f"{architecture} collapsed for {task}. Training {slower} instead."
+                )
+                architecture = slower
+            run = Run(architecture, task, training, validation, random, device)
+            for _ in track(range(architecture.epochs), "Training"):
+                run.epoch()
+                if run.stalled:
+                    break
+            if (weights := run.best_weights()) is not None:
+                return Trained(architecture, weights)
+            self.collapses[task] += 1
+        raise CollapseError(
+            f"The model {self.spec} collapsed: in {_ATTEMPTS} runs at falling learning rates it estimated {task} "
+            "no better than a constant. Choose another model, such as linear, or fit on more frames."
+        )
+
+    def _restore(self, task: Task, state: Mapping[str, Any], features: int) -> Rater:
+        architecture = self._architectures[task]
+        return Trained(architecture, checked(state["weights"], np.float32, weight_count(architecture, features)))
+
+
+def check_device(device: str) -> None:
+    gpus = [f"cuda:{i}" for i in range(torch.cuda.device_count())]
+    if device not in (usable := ["cpu", "cuda", *gpus] if gpus else ["cpu"]):
+        raise InputError(f"The device {device!r} is not available here. Choose {', '.join(usable)}.")
+
+
+def _split(graphs: Sequence[Graph], groups: np.ndarray, task: Task) -> tuple[Sequence[Graph], Sequence[Graph]]:
+    """Graphs to train on, and whole groups that choose the epoch. Data too small to split serves for both."""
+    folds = assign_folds(groups, _INNER_FOLDS)
+    training = [graph for graph, fold in zip(graphs, folds, strict=True) if fold < folds.max()]
+    validation = [graph for graph, fold in zip(graphs, folds, strict=True) if fold == folds.max()]
+    if varies(training, task) and known_targets(validation, task)[1].any():
+        return training, validation
+    return graphs, graphs
