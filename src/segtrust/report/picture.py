@@ -13,7 +13,7 @@ from matplotlib.patches import Patch
 
 from segtrust.errors import InputError
 from segtrust.report import views
-from segtrust.report.colours import ERROR, QUALITY, as_bytes, class_palette, ramp
+from segtrust.report.colours import ERROR, QUALITY, as_bytes, ramp
 
 MOST_PIXELS = 2**21
 MOST_LEGEND_ENTRIES = 12
@@ -23,12 +23,12 @@ def draw(
     segment_map: np.ndarray,
     segments: views.Columns,
     class_names: Sequence[str],
+    class_colours: np.ndarray,
     *,
     image: np.ndarray | None = None,
     p_error: np.ndarray | None = None,
     edges: np.ndarray | None = None,
     centres: np.ndarray | None = None,
-    class_colours: Sequence[Sequence[int]] | None = None,
     title: str = "",
     slice_index: int | None = None,
     figure: Figure | None = None,
@@ -37,18 +37,15 @@ def draw(
 
     A volume shows the slice `slice_index` of its first axis, by default the most doubtful one.
     """
-    plane: tuple[Any, ...] = views.reduction(segment_map.shape[-2:], MOST_PIXELS)
+    if slice_index is not None and not (segment_map.ndim == 3 and 0 <= slice_index < len(segment_map)):
+        raise InputError(f"A frame of shape {segment_map.shape} has no slice {slice_index}.")
+    plane = views.plane(segment_map, segments, slice_index, MOST_PIXELS)
     if segment_map.ndim == 3:
-        index = views.most_doubtful_slice(segment_map, segments) if slice_index is None else slice_index
-        if not 0 <= index < len(segment_map):
-            raise InputError(f"There is no slice {index}: the volume has slices 0 to {len(segment_map) - 1}.")
-        plane, title = (index, *plane), f"{title} (slice {index})".strip()
-    elif slice_index is not None:
-        raise InputError("Only a volume has slices: leave out slice_index.")
+        title = f"{title} (slice {plane[0]})".strip()
     ids = segment_map[plane]
-    rgb = views.displayable(None if image is None else image[plane], ids.shape)
-    palette, classes = class_palette(len(class_names), class_colours), np.asarray(segments["class"])
-    colours = palette[classes]
+    rgb = views.displayable(None if image is None else image[plane], ids.shape, segment_map.ndim)
+    classes = np.asarray(segments["class"])
+    colours = class_colours[classes]
 
     pictures = {"Prediction": views.tinted(rgb, ids, segments, colours)}
     pictures["Estimated IoU"] = views.quality_view(rgb, ids, segments)
@@ -75,7 +72,7 @@ def draw(
     if edges is not None and centres is not None:
         _add_graph(panels[-1], edges[shown[edges].all(1)], centres[:, :-3:-1], shown, colours)
     areas = np.bincount(classes, np.asarray(segments["size"]) * shown * views.foreground(segments))
-    _add_legend(figure, areas, palette, class_names)
+    _add_legend(figure, areas, class_colours, class_names)
     return figure
 
 

@@ -19,12 +19,12 @@ def reduction(shape: tuple[int, ...], most: int) -> tuple[slice, ...]:
     return (slice(None, None, step),) * len(shape)
 
 
-def displayable(image: np.ndarray | None, shape: tuple[int, ...]) -> np.ndarray:
+def displayable(image: np.ndarray | None, shape: tuple[int, ...], dimensions: int) -> np.ndarray:
     """(*shape, 3) uint8: the first three bands, or the first as grey. Other types than uint8 are stretched."""
     if image is None:
         return np.full((*shape, 3), 96, np.uint8)
     # The bands of a volume are modalities, not colours.
-    bands = image[..., :3] if image.shape[-1] >= 3 and len(shape) == 2 else image[..., :1]
+    bands = image[..., :3] if image.shape[-1] >= 3 and dimensions == 2 else image[..., :1]
     if bands.dtype != np.uint8:
         low, high = np.percentile(bands[reduction(shape, 100_000)], [0.5, 99.5])
         bands = as_bytes(((bands - low) / (high - low or 1)).clip(0, 1))
@@ -45,6 +45,14 @@ def most_doubtful_slice(segment_map: np.ndarray, segments: Columns) -> int:
     doubt = (1.01 - np.asarray(segments["iou_estimate"], np.float32)) * foreground(segments)
     totals = [per_pixel(doubt, plane).sum() for plane in segment_map]
     return int(np.argmax(totals)) if any(totals) else len(totals) // 2
+
+
+def plane(segment_map: np.ndarray, segments: Columns, slice_index: int | None, most: int) -> tuple[Any, ...]:
+    """An index that gives a 2D picture of at most `most` pixels: of a volume, by default, the most doubtful slice."""
+    index = reduction(segment_map.shape[-2:], most)
+    if segment_map.ndim == 2:
+        return index
+    return (most_doubtful_slice(segment_map, segments) if slice_index is None else slice_index, *index)
 
 
 def tinted(rgb: np.ndarray, segment_map: np.ndarray, segments: Columns, colours: np.ndarray) -> np.ndarray:

@@ -1,0 +1,42 @@
+// The pointer, the keyboard and the address, wired to the gallery and the viewer.
+"use strict";
+
+let dragged = 0; // How far the pointer has moved since its button went down.
+const segmentUnder = (event) => viewer.plane?.segmentAt(...stage.toPlane(event.offsetX, event.offsetY));
+
+Object.assign(byId("stage"), {
+  onpointerdown: () => (dragged = 0),
+  onpointerleave: () => viewer.hover(null),
+  onpointermove(event) {
+    if (!event.buttons || !viewer.plane) return viewer.hover(segmentUnder(event), event.offsetX, event.offsetY);
+    dragged += Math.hypot(event.movementX, event.movementY);
+    stage.pan(event.movementX, event.movementY);
+  },
+  onclick(event) {
+    const segment = segmentUnder(event);
+    if (dragged < 5) viewer.select(segment === viewer.selected ? null : segment);
+  },
+  onwheel(event) {
+    event.preventDefault();
+    if (viewer.plane) stage.zoomAt(Math.exp(-event.deltaY / 400), event.offsetX, event.offsetY);
+  },
+});
+
+byId("previous").onclick = () => viewer.open(viewer.position - 1);
+byId("next").onclick = () => viewer.open(viewer.position + 1);
+byId("slice").oninput = (event) => viewer.slice(+event.target.value);
+byId("close").onclick = () => byId("viewer").close();
+byId("viewer").onclose = () => {
+  history.replaceState(null, "", location.href.split("#")[0]);
+  gallery.focus(viewer.position);
+};
+
+document.addEventListener("keydown", (event) => {
+  const typing = event.target.matches("select, [type=search]");
+  const sliding = event.target.matches("[type=range]") && event.key.startsWith("Arrow");
+  if (typing || sliding || event.ctrlKey || event.metaKey || event.altKey) return;
+  if ((byId("viewer").open ? viewer : gallery).press(event.key.toLowerCase())) event.preventDefault();
+});
+
+// A reload, or a link, comes back to the same frame.
+viewer.open(gallery.listed.findIndex((frame) => `#${frame.key}` === location.hash));

@@ -1,0 +1,101 @@
+// The folder at a glance: drift first, then the estimates and how far the estimator was right in validation.
+"use strict";
+
+function showDrift() {
+  const count = frames.filter((frame) => frame.drifted).length;
+  const heading = count
+    ? `${whole(count)} of ${counted(frames.length, "frame")} (${percent(count / frames.length)}) unlike the fitting data.`
+    : "No drift.";
+  const advice = count ? "Estimates for these frames may not hold." : "No frame is unlike the data that the estimator was fitted on.";
+  const button = element("button", { onclick: () => gallery.choose("filter", "drifted") }, "Show them");
+  byId("drift").classList.toggle("warning", count > 0);
+  byId("drift").append(element("b", heading), element("span", advice), count ? button : "");
+}
+
+function showFailures() {
+  const summary = element("summary", element("b", `${counted(folder.failures, "frame")} could not be assessed.`), " All are in failed.csv.");
+  byId("failed").hidden = !folder.failures;
+  byId("failed").append(summary, element("ul", ...folder.failed.map((reason) => element("li", reason))));
+}
+
+function showTiles() {
+  const tile = (title, value, note) => element("div.panel", element("span", title), element("b", value), element("span.quiet", note));
+  const { auroc, r2, entropy_auroc: entropyAuroc, entropy_r2: entropyR2, frames: validated } = folder.validation;
+  const total = (name) => sum(frames.map((frame) => frame[name]));
+  byId("tiles").append(
+    tile("Estimated mIoU", decimal(folder.miou), `${folder.classes.length} classes, pooled over ${counted(frames.length, "frame")}`),
+    tile("Expected wrong pixels", percent(total("error") / frames.length), "mean of the frames"),
+    tile("Likely false segments", whole(total("doubtful")), `of ${whole(total("segments"))} have P(false) above 0.5`),
+    tile("Validation: finding false segments", `${decimal(auroc)} AUROC`, `mean entropy alone: ${decimal(entropyAuroc)}`),
+    tile("Validation: estimating IoU", `${decimal(r2)} R²`, `mean entropy alone: ${decimal(entropyR2)}; on ${counted(validated, "frame")}`),
+  );
+}
+
+function showClasses() {
+  const bars = folder.classes.toSorted((a, b) => a.iou - b.iou).map(({ index, iou, dice }) => {
+    const bar = classBar("button", index, iou);
+    bar.title = `Estimated IoU ${decimal(iou)}, Dice ${decimal(dice)}`;
+    bar.onclick = () => gallery.choose("class-filter", byId("class-filter").value === String(index) ? "" : index);
+    document.addEventListener("listed", () => (bar.ariaPressed = byId("class-filter").value === String(index)));
+    return bar;
+  });
+  byId("classes").append(...bars);
+}
+
+const axis = () => element("div.axis", ...["0", "0.25", "0.5", "0.75", "1"].map((tick) => element("span", tick)));
+
+/** Columns over 0..1. `colour` takes the middle of a column. */
+function histogram(counts, noun, colour) {
+  const tallest = Math.max(...counts, 1);
+  const columns = counts.map((count, index) => {
+    const title = `${decimal(index / counts.length)} to ${decimal((index + 1) / counts.length)}: ${counted(count, noun)}`;
+    const height = count && Math.max((100 * count) / tallest, 1.5);
+    return element("i", { title, style: `height: ${height}%; background: ${colour((index + 0.5) / counts.length)}` });
+  });
+  return [element("div.plot", ...columns), axis()];
+}
+
+function showSpread() {
+  const rated = frames.filter((frame) => frame.miou != null);
+  const labelled = rated.filter((frame) => frame.trueMiou != null);
+  if (labelled.length) return showTruth(labelled);
+  const counts = Array(40).fill(0);
+  for (const frame of rated) counts[Math.min(Math.floor(40 * frame.miou), 39)]++;
+  byId("spread").append(...histogram(counts, "frame", (miou) => css(onRamp(folder.quality, miou))));
+}
+
+function showTruth(labelled) {
+  const error = sum(labelled.map((frame) => Math.abs(frame.miou - frame.trueMiou))) / labelled.length;
+  const canvas = element("canvas");
+  byId("spread-note").textContent = `true (↑) against estimated (→) mIoU, off by ${decimal(error, 3)}`;
+  byId("spread").append(element("div.plot", canvas), axis());
+  new ResizeObserver(() => {
+    const [context, width, height] = [freshContext(canvas), canvas.clientWidth, canvas.clientHeight];
+    context.strokeStyle = "#b5bdca";
+    context.stroke(new Path2D(`M0 0 V${height} L${width} 0`));
+    context.fillStyle = "#5d6878";
+    context.font = `12px ${getComputedStyle(canvas).fontFamily}`;
+    for (const tick of [0.5, 1]) context.fillText(tick, 5, (1 - tick) * height + 10 * tick);
+    for (const frame of labelled) {
+      context.fillStyle = frame.drifted ? "#e69f00cc" : "#0b66b288";
+      context.beginPath();
+      context.arc(frame.miou * width, (1 - frame.trueMiou) * height, labelled.length > 1000 ? 1.5 : 3, 0, 7);
+      context.fill();
+    }
+  }).observe(canvas);
+}
+
+function showDoubt() {
+  // Entry i counts the segments with P(false) in ((i - 1) / 100, i / 100], and sums their probabilities.
+  const { counts, sums } = folder.doubt;
+  const last = Math.floor(100 * threshold.value + 1e-6);
+  const [kept, expected] = [counts, sums].map((values) => sum(values.slice(0, last + 1)));
+  const columns = Array.from({ length: 25 }, (_, index) => sum(counts.slice(index && 4 * index + 1, 4 * index + 5)));
+  byId("doubt").replaceChildren(...histogram(columns, "segment", (p) => (p <= threshold.value ? "#4575b4" : "#d5dae3")));
+  byId("kept").textContent = kept
+    ? `Keeps ${percent(kept / sum(counts))} of the segments; about ${percent(expected / kept)} of those are false.`
+    : "Keeps no segment.";
+}
+
+document.addEventListener("threshold", showDoubt);
+for (const show of [showDrift, showFailures, showTiles, showClasses, showSpread, showDoubt]) show();

@@ -1,0 +1,62 @@
+// The numbers beside the picture, and those of one segment.
+"use strict";
+
+const sizeOf = (segment) =>
+  segment.size_mm3 == null
+    ? `${whole(segment.size)} ${segment.box.length === 6 ? "voxels" : "px"}`
+    : `${whole(+segment.size_mm3.toPrecision(4))} mm³`;
+
+function describe(segment) {
+  const heading = element(
+    "div.heading",
+    swatch(folder.classColours[segment.class]),
+    element("b.name", folder.classNames[segment.class]),
+    element("span.quiet", `#${segment.id} · ${sizeOf(segment)}`),
+  );
+  const values = numbers(
+    ["P(false)", decimal(segment.p_false)],
+    ["Estimated IoU", decimal(segment.iou_estimate)],
+    ["90% interval", `${decimal(segment.iou_low)} to ${decimal(segment.iou_high)}`],
+    "iou" in segment && ["True IoU", segment.iou == null ? "unlabelled" : decimal(segment.iou)],
+  );
+  const reasons = segment.reasons.map((reason) => element("li", reason));
+  const why = element("div", element("span.quiet", "What lowered its score"), element("ul.reasons", ...reasons));
+  return [heading, element("dl.numbers", ...values), reasons.length ? why : ""];
+}
+
+/** The segments with the most area that is expected to be false. */
+function suspects(scene) {
+  const weight = (segment) => segment.p_false ** 2 * segment.size;
+  const candidates = scene?.segments.filter((segment) => !segment.background) ?? [];
+  return candidates.sort((a, b) => weight(b) - weight(a)).slice(0, 10);
+}
+
+function showSidebar({ frame, selected, suspects }) {
+  byId("frame-drift").hidden = !frame.drifted;
+  byId("frame-numbers").replaceChildren(
+    ...numbers(
+      ["Estimated mIoU", decimal(frame.miou)],
+      frame.trueMiou != null && ["True mIoU", decimal(frame.trueMiou)],
+      ["Expected wrong pixels", percent(frame.error)],
+      ["Drift score", decimal(frame.drift)],
+    ),
+  );
+  byId("frame-marks").replaceChildren(...marks.buttons("frame", frame));
+  byId("frame-classes").replaceChildren(...worstClasses(frame).map(([index, iou]) => classBar("div", index, iou)));
+  byId("selection").hidden = !selected;
+  if (selected) byId("selection").replaceChildren(...describe(selected), element("div.marks", ...marks.buttons("segment", frame, selected)));
+  byId("suspects-heading").hidden = !suspects.length;
+  byId("suspects").replaceChildren(
+    ...suspects.map((segment) =>
+      element(
+        "button.suspect",
+        { ariaPressed: segment === selected, onclick: () => viewer.visit(segment) },
+        swatch(folder.classColours[segment.class]),
+        className(segment.class),
+        element("span.quiet", sizeOf(segment)),
+        element("span", marks.SIGNS[marks.of(frame, segment)]),
+        element("span", decimal(segment.p_false)),
+      ),
+    ),
+  );
+}
