@@ -10,12 +10,14 @@ from pathlib import Path
 from segtrust.errors import InputError
 from segtrust.io.files import Location, is_url, remote, split_suffix
 
+PARTIAL_GLOB = ".segtrust-partial-*"
+"""What a killed process may leave behind. Hidden, so that it is never taken for a frame."""
+
 
 @contextmanager
 def writing(path: Location) -> Iterator[Path]:
     """A temporary path with the same suffix, which replaces `path` (or is uploaded to it) if the block succeeds."""
-    # Hidden, so that what a killed process leaves behind is never taken for a frame.
-    name = f".segtrust-{secrets.token_hex(6)}{split_suffix(os.fspath(path))[1]}"
+    name = PARTIAL_GLOB.replace("*", secrets.token_hex(6) + split_suffix(os.fspath(path))[1])
     if is_url(path):
         system, inside = remote(path)
         with tempfile.TemporaryDirectory(prefix="segtrust-") as folder:

@@ -5,6 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from segtrust.errors import InputError
+
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
@@ -38,7 +40,8 @@ class Geometry:
 
     def resized(self, shape: tuple[int, ...]) -> "Geometry":
         """The same stretch of the world on another grid."""
-        zoom = np.divide(self.shape, shape)[:: -1 if self.reversed else 1]
+        grid = self.shape[-len(shape) :] if self.reversed else self.shape[: len(shape)]  # A slice is a 2D frame.
+        zoom = np.divide(grid, shape)[:: -1 if self.reversed else 1]
         step = np.eye(len(self.affine))
         step[range(len(zoom)), range(len(zoom))] = zoom
         if self.format == "nifti":  # Its affine points at centres, not corners.
@@ -56,4 +59,32 @@ class Raster(NamedTuple):
     valid: np.ndarray | None = None
     geometry: Geometry | None = None
     producer: str | None = None
-    """"nnunet" or "picture", whose habits differ from those of plain arrays."""
+    """One of "nnunet", "metaseg" and "picture", whose habits differ from those of plain arrays."""
+
+    @property
+    def is_nifti(self) -> bool:
+        return self.geometry is not None and self.geometry.format == "nifti"
+
+
+def common_geometry(*rasters: Raster | None) -> Geometry | None:
+    """The first geometry that says something. The others must agree with it."""
+    known = [(raster.origin, raster.geometry) for raster in rasters if raster and raster.geometry]
+    placed = [(origin, g) for origin, g in known if not np.array_equal(g.affine, np.eye(len(g.affine)))]
+    for origin, other in placed[1:]:
+        if not _same_place(placed[0][1], other):
+            raise InputError(
+                f"{origin} lies elsewhere in the world than {placed[0][0]}, or is turned against it. "
+                "Resample one onto the other's grid."
+            )
+    return (placed or known)[0][1] if known else None
+
+
+def _same_place(one: Geometry, other: Geometry) -> bool:
+    if one.format != other.format:
+        return True
+    if one.format == "nifti":  # Tools are careless with a scan's origin, so only the directions of its axes count.
+        return bool(((one.affine[:3, :3] * other.affine[:3, :3]).sum(0) >= 0).all()) and np.array_equal(
+            *(np.abs(g.affine[:3, :3]).argmax(0) for g in (one, other))
+        )
+    corners = [g.affine @ [[0, g.shape[1]], [0, g.shape[0]], [1, 1]] for g in (one, other)]
+    return bool(np.abs(corners[0] - corners[1]).max() <= max(*one.spacing, *other.spacing))

@@ -64,3 +64,7 @@ def distinct_colours(count: int) -> np.ndarray:
         colorsys.hsv_to_rgb((0.58 + 0.618 * c) % 1, (0.6, 0.8)[c % 2], (0.9, 0.75, 0.6)[c % 3]) for c in range(count)
     ]
     return (255 * np.reshape(shades, (count, 3))).astype(np.uint8)
+
+
+def table_for_labels(table: ClassTable | None, origin: str, count: int) -> ClassTable | None:
+    return table

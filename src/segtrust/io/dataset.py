@@ -1,0 +1,223 @@
+"""Many frames, from folders or sequences, read one at a time."""
+
+import hashlib
+import operator
+import os
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, overload
+
+import numpy as np
+
+from segtrust.errors import InputError
+from segtrust.frame import Frame
+from segtrust.io.arrays import UNSAID, Seen, read_frame
+from segtrust.io.conventions import Conventions
+from segtrust.io.files import join, stamp
+from segtrust.io.pairing import Listing, Partner, Unpaired, find_files, listed, pair
+from segtrust.io.settling import settle
+from segtrust.io.tensors import is_tensor, on_host
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """One frame before it is read. Each part is a path, an array, a tensor, or a function that gives one."""
+
+    name: str
+    scores: Any
+    labels: Any = None
+    image: Any = None
+    heatmaps: Mapping[str, Any] = field(default_factory=dict)
+    conventions: Conventions = UNSAID
+
+    def load(self) -> Frame:
+        return self.read()[0]
+
+    def read(self) -> tuple[Frame, Seen]:
+        """The frame, and how it was read."""
+        origin = self.scores if isinstance(self.scores, str) else f"frame {self.name}"
+        for part in self._parts:
+            if isinstance(part, Unpaired):
+                raise InputError(f"{origin}: {part.problem}")
+        scores, labels, image, *heatmaps = (part() if callable(part) else part for part in self._parts)
+        try:
+            maps = dict(zip(self.heatmaps, heatmaps, strict=True))
+            return read_frame(scores, labels, image, None, maps, self.conventions, origin)
+        except MemoryError:
+            raise InputError(f"{origin}: there is not enough memory for this frame. Cut it into tiles.") from None
+
+    @property
+    def paths(self) -> list[str]:
+        """The files that `load` reads."""
+        groups = [part if type(part) is tuple else (part,) for part in self._parts]
+        return [os.fspath(path) for group in groups for path in group if isinstance(path, str | os.PathLike)]
+
+    def fingerprint(self) -> str:
+        """Changes when an input or the way to read it does. Files are not read, and a network is not run."""
+        digest = hashlib.sha256(repr((self.name, self.conventions, list(self.heatmaps))).encode())
+        for path in self.paths:
+            try:
+                digest.update(stamp(path).encode())
+            except OSError:  # `load` will say what is wrong.
+                digest.update(b"unreadable")
+        for part in self._parts:
+            if isinstance(part, _Item):
+                part = part()
+            if isinstance(part, np.ndarray) or is_tensor(part):
+                values = np.ascontiguousarray(on_host(part))
+                digest.update(f"{values.dtype} {values.shape}".encode())
+                digest.update(values.data)
+            else:
+                digest.update(repr(part is None or isinstance(part, Unpaired) and part).encode())
+        return digest.hexdigest()[:32]
+
+    @property
+    def _parts(self) -> tuple[Any, ...]:
+        return (self.scores, self.labels, self.image, *self.heatmaps.values())
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset(Sequence[Source]):
+    """Sources, made on demand from a column for each part of a frame."""
+
+    names: Sequence[str]
+    scores: Callable[[int], Any]
+    labels: Callable[[int], Any] | None
+    images: Callable[[int], Any] | None
+    heatmaps: Mapping[str, Callable[[int], Any]]
+    conventions: Conventions
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @overload
+    def __getitem__(self, index: int) -> Source: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Source]: ...
+    def __getitem__(self, index: int | slice) -> Source | list[Source]:
+        if isinstance(index, slice):
+            return [self[i] for i in range(len(self))[index]]
+        i = range(len(self))[index]
+        labels, image = (column(i) if column else None for column in (self.labels, self.images))
+        heatmaps = {name: column(i) for name, column in self.heatmaps.items()}
+        return Source(self.names[i], self.scores(i), labels, image, heatmaps, self.conventions)
+
+
+def open_dataset(
+    outputs: Any,
+    labels: Any = None,
+    images: Any = None,
+    conventions: Conventions = UNSAID,
+    heatmaps: Mapping[str, Any] | None = None,
+) -> Dataset:
+    """Pair outputs with their partners, and settle the conventions from a few frames unless they are settled.
+
+    With settled conventions no frame is read, and one that lacks a partner fails only in its own `load`.
+    """
+    image_column: Callable[[int], Any] | None = None
+    if hasattr(outputs, "as_sources"):
+        sources = outputs.as_sources(images)
+        frames = _Frames([source[0] for source in sources], None, isinstance(images, str | os.PathLike))
+        scores, image_column = (partial(_part, sources, part) for part in (2, 1))
+    else:
+        frames, scores = _outputs(outputs)
+    if not frames.names:
+        raise InputError("There are no frames: the outputs are empty.")
+    partners = partial(_partners, frames, strict=not conventions.settled)
+    dataset = Dataset(
+        frames.names,
+        scores,
+        partners(labels, "labels"),
+        image_column or partners(images, "image"),
+        {name: column for name, given in (heatmaps or {}).items() if (column := partners(given, "heatmap"))},
+        conventions,
+    )
+    return dataset if conventions.settled else replace(dataset, conventions=settle(dataset))
+
+
+@dataclass(frozen=True)
+class _Frames:
+    names: Sequence[str]
+    files: Listing | None
+    from_folder: bool
+    """Whether the order is merely that of the names, so that nothing may be paired by it."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Item:
+    """An item of a lazy sequence, not yet fetched."""
+
+    items: Any
+    index: int
+
+    def __call__(self) -> Any:
+        return self.items[self.index]
+
+
+def _part(sources: Sequence[tuple[Any, ...]], part: int, index: int) -> Any:
+    return sources[index][part]
+
+
+def _file(root: str, partners: Sequence[Partner], index: int) -> Any:
+    found = partners[index]
+    if isinstance(found, Unpaired):
+        return found
+    return join(root, found) if isinstance(found, str) else tuple(join(root, file) for file in found)
+
+
+def _items(given: Any, role: str) -> Any:
+    """A Listing for files, or else something with a length and items."""
+    if isinstance(given, str | os.PathLike):
+        return find_files(given, role)
+    if isinstance(given, Mapping) or not (np.iterable(given) or hasattr(given, "__getitem__")):
+        raise InputError(
+            f"Give the {role} as a folder or a sequence with an item for each frame, not a {type(given).__name__}."
+        )
+    if role == "scores" and getattr(given, "ndim", 4) < 4:
+        raise InputError("The outputs are one array, not a sequence of frames. Put each frame's scores in a list.")
+    if not (hasattr(given, "__len__") and hasattr(given, "__getitem__")):
+        given = list(given)
+    if isinstance(given, list | tuple) and given and all(isinstance(item, str | os.PathLike) for item in given):
+        return listed(given)
+    return given
+
+
+def _column(items: Any) -> Callable[[int], Any]:
+    if isinstance(items, Listing):
+        return items.path
+    in_memory = isinstance(items, list | tuple | np.ndarray) or is_tensor(items)
+    return partial(operator.getitem if in_memory else _Item, items)
+
+
+def _outputs(outputs: Any) -> tuple[_Frames, Callable[[int], Any]]:
+    items = _items(outputs, "scores")
+    if not isinstance(items, Listing):
+        return _Frames([str(i) for i in range(len(items))], None, False), _column(items)
+    frames = _Frames([items.name(i) for i in range(len(items))], items, isinstance(outputs, str | os.PathLike))
+    if frames.from_folder and (twice := Counter(frames.names).most_common(1)[0])[1] > 1:
+        raise InputError(f"{items.root}: the frame {twice[0]} is here in several formats. Keep one.")
+    return frames, _column(items)
+
+
+def _partners(frames: _Frames, given: Any, role: str, strict: bool) -> Callable[[int], Any] | None:
+    if given is None:
+        return None
+    items, count = _items(given, role), len(frames.names)
+    one_to_one = count == 1 and len(items) == 1 and not (isinstance(given, str | os.PathLike) and os.path.isdir(given))
+    in_order = one_to_one or not frames.from_folder and not isinstance(given, str | os.PathLike)
+    if isinstance(items, Listing) and not one_to_one and (frames.files or not in_order):
+        found = pair(frames.names, items, role)
+        problems = [partner.problem for partner in found if isinstance(partner, Unpaired)]
+        if not problems or len(problems) < count and not strict:
+            return partial(_file, items.root, found)
+        # The user's own lists are taken in their order, unless the names tell another story.
+        if not in_order or len(problems) < count and len(set(frames.names)) == count:
+            more = f" The same goes for {len(problems) - 1} more of the {count} frames." if len(problems) > 1 else ""
+            raise InputError(problems[0][0].upper() + problems[0][1:] + more)
+    if not in_order:
+        raise InputError(f"Files in a folder are paired by name, never by order: give the {role} as files too.")
+    if len(items) != count:
+        raise InputError(f"There are {count} outputs, but {len(items)} items for the {role}. Give one for each frame.")
+    return _column(items)

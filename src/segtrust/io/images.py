@@ -1,0 +1,104 @@
+"""Images of any type and any number of bands, in the form that the model was fitted on."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from segtrust.errors import InputError
+from segtrust.io.conventions import Conventions
+from segtrust.io.files import Location
+from segtrust.io.geometry import Raster
+from segtrust.io.limits import dimensions
+from segtrust.io.pairing import find_files
+from segtrust.io.readers import read_raster
+
+Shape = tuple[int, ...]
+
+
+def find_images(folder: Location) -> list[tuple[str, str]]:
+    """(frame name, path) of every image in a folder, or of one file, sorted by name."""
+    listing = find_files(folder, "image")
+    return [(listing.name(i), listing.path(i)) for i in range(len(listing))]
+
+
+def read_image(path: Location) -> np.ndarray:
+    """(*spatial, bands), uint8 or float32 in the file's units. NIfTI keeps its own order of axes, (x, y, z)."""
+    image = read_raster(path, "image")
+    return as_image(image, bands_last(image, 3 if image.is_nifti else 2, (), None), image.valid, Conventions())
+
+
+def read_bands(paths: Sequence[Location]) -> Raster:
+    """One image from a file for each band, as nnU-Net keeps them."""
+    first, *others = parts = [read_raster(path, "image") for path in paths]
+    for other in others:
+        if other.values.shape != first.values.shape:
+            sizes = f"{dimensions(other.values.shape)}, but {first.origin} is {dimensions(first.values.shape)}"
+            raise InputError(f"{other.origin} is {sizes}. The channels of one case must have one size.")
+    stack = np.concatenate if first.layout in ("first", "last") else np.stack
+    values = stack([part.values for part in parts], 0 if first.layout == "first" else -1)
+    return first._replace(values=values, layout="first" if first.layout == "first" else "last")
+
+
+def image_views(image: Raster) -> list[np.ndarray]:
+    """Each (*spatial, bands) view that the image can stand for, those with the fewest bands first."""
+    values, views = image.values, []
+    while True:
+        if image.layout in (None, "single"):
+            views.append(values[..., None])
+        if image.layout in (None, "last"):
+            views.append(values)
+        if image.layout in (None, "first") and values.ndim > 2:
+            views.append(values.transpose(*range(1, values.ndim), 0))
+        if values.ndim < 3 or len(values) > 1:
+            return sorted((view for view in views if view.ndim in (3, 4)), key=lambda view: view.shape[-1])
+        values = values[0]
+
+
+def bands_last(image: Raster, axes: int, likely: Collection[Shape], bands: int | None) -> np.ndarray:
+    """The image as (*spatial, bands) with this many spatial axes, if it can be; in a `likely` size, if it has one."""
+    views = image_views(image)
+    if image.is_nifti and axes == 2:
+        views += [view[:, :, 0] for view in views if view.ndim == 4 and view.shape[2] == 1]
+    if not views:
+        raise InputError(
+            f"{image.origin}: an image is (H, W, bands) or (D, H, W), not {dimensions(image.values.shape)}."
+        )
+    return max(views, key=lambda view: (view.ndim == axes + 1, view.shape[:-1] in likely, view.shape[-1] == bands))
+
+
+def image_range(image: np.ndarray) -> str:
+    if image.dtype == np.uint8:
+        return "bytes"
+    return "unit" if image.min() >= 0 and image.max() <= 1 else "other"
+
+
+def as_image(image: Raster, values: np.ndarray, valid: np.ndarray | None, conventions: Conventions) -> np.ndarray:
+    """The checked form of `values`, a (*spatial, bands) view of the image."""
+    bands, fitted = conventions.image_bands, conventions.image_range
+    if bands not in (None, values.shape[-1]):
+        if image.producer == "picture" and (bands, values.shape[-1]) == (3, 1):  # Grey photos among coloured ones.
+            values = values.repeat(3, -1)
+        elif (bands, values.shape[-1]) == (3, 4) and (values[..., 3] == 255).all():
+            values = values[..., :3]
+        else:
+            raise InputError(f"{image.origin}: the image has {values.shape[-1]} bands, but the model's have {bands}.")
+    # Scans have no fixed unit, and one collection mixes their types.
+    if values.dtype == np.uint8 and fitted in (None, "bytes") and (fitted or not image.is_nifti):
+        return values
+    if values.dtype == np.uint8 and fitted == "unit":
+        return values / np.float32(255)
+    floats = values.astype(np.float32, copy=False)
+    if valid is not None:
+        floats = np.where(valid.reshape(*floats.shape[:-1], 1), floats, np.float32(0))
+    low, high = float(floats.min()), float(floats.max())
+    if not np.isfinite([low, high]).all():
+        raise InputError(f"{image.origin}: the image holds NaN or infinite values. Mark such pixels as without data.")
+    if fitted == "bytes" and low >= 0 and high <= 255 and values.dtype != np.uint16:
+        return np.rint(floats * 255 if high <= 1 and values.dtype.kind in "fb" else floats).astype(np.uint8)
+    if fitted == "bytes" or fitted == "unit" and (low < -0.5 or high > 2):
+        expected = "8-bit images" if fitted == "bytes" else "images in 0..1"
+        raise InputError(
+            f"{image.origin}: the image is {values.dtype} from {low:.4g} to {high:.4g}, but the model was fitted on "
+            f"{expected}. Give it the same kind of image, before any normalisation."
+        )
+    return floats

@@ -1,0 +1,218 @@
+"""What the numbers in the scores are. A small sample decides, and clean scores are neither copied nor read in full."""
+
+import math
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from segtrust.errors import InputError
+from segtrust.io.conventions import Conventions
+from segtrust.io.geometry import Raster
+from segtrust.io.limits import check_size
+from segtrust.io.tensors import float_copy, is_float, library, spread
+
+_SUM_TOLERANCE = 0.01
+_FULL_SCALES = (1, 255, 65535)
+_SAY_KIND = "--kind (kind= in Python)"
+
+
+class Scores(NamedTuple):
+    values: Any
+    kind: Literal["logits", "probabilities"]
+    resolution: float = 0.0
+    valid: np.ndarray | None = None
+    """False where all the probabilities are zero."""
+
+
+def as_scores(raster: Raster, conventions: Conventions) -> Scores:
+    """Float logits or probabilities of two or more classes, from (channels, *spatial) values of any kind."""
+    if len(raster.values) == 1:
+        scores = _two_classes(raster, conventions)
+    else:
+        scores = _plain(raster, conventions) or _unusual(raster, conventions)
+    if conventions.threshold is None:
+        return scores
+    if len(scores.values) != 2:
+        raise InputError(
+            f"{raster.origin}: a threshold is for binary tasks, but there are {len(scores.values)} classes."
+        )
+    return scores._replace(values=_tied_at(conventions.threshold, scores))
+
+
+def sums_to_one(values: Any) -> bool:
+    """Whether (channels, *spatial) values are probabilities, perhaps quantised, or their logarithms."""
+    sample = _sample(values, None, 8)
+    if sample.size and sample.max() <= 0:
+        sample = np.exp(sample)
+    return bool(sample.size and sample.min() >= 0 and _full_scale(sample, is_float(values)))
+
+
+def _plain(raster: Raster, conventions: Conventions) -> Scores | None:
+    """The quick answer for ordinary logits and probabilities."""
+    values = raster.values
+    if not is_float(values) or raster.valid is not None or raster.producer == "nnunet":
+        return None
+    sample = spread(values, 6 if values.ndim == 3 else 4).astype(np.float32)
+    low = sample.min()
+    if low < 0:
+        ordinary = low > -np.inf and sample.max() > 0 and conventions.kind in (None, "logits")
+        return Scores(values, "logits") if ordinary else None
+    if conventions.kind in (None, "probabilities") and np.abs(sample.sum(0) - 1).max() < _SUM_TOLERANCE:
+        return Scores(values, "probabilities")
+    return None
+
+
+def _sample(values: Any, valid: np.ndarray | None, side: int) -> np.ndarray:
+    """(channels, pixels), without pixels that have no data. -inf stays."""
+    sample = spread(values, side).astype(np.float64).reshape(len(values), -1)
+    keep = (sample < np.inf).all(0) & sample.any(0)
+    if valid is not None:
+        keep &= spread(valid, side, skip=0).ravel()
+        if keep.sum() < side and isinstance(values, np.ndarray):  # The grid missed a narrow strip of data.
+            where = np.flatnonzero(valid)
+            pixels = values[(slice(None), *np.unravel_index(where[:: len(where) // side**2 + 1], valid.shape))]
+            return _sample(pixels, None, side**2)
+    return sample[:, keep]
+
+
+def _full_scale(sample: np.ndarray, floats: bool) -> int | None:
+    """The value that stands for certainty, if every pixel's sum is close to one such value."""
+    sums = sample.sum(0)
+    for scale in _FULL_SCALES:
+        # Rounding down loses up to one step in each class.
+        slack = 0.1 * scale if floats or scale == 1 else min(len(sample), scale / 2)
+        if np.abs(sums - scale).max() <= slack and sample.max() <= 1.001 * scale:
+            # Sums of logits can be steady too, but then no class comes near zero.
+            return scale if scale == 1 or not floats or sample.min() < 1 else None
+    return None
+
+
+def _unusual(raster: Raster, conventions: Conventions) -> Scores:
+    values, said = raster.values, conventions.kind
+    sample = _sample(values, raster.valid, 48 if values.ndim == 3 else 14)
+    if not sample.size:  # Nothing but zeros or gaps.
+        if (said or conventions.seen_kind or "logits") == "logits":
+            return _logits(raster)
+        return _normalised(raster, 0.0)
+    if sample.min() < 0:
+        if said not in (None, "logits") and not conventions.settled:
+            raise InputError(
+                f"{raster.origin}: there are negative scores, so they cannot be {said}. Use --kind logits."
+            )
+        return _logits(raster, logarithms=bool(sample.max() <= 1e-3))
+    scale = _full_scale(sample, is_float(values))
+    if said == "logits" and not (conventions.settled and scale == 1):
+        return _logits(raster)
+    if scale or said == "weights":
+        zeros = raster.producer == "nnunet" or not spread(values, 48 if values.ndim == 3 else 14).any(0).all()
+        if is_float(values) and np.abs(sample.sum(0) - 1).max() < _SUM_TOLERANCE and not zeros:
+            return Scores(values, "probabilities")
+        return _normalised(raster, 1 / scale if scale and scale > 1 else 0.0)
+    if (said is None or conventions.settled) and _looks_like_logits(sample, is_float(values)):
+        return _logits(raster)
+    raise InputError(f"{raster.origin}: {_diagnosis(values, sample)}")
+
+
+def _looks_like_logits(sample: np.ndarray, floats: bool) -> bool:
+    """For scores that are neither negative anywhere nor sum to one."""
+    top = sample.max(0)
+    if not floats:
+        return bool(np.ptp(sample.sum(0)) > len(sample) and 1 < sample.max() < 128)
+    if sample.size <= 24 or not np.ptp(sample, axis=0).any() or (top == sample.sum(0)).all() and top.max() > 1:
+        return True  # Too few to tell, all tied, or a multiple of one-hot.
+    if sample.max() > 1 and (sample == sample.round()).all():
+        return True
+    # Unlike logits, anything that is proportional to a probability has many values just above zero.
+    faint = ((sample > 0) & (sample < 1e-3 * top)).mean()
+    return bool(top.mean() > 3 and faint < 0.03 and np.ptp(sample.sum(0)) > 0.01 * top.mean())
+
+
+def _diagnosis(values: Any, sample: np.ndarray) -> str:
+    axes = [(axis,) for axis in range(1, values.ndim)] + [tuple(range(1, values.ndim))]
+    for axis in axes if is_float(values) else []:
+        if (abs(values.sum(axis, dtype=library(values).float32) - 1) < 0.02).all():
+            name = ("depth", "height", "width")[axis[0] - values.ndim] if len(axis) == 1 else "pixels"
+            return (
+                f"the scores sum to one over the {name}, not over the {len(values)} classes: softmax was taken over "
+                "the wrong axis. Export them again, or, if that axis does hold the classes, say so with --layout."
+            )
+    sums, scale = sample.sum(0), 1 if is_float(values) or sample.max() <= 1 else 255
+    if sample.max() <= scale and ((sample > scale / 2).sum(0) > 1).mean() > 0.002:
+        return (
+            "several classes exceed 0.5 at the same pixel, as overlapping sigmoid regions do, but segtrust needs one "
+            "class per pixel. Give it each region's channel as a binary task. "
+            f"(If the classes do exclude each other, {_SAY_KIND} can say weights or logits.)"
+        )
+    return (
+        f"the scores are never negative, yet do not sum to one (their sums run from {sums.min():.3g} to "
+        f"{sums.max():.3g}). Say what they are with {_SAY_KIND}: weights, which are divided by their sum as "
+        "Mask2Former's should be, or logits."
+    )
+
+
+def _logits(raster: Raster, logarithms: bool = False) -> Scores:
+    values = raster.values
+    if not is_float(values):
+        return Scores(_as_floats(raster), "logits")
+    if logarithms and (values == -np.inf).any():
+        xp = library(values)
+        # A pixel that is -inf in every class stays so, and is refused with the other values that are not finite.
+        values = xp.where((values == -np.inf) & (xp.amax(values, 0) > -50), -100.0, values)
+    return Scores(values, "logits")
+
+
+def _as_floats(raster: Raster) -> Any:
+    check_size(raster.values.shape, 4, raster.origin)
+    return float_copy(raster.values)
+
+
+def _normalised(raster: Raster, resolution: float) -> Scores:
+    values = _as_floats(raster)
+    sums = values.sum(0)
+    empty = sums == 0
+    sums[empty] = 1
+    with np.errstate(invalid="ignore"):  # What is not finite is refused later.
+        values /= sums
+    if raster.producer == "nnunet":  # Some of its versions leave zeros outside the box that they cropped to.
+        values[0][empty] = 1
+    elif empty.any():
+        values[:, empty] = 1 / len(values)
+        return Scores(values, "probabilities", resolution, ~spread(empty, max(empty.shape), skip=0))
+    return Scores(values, "probabilities", resolution)
+
+
+def _two_classes(raster: Raster, conventions: Conventions) -> Scores:
+    """Background and object from one sigmoid or logit channel."""
+    xp, channel, said = library(raster.values), _as_floats(raster), conventions.kind
+    known = channel if raster.valid is None else channel[:, raster.valid]
+    known = known[known == known]
+    low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
+    scale = 1
+    if not is_float(raster.values) and low >= 0 and said != "logits":
+        scale = {1: 255, 2: 65535}.get(raster.values.dtype.itemsize, 0)
+        if not scale or high <= scale / 2 and not (said or conventions.resolution) or raster.values.dtype == xp.bool:
+            raise InputError(
+                f"{raster.origin}: these whole numbers up to {high:.0f} look like predicted classes, not scores. Save "
+                "the network's logits or probabilities. (If they are quantised, use --kind probabilities.)"
+            )
+        channel /= scale
+    in_range = low >= 0 and high <= 1.001 * scale
+    if said not in (None, "logits") and not in_range and not conventions.settled:
+        raise InputError(f"{raster.origin}: the scores run from {low:.3g} to {high:.3g}, so they are not {said}.")
+    if not in_range or said == "logits" and not (conventions.settled and low < high):
+        return Scores(xp.concatenate([xp.zeros_like(channel), channel]), "logits")
+    channel = xp.clip(channel, 0, 1)
+    return Scores(xp.concatenate([1 - channel, channel]), "probabilities", 1 / scale if scale > 1 else 0.0)
+
+
+def _tied_at(threshold: float, scores: Scores) -> Any:
+    """Shift the odds so that the two classes tie where the object's probability equals the threshold."""
+    values = float_copy(scores.values)
+    if scores.kind == "logits":
+        values[1] -= math.log(threshold / (1 - threshold))
+    else:
+        values[0] *= threshold
+        values[1] *= 1 - threshold
+        with np.errstate(invalid="ignore"):
+            values /= values.sum(0)
+    return values
