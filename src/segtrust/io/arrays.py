@@ -1,6 +1,5 @@
 """From whatever the user has to a Frame."""
 
-import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -10,15 +9,15 @@ from segtrust.errors import InputError
 from segtrust.frame import UNLABELLED, Frame
 from segtrust.io.conventions import Conventions
 from segtrust.io.geometry import Raster, common_geometry
-from segtrust.io.images import as_image, bands_last, image_views, read_bands
+from segtrust.io.images import as_image, bands_last, image_views
 from segtrust.io.kinds import Scores, as_scores
 from segtrust.io.labels import as_classes, mask_shapes
 from segtrust.io.layout import classes_first
 from segtrust.io.limits import MAX_CLASSES, check_pixels, dimensions
 from segtrust.io.nifti import align_with_nifti
-from segtrust.io.readers import read_raster
+from segtrust.io.rasters import as_raster
 from segtrust.io.resize import check_resizable, resized, size_without_partner
-from segtrust.io.tensors import as_numbers, float_copy, library, on_host
+from segtrust.io.tensors import float_copy, library
 
 Shape = tuple[int, ...]
 
@@ -58,13 +57,13 @@ def read_frame(
     origin: str,
 ) -> tuple[Frame, Seen]:
     """`as_frame`, and how it read the input."""
-    scores = _raster(scores, "scores", origin)
+    scores = as_raster(scores, "scores", origin)
     origin = scores.origin
-    labels = None if labels is None else _on_host(labels, "labels", f"the label of {origin}")
-    image = None if image is None else _on_host(image, "image", f"the image of {origin}")
-    valid = None if valid is None else _on_host(valid, "labels", f"the valid mask of {origin}")
+    labels = None if labels is None else as_raster(labels, "labels", f"the label of {origin}", host=True)
+    image = None if image is None else as_raster(image, "image", f"the image of {origin}", host=True)
+    valid = None if valid is None else as_raster(valid, "labels", f"the valid mask of {origin}", host=True)
     maps = {
-        name: _raster(given, "heatmap", f"the heatmap {name} of {origin}") for name, given in (heatmaps or {}).items()
+        name: as_raster(given, "heatmap", f"the heatmap {name} of {origin}") for name, given in (heatmaps or {}).items()
     }
 
     values, layout = classes_first(scores, _partner_shapes(labels, image), conventions)
@@ -103,28 +102,6 @@ def read_frame(
         checked.resolution,
     )
     return frame, Seen(layout, score_size, scores.producer, nifti_reversed, object_is_255)
-
-
-def _raster(given: Any, role: str, origin: str) -> Raster:
-    if type(given) is np.ndarray:
-        return Raster(as_numbers(given, origin), origin)
-    if isinstance(given, str | os.PathLike):
-        return read_raster(given, role)
-    if role == "image" and isinstance(given, list | tuple) and given and isinstance(given[0], str | os.PathLike):
-        return read_bands(given)
-    if role == "image" and getattr(given, "mode", None) == "P":  # A Pillow image with a palette.
-        given = given.convert("RGB")
-    values = as_numbers(given, origin)
-    if isinstance(given, np.ma.MaskedArray) and (masked := np.ma.getmaskarray(given)).any():
-        if role != "labels":
-            raise InputError(f"{origin}: a masked array's mask would be lost. Pass its data, and the mask as valid=.")
-        return Raster(values, origin, valid=~masked)
-    return Raster(values, origin)
-
-
-def _on_host(given: Any, role: str, origin: str) -> Raster:
-    raster = _raster(given, role, origin)
-    return raster if isinstance(raster.values, np.ndarray) else raster._replace(values=on_host(raster.values))
 
 
 def _partner_shapes(labels: Raster | None, image: Raster | None) -> list[Shape]:

@@ -3,7 +3,6 @@
 import hashlib
 import operator
 import os
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -16,7 +15,7 @@ from segtrust.frame import Frame
 from segtrust.io.arrays import UNSAID, Seen, read_frame
 from segtrust.io.conventions import Conventions
 from segtrust.io.files import join, stamp
-from segtrust.io.pairing import Listing, Partner, Unpaired, find_files, listed, pair
+from segtrust.io.pairing import Listing, Partner, Unpaired, find_files, frame_names, listed, pair
 from segtrust.io.settling import settle
 from segtrust.io.tensors import is_tensor, on_host
 
@@ -31,6 +30,8 @@ class Source:
     image: Any = None
     heatmaps: Mapping[str, Any] = field(default_factory=dict)
     conventions: Conventions = UNSAID
+    network: Any = None
+    """The network that `scores` runs, if it does."""
 
     def load(self) -> Frame:
         return self.read()[0]
@@ -56,7 +57,8 @@ class Source:
 
     def fingerprint(self) -> str:
         """Changes when an input or the way to read it does. Files are not read, and a network is not run."""
-        digest = hashlib.sha256(repr((self.name, self.conventions, list(self.heatmaps))).encode())
+        network = self.network and self.network.fingerprint
+        digest = hashlib.sha256(repr((self.name, self.conventions, list(self.heatmaps), network)).encode())
         for path in self.paths:
             try:
                 digest.update(stamp(path).encode())
@@ -88,6 +90,7 @@ class Dataset(Sequence[Source]):
     images: Callable[[int], Any] | None
     heatmaps: Mapping[str, Callable[[int], Any]]
     conventions: Conventions
+    network: Any = None
 
     def __len__(self) -> int:
         return len(self.names)
@@ -102,7 +105,7 @@ class Dataset(Sequence[Source]):
         i = range(len(self))[index]
         labels, image = (column(i) if column else None for column in (self.labels, self.images))
         heatmaps = {name: column(i) for name, column in self.heatmaps.items()}
-        return Source(self.names[i], self.scores(i), labels, image, heatmaps, self.conventions)
+        return Source(self.names[i], self.scores(i), labels, image, heatmaps, self.conventions, self.network)
 
 
 def open_dataset(
@@ -133,6 +136,7 @@ def open_dataset(
         image_column or partners(images, "image"),
         {name: column for name, given in (heatmaps or {}).items() if (column := partners(given, "heatmap"))},
         conventions,
+        outputs if image_column else None,
     )
     return dataset if conventions.settled else replace(dataset, conventions=settle(dataset))
 
@@ -195,10 +199,9 @@ def _outputs(outputs: Any) -> tuple[_Frames, Callable[[int], Any]]:
     items = _items(outputs, "scores")
     if not isinstance(items, Listing):
         return _Frames([str(i) for i in range(len(items))], None, False), _column(items)
-    frames = _Frames([items.name(i) for i in range(len(items))], items, isinstance(outputs, str | os.PathLike))
-    if frames.from_folder and (twice := Counter(frames.names).most_common(1)[0])[1] > 1:
-        raise InputError(f"{items.root}: the frame {twice[0]} is here in several formats. Keep one.")
-    return frames, _column(items)
+    if isinstance(outputs, str | os.PathLike):
+        return _Frames(frame_names(items), items, True), _column(items)
+    return _Frames([items.name(i) for i in range(len(items))], items, False), _column(items)
 
 
 def _partners(frames: _Frames, given: Any, role: str, strict: bool) -> Callable[[int], Any] | None:

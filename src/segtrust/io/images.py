@@ -1,42 +1,42 @@
 """Images of any type and any number of bands, in the form that the model was fitted on."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
 from segtrust.errors import InputError
 from segtrust.io.conventions import Conventions
-from segtrust.io.files import Location
+from segtrust.io.files import Location, join
 from segtrust.io.geometry import Raster
 from segtrust.io.limits import dimensions
-from segtrust.io.pairing import find_files
-from segtrust.io.readers import read_raster
+from segtrust.io.nifti import reversed_axes
+from segtrust.io.pairing import channel_files, find_files, frame_names
+from segtrust.io.rasters import as_raster
 
 Shape = tuple[int, ...]
 
 
-def find_images(folder: Location) -> list[tuple[str, str]]:
-    """(frame name, path) of every image in a folder, or of one file, sorted by name."""
+def find_images(folder: Location) -> dict[str, str | tuple[str, ...]]:
+    """Each frame's image in a folder, or the one file named. nnU-Net's CASE_0000, CASE_0001 ... are one, called CASE."""
     listing = find_files(folder, "image")
-    return [(listing.name(i), listing.path(i)) for i in range(len(listing))]
+    names = frame_names(listing)
+    cases = channel_files(listing.files)
+    bands = {file for files in cases.values() for file in files}
+    # A video's numbered frames are named alike, so only scans, and pictures with one channel each, count as cases.
+    counts = {len(files) for files in cases.values()}
+    scans = all(file.endswith((".nii", ".nii.gz")) for file in bands)
+    if len(bands) == len(listing) and len(counts) == 1 and (scans or counts == {1} and len(cases) > 1):
+        return {case: tuple(join(listing.root, file) for file in files) for case, files in sorted(cases.items())}
+    return {name: listing.path(i) for i, name in enumerate(names)}
 
 
-def read_image(path: Location) -> np.ndarray:
-    """(*spatial, bands), uint8 or float32 in the file's units. NIfTI keeps its own order of axes, (x, y, z)."""
-    image = read_raster(path, "image")
-    return as_image(image, bands_last(image, 3 if image.is_nifti else 2, (), None), image.valid, Conventions())
-
-
-def read_bands(paths: Sequence[Location]) -> Raster:
-    """One image from a file for each band, as nnU-Net keeps them."""
-    first, *others = parts = [read_raster(path, "image") for path in paths]
-    for other in others:
-        if other.values.shape != first.values.shape:
-            sizes = f"{dimensions(other.values.shape)}, but {first.origin} is {dimensions(first.values.shape)}"
-            raise InputError(f"{other.origin} is {sizes}. The channels of one case must have one size.")
-    stack = np.concatenate if first.layout in ("first", "last") else np.stack
-    values = stack([part.values for part in parts], 0 if first.layout == "first" else -1)
-    return first._replace(values=values, layout="first" if first.layout == "first" else "last")
+def read_image(given: Any) -> np.ndarray:
+    """(*spatial, bands), uint8 or float32 in its own units, from an array, a tensor or files. Volumes are (z, y, x)."""
+    image = as_raster(given, "image", "the image", host=True)
+    image = reversed_axes(image) if image.is_nifti else image
+    values = bands_last(image, 3 if image.is_nifti or image.values.ndim > 3 and len(image.values) > 1 else 2, (), None)
+    return as_image(image, values, image.valid, Conventions())
 
 
 def image_views(image: Raster) -> list[np.ndarray]:

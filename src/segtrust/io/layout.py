@@ -113,7 +113,7 @@ def _judge_by_values(scores: Raster, readings: list[Reading]) -> Reading:
 
 
 def _is_smooth(scores: Any) -> bool:
-    """Whether values along the first axis resemble their neighbours, as they do in space and not from class to class."""
+    """Whether values along the first axis resemble their neighbours, as they do in space and not among classes."""
     if len(scores) < 8:
         return False
     points = np.random.default_rng(0).integers(0, scores.shape[1:], (48, scores.ndim - 1))

@@ -1,4 +1,4 @@
-"""NIfTI files are (x, y, z). The arrays beside them are too if nibabel made them, and (z, y, x) if ITK or nnU-Net did."""
+"""NIfTI files are (x, y, z). So are arrays made with nibabel, but those of ITK and nnU-Net are (z, y, x)."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -26,9 +26,9 @@ def align_with_nifti(
     if reverse is None and settled is None and partner is None:
         return scores, lambda raster: raster, None
     if own is not None and settled not in (None, reverse):  # The model learned its positions along the other order.
-        scores, reverse = _reversed(scores._replace(layout="first")), settled
+        scores, reverse = reversed_axes(scores._replace(layout="first")), settled
     turned = reverse if reverse is not None else settled is not False
-    return scores, lambda raster: _reversed(raster) if turned and raster.is_nifti else raster, reverse
+    return scores, lambda raster: reversed_axes(raster) if turned and raster.is_nifti else raster, reverse
 
 
 def _by_shape(scores: tuple[int, ...], nifti: tuple[int, ...]) -> bool | None:
@@ -51,7 +51,7 @@ def _by_agreement(scores: Raster, labels: Raster) -> bool | None:
     return None if min(straight, reverse) >= 0.8 * max(straight, reverse) else bool(reverse < straight)
 
 
-def _reversed(raster: Raster) -> Raster:
+def reversed_axes(raster: Raster) -> Raster:
     """Reverse the spatial axes, and leave that of classes or bands."""
     values, geometry = raster.values, raster.geometry
     spatial = list(range(raster.layout == "first", values.ndim - (raster.layout == "last")))

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 from segtrust.errors import InputError
@@ -78,6 +79,28 @@ def listed(paths: Iterable[Location]) -> Listing:
     return Listing(folder + slash, [path[len(folder + slash) :] for path in whole])
 
 
+def frame_names(listing: Listing) -> list[str]:
+    """The names of a folder's frames, which must differ."""
+    names = [listing.name(i) for i in range(len(listing))]
+    for name, following in pairwise(sorted(names)):
+        if name == following:
+            raise InputError(f"{listing.root}: the frame {name} is here in several formats. Keep one.")
+    return names
+
+
+def channel_files(files: Iterable[str]) -> dict[str, tuple[str, ...]]:
+    """nnU-Net's images: for each CASE, the files CASE_0000, CASE_0001 and so on."""
+    cases = defaultdict(list)
+    for file in files:
+        if match := _CHANNEL.fullmatch(split_suffix(file)[0]):
+            cases[match[1]].append((int(match[2]), file))
+    return {
+        case: tuple(file for _, file in sorted(bands))
+        for case, bands in cases.items()
+        if sorted(number for number, _ in bands) == list(range(len(bands)))
+    }
+
+
 def pair(names: Sequence[str], partners: Listing, role: str) -> list[Partner]:
     """For each frame name, its file below `partners.root`, its files if each holds a band, or why there is none."""
     index = _index(partners, role)
@@ -105,19 +128,18 @@ def _key(name: str) -> str:
 
 def _index(partners: Listing, role: str) -> dict[str, tuple[str | tuple[str, ...], ...]]:
     index: dict[str, tuple[str | tuple[str, ...], ...]] = {}
-    channels = defaultdict(list)
+
+    def add(name: str, files: str | tuple[str, ...]) -> None:
+        key = _key(name)
+        index[key] = (*index.get(key, ()), files)
+
     for file in partners.files:
-        name = split_suffix(file)[0]
-        key = _key(name.removesuffix("_L") if role == "labels" else name)  # CamVid's colour masks end in _L.
-        index[key] = (*index.get(key, ()), file)
-        if role == "labels" and name.endswith("_L"):
-            index[_key(name)] = (*index.get(_key(name), ()), file)
-        if role == "image" and (match := _CHANNEL.fullmatch(name)):
-            channels[match[1]].append((int(match[2]), file))
-    for case, files in channels.items():
-        numbers, bands = zip(*sorted(files), strict=True)
-        if numbers == tuple(range(len(numbers))):
-            index[_key(case)] = (*index.get(_key(case), ()), bands if len(bands) > 1 else bands[0])
+        add(name := split_suffix(file)[0], file)
+        if role == "labels" and name.endswith("_L"):  # CamVid's colour masks.
+            add(name[:-2], file)
+    if role == "image":
+        for case, bands in channel_files(partners.files).items():
+            add(case, bands if len(bands) > 1 else bands[0])
     return index
 
 

@@ -1,6 +1,5 @@
 """Class tables: the names of the network's classes, and the ids and colours that stand for them in label files."""
 
-import colorsys
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -59,11 +58,10 @@ def class_table(classes: Any) -> ClassTable:
 
 
 def distinct_colours(count: int) -> np.ndarray:
-    """(count, 3) uint8. Hues step by the golden ratio, so that any few neighbours differ."""
-    shades = [
-        colorsys.hsv_to_rgb((0.58 + 0.618 * c) % 1, (0.6, 0.8)[c % 2], (0.9, 0.75, 0.6)[c % 3]) for c in range(count)
-    ]
-    return (255 * np.reshape(shades, (count, 3))).astype(np.uint8)
+    """(count, 3) uint8 from Okabe and Ito's and from Tol's palettes, which colour-blind readers can tell apart."""
+    palette = "56b4e9 e69f00 f0e442 332288 cc79a7 009e73 d55e00 999933 0072b2 882255 "
+    palette += "99ddff 117733 ee8866 aa4499 bbcc33 44aa99 ffaabb 663333 dddddd 555555"
+    return np.resize(np.frombuffer(bytes.fromhex(palette), np.uint8), (count, 3))
 
 
 def table_for_labels(table: ClassTable | None, origin: str, count: int) -> ClassTable | None:
