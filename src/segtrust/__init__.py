@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 from segtrust.errors import InputError as InputError
 
 if TYPE_CHECKING:
+    from segtrust.networks.network import Network as Network
     from segtrust.parallel import set_threads as set_threads
     from segtrust.segments.graph import segment_graph as segment_graph
 
 # Exports are lazy so that `import segtrust` loads nothing heavy.
 _HOMES = {
+    "Network": "networks.network",
     "segment_graph": "segments.graph",
     "set_threads": "parallel",
 }
