@@ -7,12 +7,14 @@ from segtrust.errors import InputError as InputError
 
 if TYPE_CHECKING:
     from segtrust.networks.dropout import dropout_passes as dropout_passes
+    from segtrust.networks.ensemble import ensemble_passes as ensemble_passes
     from segtrust.networks.network import Network as Network
     from segtrust.parallel import set_threads as set_threads
     from segtrust.segments.graph import segment_graph as segment_graph
 
 # Exports are lazy so that `import segtrust` loads nothing heavy.
 _HOMES = {
+    "ensemble_passes": "networks.ensemble",
     "dropout_passes": "networks.dropout",
     "Network": "networks.network",
     "segment_graph": "segments.graph",
