@@ -5,9 +5,11 @@ from typing import Annotated
 
 import typer
 
+from segtrust.cli.predict import predict
 from segtrust.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(predict)
 
 
 @app.callback()
