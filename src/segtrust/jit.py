@@ -5,8 +5,8 @@ from typing import Any
 
 import numba
 
-# Without "nnan" and "ninf", so that checks for NaN and infinity survive.
-_FAST_MATH = {"contract", "reassoc", "nsz", "arcp"}
+# Fused multiply-add only: even "reassoc" lets LLVM fold `np.isfinite` of a sum to True.
+_FAST_MATH = {"contract"}
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH, "no_cfunc_wrapper": True}
 
 

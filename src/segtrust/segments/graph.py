@@ -1,0 +1,182 @@
+"""SegmentGraph: a frame's predicted segments, their features, and which of them touch."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from segtrust.errors import InputError
+from segtrust.frame import Frame
+from segtrust.io.arrays import as_frame
+from segtrust.io.conventions import Conventions
+from segtrust.parallel import together
+from segtrust.segments.features import feature_names, fill_features
+from segtrust.segments.pairs import borders
+from segtrust.segments.runs import Runs, find_components, paint, shapes
+from segtrust.segments.scan import Scan
+from segtrust.segments.sums import most_segments, refuse_fragmented
+from segtrust.segments.truth import Truth, compare, true_components
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from torch_geometric.data import Data
+
+_SMALL_FRAME = 500_000  # pixels, below which handing work to a thread costs more than it saves
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SegmentGraph:
+    """Row i of every table describes segment i. Segments are numbered in raster order of their first pixel."""
+
+    segment_map: np.ndarray
+    """Each pixel's segment, int32, or -1 where there is no data."""
+    predicted: np.ndarray
+    """Each pixel's class, int16, or -1 where there is no data."""
+    runs: Runs
+    classes: np.ndarray
+    sizes: np.ndarray
+    boundary: np.ndarray
+    """How many of each segment's pixels touch another class."""
+    boxes: np.ndarray
+    """The first index along each axis, then one past the last."""
+    moments: np.ndarray
+    """The means of z, y, x, z², y², x² and xy. A 2D frame has z = 0."""
+    matrix: np.ndarray
+    """The features as (segments, columns) float32."""
+    columns: tuple[str, ...]
+    edges: np.ndarray
+    """Sorted pairs (a, b), a < b, of segments that touch."""
+    border: np.ndarray
+    """For each edge, the number of neighbouring pixel pairs, diagonal ones included."""
+    truth: Truth | None
+
+    @property
+    def iou(self) -> np.ndarray | None:
+        """Each segment's adjusted IoU: NaN where it is wholly unlabelled, and None without labels."""
+        return None if self.truth is None else self.truth.iou
+
+    @property
+    def centres(self) -> np.ndarray:
+        return self.moments[:, 3 - self.segment_map.ndim : 3]
+
+    @cached_property
+    def features(self) -> "pd.DataFrame":
+        """The features by name, with counts as integers."""
+        import pandas as pd
+
+        counts = {"S": self.sizes, "S_in": self.sizes - self.boundary, "S_bd": self.boundary, "class": self.classes}
+        table = pd.DataFrame(self.matrix, columns=list(self.columns), copy=False)
+        return table.assign(**counts, n_segments=len(self))
+
+    def to_pyg(self) -> "Data":
+        """A PyTorch Geometric graph with both directions of each edge, borders as `edge_attr`, and IoU as `y`."""
+        import torch
+        from torch_geometric.data import Data
+
+        return Data(
+            x=torch.tensor(self.matrix),
+            edge_index=torch.tensor(np.concatenate([self.edges, self.edges[:, ::-1]]).T.copy()),
+            edge_attr=torch.tensor(np.tile(self.border, 2)[:, None], dtype=torch.float32),
+            y=None if self.iou is None else torch.tensor(self.iou, dtype=torch.float32),
+            pos=torch.tensor(self.centres, dtype=torch.float32),
+        )
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __repr__(self) -> str:
+        return f"SegmentGraph({len(self)} segments, {len(self.edges)} edges, {len(self.columns)} features)"
+
+
+def segment_graph(
+    scores: Any,
+    labels: Any = None,
+    ignore: int | Sequence[int] | None = None,
+    *,
+    valid: Any = None,
+    heatmaps: Mapping[str, Any] | None = None,
+    layout: Any = None,
+    kind: Any = None,
+) -> SegmentGraph:
+    """The segment graph of one frame.
+
+    scores: logits or probabilities, (classes, H, W) or (classes, D, H, W), as an array, a tensor or a path.
+    labels: the true classes. They give `iou`, and change no feature.
+    ignore: the label values that mean "unlabelled". By default 255, wherever it cannot be a class.
+    valid: False for pixels without data, which join no segment.
+    heatmaps: further pixel scores by name. Each gets the same statistics as entropy.
+    layout, kind: where the class axis is and what the scores are, if they do not show it.
+    """
+    conventions = Conventions(ignore=ignore, layout=layout, kind=kind)
+    return build_graph(as_frame(scores, labels, valid=valid, heatmaps=heatmaps, conventions=conventions))
+
+
+def start_scan(frame: Frame) -> Any:
+    if frame.on_device:
+        from segtrust.segments.device import DeviceScan
+
+        return DeviceScan(frame)
+    return Scan(frame)
+
+
+def build_graph(frame: Frame, scan: Any = None) -> SegmentGraph:
+    """The graph of a checked frame, from a scan of it that the caller may have started."""
+    scan = scan or start_scan(frame)
+    runs, true_runs = _side_by_side(
+        frame, lambda: find_components(scan.predicted), lambda: None if frame.labels is None else true_components(frame)
+    )
+    if runs.count > most_segments(frame.classes):
+        raise refuse_fragmented(frame)
+    dimensions, segment_map = len(frame.shape), np.empty(frame.shape, np.int32)
+    columns = feature_names(frame.classes, dimensions, tuple(frame.heatmaps))
+    matrix = np.empty((runs.count, len(columns)), np.float32)
+    classes, sizes, boxes, moments = shapes(runs)
+
+    def describe() -> np.ndarray:
+        paint(runs, segment_map.reshape(-1, runs.width))
+        sums = scan.sums(segment_map, runs.count)
+        if not fill_features(sums, classes, sizes, moments, dimensions, frame.classes, matrix):
+            raise _refusal(frame)
+        return sums[:, frame.classes].astype(np.int64)
+
+    boundary, (pairs, truth) = _side_by_side(
+        frame, describe, lambda: (borders(runs), None if true_runs is None else compare(runs, classes, true_runs))
+    )
+    boxes = boxes if dimensions == 3 else boxes.take((1, 2, 4, 5), axis=1)
+    edges, border = pairs[:, :2].copy(), pairs[:, 2].copy()
+    return SegmentGraph(
+        segment_map,
+        scan.predicted,
+        runs,
+        classes,
+        sizes,
+        boundary,
+        boxes,
+        moments,
+        matrix,
+        columns,
+        edges,
+        border,
+        truth,
+    )
+
+
+def _side_by_side(frame: Frame, *jobs: Callable[[], Any]) -> list[Any]:
+    if math.prod(frame.shape) < _SMALL_FRAME:
+        return [job() for job in jobs]
+    return together(lambda job: job(), jobs)
+
+
+def _refusal(frame: Frame) -> InputError:
+    """Why the scan found no finite entropy somewhere."""
+    for plane in frame.scores:
+        values = np.asarray(plane.cpu().float() if frame.on_device else plane)
+        if not np.isfinite(values if frame.valid is None else values[frame.valid]).all():
+            return frame.not_finite()
+    return InputError(
+        f"{frame.origin}: the scores look like probabilities, but some pixels are negative or do not sum to one. "
+        "Mark pixels without data with valid=, or say that these are logits with --kind logits."
+    )

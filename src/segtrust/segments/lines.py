@@ -1,0 +1,129 @@
+"""What the scan computes for one line of pixels, eight at a time, while the line is in the cache.
+
+Buffers are float32 rows, padded past the line's width. `heat` has the rows E, V and M, then the user's heatmaps.
+"""
+
+import numpy as np
+
+from segtrust import simd
+from segtrust.jit import inner
+from segtrust.simd import LANES, load, maximum, minimum, splat, store, total, where_greater
+from segtrust.strided import Strided, line_address, read_value
+
+SUM_TOLERANCE = 0.1
+"""How far probabilities may sum from one, or lie below zero, before they are refused."""
+
+
+@inner
+def _store_heat(heat: np.ndarray, x: int, entropy: float, first: float, second: float, classes: int) -> None:
+    store(heat, x, entropy * np.float32(1 / np.log(classes)))
+    store(heat, heat.shape[1] + x, 1 - first)
+    store(heat, 2 * heat.shape[1] + x, 1 - first + second)
+
+
+@inner
+def score_probabilities(scores: np.ndarray, width: int, best: np.ndarray, heat: np.ndarray) -> None:
+    """Fill `best` and `heat`. The entropy is NaN where the scores are no probabilities."""
+    classes, pitch = scores.shape
+    for x in range(0, width, LANES):
+        first = second = winner = index = entropy = mass = lowest = splat(0)
+        for c in range(classes):
+            p = load(scores, c * pitch + x)
+            winner, index = where_greater(p, first, index, winner), index + 1
+            second, first = maximum(minimum(first, p), second), maximum(p, first)
+            mass, lowest = mass + p, minimum(p, lowest)
+            entropy -= p * simd.log(maximum(p, 0))
+        excess = maximum(0 - lowest, maximum(mass - 1, 1 - mass))
+        store(best, x, winner)
+        _store_heat(heat, x, where_greater(SUM_TOLERANCE, excess, entropy, np.nan), first, second, classes)
+
+
+@inner
+def score_logits(scores: np.ndarray, width: int, best: np.ndarray, heat: np.ndarray) -> None:
+    """Fill `best` and `heat`, and turn `scores` into probabilities. The entropy is NaN where a logit is not finite."""
+    classes, pitch = scores.shape
+    for x in range(0, width, LANES):
+        first = second = splat(-np.inf)
+        winner = index = poison = mass = weighted = splat(0)
+        for c in range(classes):
+            logit = load(scores, c * pitch + x)
+            winner, index = where_greater(logit, first, index, winner), index + 1
+            second, first = maximum(minimum(first, logit), second), maximum(logit, first)
+            poison += logit * 0
+        for c in range(classes):
+            gap = maximum(load(scores, c * pitch + x) - first, -69)
+            weight = simd.exp(gap)
+            mass, weighted = mass + weight, weighted + weight * gap
+            store(scores, c * pitch + x, weight)
+        top = 1 / mass
+        for c in range(classes):
+            store(scores, c * pitch + x, load(scores, c * pitch + x) * top)
+        store(best, x, winner)
+        _store_heat(heat, x, simd.log(mass) - weighted * top + poison, top, simd.exp(second - first) * top, classes)
+
+
+@inner
+def keep_float64_winner(source: Strided, line: int, best: np.ndarray) -> None:
+    """Scores that differ in float64 can tie in float32."""
+    start = line_address(source, line)
+    for x in range(source.width):
+        top = -np.inf
+        for c in range(source.planes):
+            score = read_value(start + c * source.plane_stride + x * source.x_stride, source.itemsize)
+            if score > top:
+                top, best[x] = score, c
+
+
+@inner
+def add_class_sums(probabilities: np.ndarray, start: int, stop: int, sums: np.ndarray) -> None:
+    classes, pitch = probabilities.shape
+    last = start + (stop - start - 1) // LANES * LANES
+    left = splat(stop - last)
+    for c in range(classes):
+        lanes = where_greater(left, simd.lane_numbers(), load(probabilities, c * pitch + last), 0)
+        for x in range(c * pitch + start, c * pitch + last, LANES):
+            lanes += load(probabilities, x)
+        sums[c] += total(lanes)
+
+
+@inner
+def mark_boundary(around: np.ndarray, width: int, first: bool, low: np.ndarray, high: np.ndarray) -> None:
+    """Widen each pixel's range of classes, `low` to `high`, by its three neighbours in the line `around`.
+
+    That line starts one element in, and is NaN outside the frame and the data. The first call passes the own line.
+    """
+    for x in range(0, width, LANES):
+        left, middle, right = load(around, x), load(around, x + 1), load(around, x + 2)
+        lowest, highest = (middle, middle) if first else (minimum(middle, load(low, x)), maximum(middle, load(high, x)))
+        store(low, x, minimum(left, minimum(right, lowest)))
+        store(high, x, maximum(left, maximum(right, highest)))
+
+
+@inner
+def add_heat_sums(heat: np.ndarray, low: np.ndarray, high: np.ndarray, start: int, stop: int, sums: np.ndarray) -> None:
+    """Add to the boundary's size, then for each heatmap to its sum and sum of squares, inside and on the boundary."""
+    rows, pitch = heat.shape
+    edge = splat(0)
+    for x in range(start, stop, LANES):
+        edge += where_greater(stop - x, simd.lane_numbers(), where_greater(load(high, x), load(low, x), 1, 0), 0)
+    boundary = np.float64(total(edge))
+    inside = stop - start - boundary
+    sums[0] += boundary
+    for row in range(rows):
+        # Summing differences from a typical value keeps float32 lanes exact enough for a variance.
+        typical = heat[row, (start + stop) // 2]
+        sum_in = squares_in = sum_bd = squares_bd = splat(0)
+        for x in range(start, stop, LANES):
+            value = where_greater(stop - x, simd.lane_numbers(), load(heat, row * pitch + x) - typical, 0)
+            outer = where_greater(load(high, x), load(low, x), value, 0)
+            value -= outer
+            sum_in, squares_in = sum_in + value, squares_in + value * value
+            sum_bd, squares_bd = sum_bd + outer, squares_bd + outer * outer
+        shift, at = np.float64(typical), 1 + 4 * row
+        for count, plain, squares in (
+            (inside, total(sum_in), total(squares_in)),
+            (boundary, total(sum_bd), total(squares_bd)),
+        ):
+            sums[at] += plain + count * shift
+            sums[at + 1] += squares + shift * (2 * plain + count * shift)
+            at += 2

@@ -1,0 +1,130 @@
+"""Kernels on runs, the stretches of one class along a line: components, borders, overlaps and shapes.
+
+A map is (lines, width) int16, where line = z * height + y. Negative values join no component.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from segtrust.jit import inner, kernel
+
+
+class Runs(NamedTuple):
+    first: np.ndarray
+    """(lines + 1,): the first run of each line."""
+    start: np.ndarray
+    stop: np.ndarray
+    value: np.ndarray
+    segment: np.ndarray
+    """Each run's component, numbered in raster order of first pixels, or -1."""
+    count: int
+    height: int
+    width: int
+
+
+def find_components(classes: np.ndarray) -> Runs:
+    """The runs of a 2D or 3D map, joined under full connectivity."""
+    height, width = classes.shape[-2:]
+    lines = classes.reshape(-1, width).view()
+    lines.flags.writeable = False  # One compiled version serves both kinds of array.
+    return _components(lines, height)
+
+
+@inner
+def earlier_line(line: int, which: int, height: int) -> int:
+    """One of the four earlier lines that touch a line: the one above, then three in the slice before. Or -1."""
+    y = line % height
+    if which == 0:
+        return line - 1 if y > 0 else -1
+    return line - height + which - 2 if line >= height and 0 <= y + which - 2 < height else -1
+
+
+@inner
+def _root(parent: np.ndarray, run: int) -> int:
+    while parent[run] != run:
+        parent[run] = parent[parent[run]]
+        run = parent[run]
+    return run
+
+
+@kernel
+def _components(lines: np.ndarray, height: int) -> Runs:
+    count, width = lines.shape
+    first = np.empty(count + 1, np.int64)
+    first[0] = 0
+    for line in range(count):
+        left, right, changes = lines[line], lines[line, 1:], np.int32(0)
+        for x in range(width - 1):
+            changes = np.int32(changes + (left[x] != right[x]))
+        first[line + 1] = first[line] + changes + 1
+    total = first[count]
+    start, stop, parent = np.empty(total, np.int32), np.empty(total, np.int32), np.empty(total, np.int32)
+    value = np.empty(total, np.int16)
+    for line in range(count):
+        left, right, ends, found = lines[line], lines[line, 1:], stop[first[line] :], np.uint64(0)
+        for x in range(width - 1):
+            ends[found] = x + 1
+            found += np.uint64(left[x] != right[x])
+        ends[found], begin = width, 0
+        for run in range(first[line], first[line + 1]):
+            start[run], value[run], parent[run], begin = begin, left[begin], run, stop[run]
+        for which in range(4):
+            other = earlier_line(line, which, height)
+            if other < 0:
+                continue
+            near, last = first[other], first[other + 1]
+            for run in range(first[line], first[line + 1]):
+                while stop[near] < start[run]:
+                    near += 1
+                touching = near
+                while touching < last and start[touching] <= stop[run]:
+                    if value[touching] == value[run]:
+                        a, b = _root(parent, touching), _root(parent, run)
+                        parent[max(a, b)] = min(a, b)
+                    touching += 1
+    segments = 0
+    for run in range(total):  # A parent is an earlier run, so it has its number by now.
+        if value[run] < 0:
+            parent[run] = -1
+        elif parent[run] == run:
+            parent[run], segments = segments, segments + 1
+        else:
+            parent[run] = parent[parent[run]]
+    return Runs(first, start, stop, value, parent, segments, height, width)
+
+
+@kernel
+def paint(runs: Runs, into: np.ndarray) -> None:
+    """Write each pixel's segment."""
+    for line in range(len(into)):
+        for run in range(runs.first[line], runs.first[line + 1]):
+            stretch, segment = into[line, runs.start[run] : runs.stop[run]], runs.segment[run]
+            for x in range(len(stretch)):
+                stretch[x] = segment
+
+
+@kernel
+def shapes(runs: Runs) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Per segment: class, size, box (z, y, x, then their exclusive ends), and the means of z, y, x, z², y², x², xy."""
+    classes, sizes = np.empty(runs.count, np.int64), np.zeros(runs.count, np.int64)
+    boxes, moments = np.empty((runs.count, 6), np.int64), np.zeros((runs.count, 7))
+    for line in range(len(runs.first) - 1):
+        z, y = line // runs.height, line % runs.height
+        for run in range(runs.first[line], runs.first[line + 1]):
+            segment, start, stop = runs.segment[run], np.int64(runs.start[run]), np.int64(runs.stop[run])
+            if segment < 0:
+                continue
+            box, sums, size, x = boxes[segment], moments[segment], stop - start, (start + stop - 1) / 2
+            if sizes[segment] == 0:
+                classes[segment], box[0], box[1], box[2], box[4], box[5] = runs.value[run], z, y, start, 0, 0
+            sizes[segment] += size
+            box[1], box[2] = min(box[1], y), min(box[2], start)
+            box[3], box[4], box[5] = z + 1, max(box[4], y + 1), max(box[5], stop)
+            terms = (float(z), float(y), x, float(z * z), float(y * y), x * x + (size * size - 1) / 12, x * y)
+            for i in range(7):
+                sums[i] += size * terms[i]
+    for segment in range(runs.count):
+        for i in range(7):
+            moments[segment, i] /= sizes[segment]
+    return classes, sizes, boxes, moments

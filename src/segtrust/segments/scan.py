@@ -1,0 +1,166 @@
+"""The one pass over a frame's scores on the CPU: the prediction, and every sum that the features need.
+
+Each thread walks its span of lines once. Components are not known yet, so it sums by piece: a run joins the piece
+of a touching run above it. Boundaries need the lines ahead, so heatmaps wait in a ring until those are scored.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from segtrust.frame import Frame
+from segtrust.jit import inner, kernel
+from segtrust.parallel import spans, together
+from segtrust.segments import lines
+from segtrust.segments.sums import BUILT_IN_HEATMAPS, most_segments, refuse_fragmented, sum_count
+from segtrust.simd import LANES, padded
+from segtrust.strided import Strided, read_line, read_uint8, strided
+
+
+class Pieces(NamedTuple):
+    anchors: np.ndarray
+    """The flat index of one pixel of each piece."""
+    sums: np.ndarray
+
+
+class Scan:
+    """The passes over an array's pixels. `device.DeviceScan` is the same for a tensor."""
+
+    def __init__(self, frame: Frame) -> None:
+        self.predicted = np.empty(frame.shape, np.int16)
+        width = frame.shape[-1]
+        heatmaps = np.stack([np.asarray(heat) for heat in frame.heatmaps.values()]) if frame.heatmaps else None
+        scores = strided(frame.scores)
+        extra = scores._replace(planes=0) if heatmaps is None else strided(heatmaps)
+        valid = 0 if frame.valid is None else frame.valid.ctypes.data
+        most, rows = 2 * most_segments(frame.classes), self.predicted.reshape(-1, width)
+        self._pieces: Sequence[Pieces] = together(
+            lambda span: Pieces(*_scan(scores, frame.kind == "logits", extra, valid, rows, *span, most)),
+            spans(len(rows), self.predicted.size * (frame.classes + 8)),
+        )
+        if any(len(pieces.anchors) >= most for pieces in self._pieces):
+            raise refuse_fragmented(frame)
+
+    def sums(self, segment_map: np.ndarray, count: int) -> np.ndarray:
+        """A row for each segment, laid out as `sums.py` says."""
+        sums = np.zeros((count, self._pieces[0].sums.shape[1]))
+        for pieces in self._pieces:
+            _add_pieces(pieces.anchors, pieces.sums, segment_map.reshape(-1), sums)
+        self._pieces = ()
+        return sums
+
+
+@kernel
+def _add_pieces(anchors: np.ndarray, pieces: np.ndarray, segment_map: np.ndarray, sums: np.ndarray) -> None:
+    for piece in range(len(anchors)):
+        segment = segment_map[anchors[piece]]
+        for column in range(sums.shape[1]):
+            sums[segment, column] += pieces[piece, column]
+
+
+@inner
+def _publish(best: np.ndarray, valid: int, predicted: np.ndarray, stops: np.ndarray) -> None:
+    """Write a line's prediction, and the stops of its runs. Pixels without data become -1 there and NaN in `best`."""
+    width = len(predicted)
+    for x in range(width):
+        predicted[x] = np.int16(best[x])
+    for x in range(width, min(width + LANES, len(best))):
+        best[x] = np.nan
+    if valid:
+        for x in range(width):
+            if not read_uint8(valid, x):
+                predicted[x], best[x] = -1, np.nan
+    right, found = predicted[1:], np.uint64(0)
+    for x in range(width - 1):
+        stops[found] = x + 1
+        found += np.uint64(predicted[x] != right[x])
+    stops[found] = width
+
+
+@kernel
+def _scan(
+    scores: Strided, logits: bool, extra: Strided, valid: int, predicted: np.ndarray, begin: int, end: int, most: int
+) -> tuple[np.ndarray, np.ndarray]:
+    classes, height, width = scores.planes, scores.height, scores.width
+    count, heatmaps, pitch = len(predicted), BUILT_IN_HEATMAPS + extra.planes, padded(width) + 2 * LANES
+    lag = height + 1 if scores.depth > 1 else 1
+    ring = min(lag + 1, count)
+    probabilities, low, high = (
+        np.zeros((classes, pitch), np.float32),
+        np.zeros(pitch, np.float32),
+        np.zeros(pitch, np.float32),
+    )
+    heat = np.zeros((ring, heatmaps, pitch), np.float32)
+    best = np.full((min(2 * lag + 1, count), pitch), np.nan, np.float32)
+    stops, owners = np.empty((ring, width), np.int32), np.empty((ring, width), np.int32)
+    halo = np.empty(width, np.int16)
+    anchors, sums, used = np.empty(0, np.int64), np.empty((0, sum_count(classes, heatmaps))), 0
+
+    for line in range(max(begin - lag, 0), end + lag):
+        slot = line % ring
+        if line < count:
+            winners = best[line % len(best), 1:]
+            read_line(scores, line, probabilities, 0)
+            read_line(extra, line, heat[slot], BUILT_IN_HEATMAPS)
+            if logits:
+                lines.score_logits(probabilities, width, winners, heat[slot])
+            else:
+                lines.score_probabilities(probabilities, width, winners, heat[slot])
+            if scores.itemsize == 8:
+                lines.keep_float64_winner(scores, line, winners)
+            into = predicted[line] if begin <= line < end else halo
+            _publish(winners, valid + line * width if valid else 0, into, stops[slot])
+
+        if begin <= line < end:
+            if used >= most:
+                break
+            if used + width > len(anchors):
+                anchors, sums = _grown(anchors, sums, used, 2 * used + width)
+            has_above, above = line > begin and line % height > 0, (line - 1) % ring
+            run = near = start = 0
+            while start < width:
+                stop, value, piece = stops[slot, run], predicted[line, start], -1
+                while has_above and stops[above, near] < start:
+                    near += 1
+                touching = near
+                while has_above:
+                    if predicted[line - 1, stops[above, touching] - 1] == value:
+                        piece = owners[above, touching]
+                    if piece >= 0 or stops[above, touching] > min(stop, width - 1):
+                        break
+                    touching += 1
+                if value >= 0:
+                    if piece < 0:
+                        piece, used = used, used + 1
+                        anchors[piece] = line * width + start
+                        for column in range(sums.shape[1]):
+                            sums[piece, column] = 0
+                    lines.add_class_sums(probabilities, start, stop, sums[piece])
+                owners[slot, run], run, start = piece, run + 1, stop
+
+        ripe = line - lag
+        if ripe >= begin:
+            z, y, slot = ripe // height, ripe % height, ripe % ring
+            lines.mark_boundary(best[ripe % len(best)], width, True, low, high)
+            for other_z in range(max(z - 1, 0), min(z + 2, scores.depth)):
+                for other in range(other_z * height + max(y - 1, 0), other_z * height + min(y + 2, height)):
+                    if other != ripe:
+                        lines.mark_boundary(best[other % len(best)], width, False, low, high)
+            run = start = 0
+            while start < width:
+                stop, piece = stops[slot, run], owners[slot, run]
+                if piece >= 0:
+                    lines.add_heat_sums(heat[slot], low, high, start, stop, sums[piece, classes:])
+                run, start = run + 1, stop
+    return anchors[:used], sums[:used]
+
+
+@kernel
+def _grown(anchors: np.ndarray, sums: np.ndarray, used: int, size: int) -> tuple[np.ndarray, np.ndarray]:
+    more_anchors, more_sums = np.empty(size, np.int64), np.empty((size, sums.shape[1]))
+    for piece in range(used):
+        more_anchors[piece] = anchors[piece]
+        for column in range(sums.shape[1]):
+            more_sums[piece, column] = sums[piece, column]
+    return more_anchors, more_sums
