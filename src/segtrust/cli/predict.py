@@ -1,0 +1,27 @@
+from typing import Annotated
+
+import typer
+
+from segtrust.cli.network_options import NETWORKS, BatchSize, Device, Mean, Overlap, Std, Tile
+from segtrust.progress import showing
+
+
+def predict(
+    network: Annotated[str, typer.Argument(help=f"The network: {NETWORKS}.")],
+    images: Annotated[str, typer.Argument(help="Pictures, rasters or volumes: a folder, a file or a URL.")],
+    output: Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="The folder for the scores.")],
+    half: Annotated[bool, typer.Option("--half", help="Save float16, in half the space.")] = False,
+    mean: Mean = None,
+    std: Std = None,
+    device: Device = None,
+    batch_size: BatchSize = 1,
+    tile: Tile = None,
+    overlap: Overlap = None,
+) -> None:
+    """Run a network on images, and save its scores for the other commands."""
+    from segtrust.networks import Network
+    from segtrust.networks.predict import write_outputs
+
+    with showing():
+        count = write_outputs(Network(network, mean, std, device, batch_size, tile, overlap), images, output, half)
+    print(f"Wrote the scores of {count} images to {output}")

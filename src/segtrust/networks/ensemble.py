@@ -1,0 +1,17 @@
+"""The passes of an ensemble of networks."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from segtrust.io.images import read_image
+from segtrust.networks.network import Network
+
+
+def ensemble_passes(members: Iterable[Any], image: Any) -> Iterator[Any]:
+    """Each member's scores (classes, *spatial) for one image, one member at a time.
+
+    Members are `Network`s or anything that one takes. Wrap files once, or they are loaded again for every image.
+    """
+    image = read_image(image)
+    for member in members:
+        yield (member if isinstance(member, Network) else Network(member))(image)

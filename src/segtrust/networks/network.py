@@ -1,0 +1,184 @@
+"""Network: one interface to whatever turns images into scores."""
+
+import json
+import logging
+import os
+import threading
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from segtrust.errors import InputError
+from segtrust.io.dataset import _column, _items
+from segtrust.io.images import find_images, read_image
+from segtrust.io.resize import resized
+from segtrust.io.tensors import is_float
+from segtrust.networks.batches import Batches
+from segtrust.networks.runners import Runner, brief, load_runner, network_format
+from segtrust.networks.settings import DEFAULT_OVERLAP, Settings
+from segtrust.networks.tiles import run_tiled
+from segtrust.parallel import threads
+
+Numbers = float | Sequence[float] | str | None
+
+
+class Network:
+    """A segmentation network, to be called on an image or given to `fit` in place of its outputs.
+
+    `model` is a PyTorch module; a function of a float tensor (batch, bands, *spatial); an ONNX, TorchScript or .pt2
+    file; "module:name" or "file.py:name"; or a Hugging Face name or folder. It is loaded when first needed.
+
+    8-bit pictures are scaled to 0..1, and all else keeps its units; then `mean` is subtracted and the rest divided
+    by `std`. `tile` cuts images into tiles of that size, which overlap by the share `overlap` (0.25 by default).
+    `batch_size` tiles, or images of one size, run at once.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        mean: Numbers = None,
+        std: Numbers = None,
+        device: str | None = None,
+        batch_size: int = 1,
+        tile: Numbers = None,
+        overlap: float | None = None,
+    ) -> None:
+        is_named = isinstance(model, str | os.PathLike)
+        self.name = os.fspath(model) if is_named else getattr(model, "__name__", type(model).__name__)
+        if (kind := network_format(model)) is None:
+            raise InputError(
+                f"{self.name} is not a network: give an ONNX, TorchScript or .pt2 file, a Hugging Face name or folder, "
+                "or file.py:function. Checkpoints are never unpickled: let that function build the module and load one."
+            )
+        if batch_size < 1:
+            raise InputError(f"The batch size must be 1 or more, not {batch_size}.")
+        self.model, self.batch_size = model, batch_size
+        self.device = None if device is None else str(device)
+        self.lock = threading.RLock()  # Frames are worked on by several threads, and few networks are made for that.
+        self._kind = kind
+        self._settings = Settings.checked(mean, std, tile, overlap)
+        self._threads = threads()  # Not when loading, which may happen on a worker that is allowed only one.
+        self._token = uuid.uuid4().hex
+        self._runner: Runner | None = None
+
+    def __call__(self, image: Any) -> Any:
+        """Float32 scores (classes, *spatial) at the size of the image, which is an array, a tensor or a path.
+
+        They are a NumPy array, unless a PyTorch network made them on a CUDA device in one piece.
+        """
+        return self.run([read_image(image)])[0]
+
+    def run(self, images: Sequence[np.ndarray]) -> list[Any]:
+        """The scores of each of a few images (*spatial, bands), in as few batches as their sizes and types allow."""
+        if tile := self._settings.tile:
+            overlap = DEFAULT_OVERLAP if self._settings.overlap is None else self._settings.overlap
+            return [run_tiled(self._forward, image, tile, overlap, self.batch_size) for image in images]
+        alike = groupby(images, lambda image: (image.shape, image.dtype))
+        return [scores for _, batch in alike for scores in self._forward(np.stack(list(batch)))]
+
+    def as_sources(self, images: Any) -> list[tuple[str, Any, Callable[[], Any]]]:
+        """(frame name, image, function that computes its scores) for a folder, a file or a sequence of images."""
+        if images is None:
+            raise InputError(f"{self.name} is no folder of outputs. If it is a network, give it images with --images.")
+        if isinstance(images, str | os.PathLike):
+            named: Mapping[str, Any] = find_images(images)
+        else:
+            items = _items(images, "image")
+            name, item = getattr(items, "name", str), _column(items)
+            named = {name(i): item(i) for i in range(len(items))}
+        batches = Batches(self.run, self.images_at_once)
+        return list(zip(named, named.values(), batches.scorers(list(named.values())), strict=True))
+
+    @property
+    def images_at_once(self) -> int:
+        return 1 if self._settings.tile else self.batch_size
+
+    def load(self) -> Runner:
+        with self.lock:
+            if self._runner is None:
+                self._runner = load_runner(self.model, self._kind, self.name, self.device, self._threads)
+            return self._runner
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What decides the scores, as JSON values: normalisation, tiles, and a hash of the weights if there are any."""
+        return {**self._settings.state(), "weights": self.load().digest()}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal only for networks that give the same scores. Nobody can tell what a function will do, so its is new."""
+        settings = self.settings
+        return json.dumps(settings) if settings["weights"] else self._token
+
+    def as_fitted(self, fitted: Mapping[str, Any]) -> "Network":
+        """This network with the `settings` of the one that a model was fitted on. No difference passes in silence."""
+        settings = self._settings.following(Settings.restore(fitted))
+        network = Network(self.model, device=self.device, batch_size=self.batch_size, **settings.state())
+        network._runner, network.lock = self.load(), self.lock
+        weights = self.load().digest()
+        if weights and fitted["weights"] and weights != fitted["weights"]:
+            logging.getLogger("segtrust").warning(
+                "%s is not the network that the model was fitted on. Unless it is an export of that one, fit again.",
+                self.name,
+            )
+        return network
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        build = partial(Network, self.model, device=self.device, batch_size=self.batch_size, **self._settings.state())
+        return _unpickled, (self._token, build)
+
+    def _forward(self, pixels: np.ndarray) -> list[Any]:
+        runner = self.load()
+        try:
+            with self.lock:
+                scores = runner(pixels, self._settings)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"{self.name} failed on images of size {pixels.shape[1:-1]} with {pixels.shape[-1]} bands. "
+                f"If it needs another size or less memory, give --tile. {brief(error)}"
+            ) from error
+        return _at_image_size(scores, pixels.shape[:-1], self.name)
+
+
+def as_outputs(outputs: Any, fitted: Mapping[str, Any] | None = None) -> Any:
+    """A `Network` if `outputs` is or names one, and otherwise `outputs` itself.
+
+    `fitted` are the `settings` of the network that a model was fitted on, if it was fitted on one.
+    """
+    if network_format(outputs) is None:
+        return outputs
+    network = outputs if isinstance(outputs, Network) else Network(outputs)
+    return network if fitted is None else network.as_fitted(fitted)
+
+
+def _at_image_size(scores: Any, shape: tuple[int, ...], name: str) -> list[Any]:
+    """Float32 (classes, *spatial) for each of the images of `shape`, which is (batch, *spatial)."""
+    if not is_float(scores):
+        raise InputError(f"{name} returns {scores.dtype} labels. segtrust needs the scores from before the argmax.")
+    found = tuple(scores.shape)
+    if found == shape:
+        scores = scores[:, None]
+    elif len(found) != len(shape) + 1 or found[0] != shape[0] or (found[:-1] == shape and found[2:] != shape[1:]):
+        raise InputError(f"{name} returns {found} for images {shape}. Make it return (batch, classes, *spatial).")
+    if tuple(scores.shape[2:]) != shape[1:]:
+        return [resized(each, shape[1:], name) for each in scores]
+    return list(scores.astype(np.float32, copy=False) if isinstance(scores, np.ndarray) else scores)
+
+
+_last_unpickled: dict[str, Network] = {}
+
+
+def _unpickled(token: str, build: Callable[[], Network]) -> Network:
+    """A cluster's worker gets the network with every frame, and should load it only once."""
+    if (network := _last_unpickled.get(token)) is None:
+        network = build()
+        network._token = token
+        _last_unpickled.clear()
+        _last_unpickled[token] = network
+    return network
