@@ -48,10 +48,10 @@ const marks = {
     );
   },
 
-  buttons(noun, frame, segment) {
+  buttons(frame, segment) {
     return Object.entries({ accept: "Accept", reject: "Reject" }).map(([mark, verb]) => {
       const properties = { ariaPressed: this.of(frame, segment) === mark, onclick: () => this.toggle(mark, frame, segment) };
-      return element(`button.${mark}`, properties, `${this.SIGNS[mark]} ${verb} ${noun}`);
+      return element(`button.${mark}`, properties, `${this.SIGNS[mark]} ${verb}${segment ? "" : " frame"}`);
     });
   },
 };

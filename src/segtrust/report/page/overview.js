@@ -26,8 +26,8 @@ function showTiles() {
     tile("Estimated mIoU", decimal(folder.miou), `${folder.classes.length} classes, pooled over ${counted(frames.length, "frame")}`),
     tile("Expected wrong pixels", percent(total("error") / frames.length), "mean of the frames"),
     tile("Likely false segments", whole(total("doubtful")), `of ${whole(total("segments"))} have P(false) above 0.5`),
-    tile("Validation: finding false segments", `${decimal(auroc)} AUROC`, `mean entropy alone: ${decimal(entropyAuroc)}`),
-    tile("Validation: estimating IoU", `${decimal(r2)} R²`, `mean entropy alone: ${decimal(entropyR2)}; on ${counted(validated, "frame")}`),
+    tile("Finds false segments", `${decimal(auroc)} AUROC`, `in validation; mean entropy gets ${decimal(entropyAuroc)}`),
+    tile("Estimates their IoU", `${decimal(r2)} R²`, `on ${counted(validated, "frame")}; mean entropy gets ${decimal(entropyR2)}`),
   );
 }
 
@@ -90,10 +90,10 @@ function showDoubt() {
   const { counts, sums } = folder.doubt;
   const last = Math.floor(100 * threshold.value + 1e-6);
   const [kept, expected] = [counts, sums].map((values) => sum(values.slice(0, last + 1)));
-  const columns = Array.from({ length: 25 }, (_, index) => sum(counts.slice(index && 4 * index + 1, 4 * index + 5)));
+  const columns = Array.from({ length: 20 }, (_, index) => sum(counts.slice(index && 5 * index + 1, 5 * index + 6)));
   byId("doubt").replaceChildren(...histogram(columns, "segment", (p) => (p <= threshold.value ? "#4575b4" : "#d5dae3")));
   byId("kept").textContent = kept
-    ? `Keeps ${percent(kept / sum(counts))} of the segments; about ${percent(expected / kept)} of those are false.`
+    ? `Keeps ${percent(kept / sum(counts))} of segments, about ${percent(expected / kept)} of those false.`
     : "Keeps no segment.";
 }
 

@@ -28,7 +28,7 @@ function describe(segment) {
 function suspects(scene) {
   const weight = (segment) => segment.p_false ** 2 * segment.size;
   const candidates = scene?.segments.filter((segment) => !segment.background) ?? [];
-  return candidates.sort((a, b) => weight(b) - weight(a)).slice(0, 10);
+  return candidates.sort((a, b) => weight(b) - weight(a)).slice(0, 8);
 }
 
 function showSidebar({ frame, selected, suspects }) {
@@ -41,10 +41,10 @@ function showSidebar({ frame, selected, suspects }) {
       ["Drift score", decimal(frame.drift)],
     ),
   );
-  byId("frame-marks").replaceChildren(...marks.buttons("frame", frame));
+  byId("frame-marks").replaceChildren(...marks.buttons(frame));
   byId("frame-classes").replaceChildren(...worstClasses(frame).map(([index, iou]) => classBar("div", index, iou)));
   byId("selection").hidden = !selected;
-  if (selected) byId("selection").replaceChildren(...describe(selected), element("div.marks", ...marks.buttons("segment", frame, selected)));
+  if (selected) byId("selection").replaceChildren(...describe(selected), element("div.marks", ...marks.buttons(frame, selected)));
   byId("suspects-heading").hidden = !suspects.length;
   byId("suspects").replaceChildren(
     ...suspects.map((segment) =>

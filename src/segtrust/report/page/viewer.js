@@ -94,6 +94,7 @@ const viewer = {
       const voxel = this.scene.ids.indexOf(segment.id);
       if (voxel >= 0) this.slice(Math.floor(voxel / this.plane.ids.length));
     }
+    this.hover(null);
     this.select(segment);
     stage.approach(segment);
   },
