@@ -15,7 +15,7 @@ from segtrust.models.protocol import Graph
 from segtrust.models.specs import Architecture
 from segtrust.models.stored import checked
 from segtrust.models.torch_threads import one_thread
-from segtrust.models.training import Run, shards_per_batch
+from segtrust.models.training import Run
 from segtrust.models.two_tasks import TASKS, CollapseError, Rater, Task, TwoTaskModel, known_targets, varies
 from segtrust.progress import track
 
@@ -43,10 +43,6 @@ class GraphNetworks(TwoTaskModel):
     def __init__(self, spec: str, architectures: Mapping[Task, Architecture]) -> None:
         super().__init__(spec)
         self._architectures = architectures
-
-    def _fits_side_by_side(self, graphs: Sequence[Graph], device: str) -> bool:
-        # A large network keeps the threads busy with its own shards.
-        return all(shards_per_batch(each, graphs, device) == 1 for each in self._architectures.values())
 
     def _fit(self, task: Task, graphs: Sequence[Graph], groups: np.ndarray, seed: int, device: str) -> Rater:
         check_device(device)

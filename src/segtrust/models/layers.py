@@ -11,6 +11,7 @@ With x_i a segment's values, N(i) its neighbours, and W, V of shape (width, inpu
 from collections.abc import Sequence
 from functools import cached_property
 from math import prod
+from typing import Any
 
 import numpy as np
 import torch
@@ -96,10 +97,34 @@ def _apply(layer: Layer, tensors: list[Tensor], values: Tensor, batch: Batch) ->
     elif is_first:
         around = batch.mean_features
     elif layer.width < values.shape[1]:
-        # A mean commutes with V, so it is taken on the narrower side: one column, in a last layer.
-        own, others = linear(values, weight).chunk(2, 1)
-        return neighbours.mean(others).add_(own).add_(bias)
+        return _NarrowingSage.apply(values, weight, bias, neighbours)
     else:
         around = neighbours.mean(values)
     own_weight, around_weight = weight.chunk(2)
     return linear(values, own_weight, bias).addmm_(around, around_weight.T)
+
+
+class _NarrowingSage(torch.autograd.Function):
+    """An S layer with fewer outputs than inputs. The mean commutes with V, so it is taken on the narrower side."""
+
+    @staticmethod
+    def forward(context: Any, values: Tensor, weight: Tensor, bias: Tensor, neighbours: Neighbours) -> Tensor:
+        context.save_for_backward(values, weight)
+        context.neighbours = neighbours
+        own, others = linear(values, weight).chunk(2, 1)
+        return neighbours.weighted_sum(others, neighbours.share).add_(own).add_(bias)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
+        values, weight = context.saved_tensors
+        bias_gradient, width = gradient.sum(0), gradient.shape[1]
+        rows: Tensor | slice = slice(None)
+        if width > 32 and gradient.is_cpu:
+            # At the paper's learning rates ReLU soon silences half the units or more. Their gradient is zero.
+            live = gradient.abs().sum(0).nonzero().view(-1)
+            if len(live):
+                gradient, rows = gradient.index_select(1, live), torch.cat([live, live + width])
+        both = torch.cat([gradient, context.neighbours.weighted_sum(gradient, context.neighbours.share_back)], 1)
+        weight_gradient = torch.zeros_like(weight)
+        weight_gradient[rows] = both.T @ values
+        return both @ weight[rows], weight_gradient, bias_gradient, None

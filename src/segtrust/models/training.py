@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import mse_loss
+from torch.nn.functional import binary_cross_entropy, mse_loss
 from torch.optim.adam import adam
 
 from segtrust.models.layers import Batch, Stack, initial_weights, weight_count
@@ -25,15 +25,21 @@ _CHANCE = 0.98
 """A loss above this share of the best constant's is no better than chance."""
 _PATIENCE = 40
 """So many epochs in a row at chance end a run."""
+_IMPROVEMENT = 0.99
+"""An epoch replaces the kept one if its validation cross-entropy is below this share of that one's.
+
+Validation frames often resemble training frames, which flatters overfitted epochs. The margin, and a loss that
+punishes confident mistakes, both favour earlier ones.
+"""
 
 
-def shards_per_batch(architecture: Architecture, graphs: Sequence[Graph], device: str) -> int:
+def _shards_per_batch(architecture: Architecture, graphs: Sequence[Graph], device: str) -> int:
     """Into how many cache-sized parts a batch is cut, for threads to share.
 
     The number of threads plays no part here, and so none in the trained weights.
     """
     segments = BATCH_FRAMES * np.mean([len(graph.features) for graph in graphs])
-    if device != "cpu" or segments * weight_count(architecture, graphs[0].features.shape[1]) < 2e7:
+    if device != "cpu" or segments * weight_count(architecture, graphs[0].features.shape[1]) < 6e7:
         return 1
     return 2 * ceil(segments / 2000)
 
@@ -48,6 +54,10 @@ class _Shard:
 
     def squared_error(self, stack: Stack) -> Tensor:
         return mse_loss(stack(self.batch) * self.known, self.targets, reduction="sum")
+
+    def cross_entropy(self, stack: Stack) -> Tensor:
+        estimates = stack(self.batch).nan_to_num().clamp(1e-6, 1 - 1e-6)
+        return binary_cross_entropy(estimates, self.targets, self.known, reduction="sum")
 
 
 class Run:
@@ -76,12 +86,12 @@ class Run:
         targets, _ = known_targets(training, task)
         self._constant_error = len(targets) * targets.var(dtype=np.float64)
         self._epochs_at_chance = 0
-        self._best_error = inf
+        self._best_loss = inf
         self._best: Tensor | None = None
 
     def _deal(self, graphs: Sequence[Graph]) -> list[list[_Shard]]:
         graphs = [graphs[i] for i in self._random.permutation(len(graphs))]
-        parts = shards_per_batch(self._architecture, graphs, self._device)
+        parts = _shards_per_batch(self._architecture, graphs, self._device)
         count = ceil(len(graphs) / BATCH_FRAMES)
         batches = [[self._shard(part) for part in _balanced(graphs[i::count], parts)] for i in range(count)]
         return [batch for batch in batches if any(shard.count for shard in batch)]
@@ -106,20 +116,21 @@ class Run:
                 self._epochs_at_chance += 1
                 return
             self._epochs_at_chance = 0
-            if (error := self._error(self._weights, self._validation)) < self._best_error:
-                self._best_error, self._best = error, self._weights.clone()
+            loss = self._total(_Shard.cross_entropy, self._weights, self._validation)
+            if loss < _IMPROVEMENT * self._best_loss:
+                self._best_loss, self._best = loss, self._weights.clone()
 
     def best_weights(self) -> np.ndarray | None:
-        """The weights of the epoch with the least validation error, or None if the run collapsed."""
+        """The weights of the kept epoch, or None if the run collapsed."""
         if self.stalled or self._best is None:
             return None
         # An epoch's running loss does not show a collapse in its last steps.
-        error = self._error(self._best, [shard for batch in self._batches for shard in batch])
+        error = self._total(_Shard.squared_error, self._best, [shard for batch in self._batches for shard in batch])
         return self._best.cpu().numpy() if error < (1 + _CHANCE) / 2 * self._constant_error else None
 
-    def _error(self, weights: Tensor, shards: list[_Shard]) -> float:
+    def _total(self, loss: Callable[[_Shard, Stack], Tensor], weights: Tensor, shards: list[_Shard]) -> float:
         stack = Stack(self._architecture, self._features, weights)
-        return torch.stack(_across_threads(lambda shard: shard.squared_error(stack), shards)).sum().item()
+        return torch.stack(_across_threads(lambda shard: loss(shard, stack), shards)).sum().item()
 
     def _step(self, shards: list[_Shard]) -> Tensor:
         """One step of Adam. Returns the batch's summed squared error."""

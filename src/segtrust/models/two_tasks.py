@@ -99,8 +99,7 @@ class TwoTaskModel(ABC):
                 return self._fit(task, graphs, groups, seed, device)
             return Constant(known_targets(graphs, task)[0][0])
 
-        raters = together(fit_task, TASKS) if self._fits_side_by_side(graphs, device) else map(fit_task, TASKS)
-        self._standardise, self._raters = standardise, dict(zip(TASKS, raters, strict=True))
+        self._standardise, self._raters = standardise, dict(zip(TASKS, together(fit_task, TASKS), strict=True))
 
     def predict(self, graph: Graph) -> Estimates:
         if not len(graph.features):
@@ -123,9 +122,6 @@ class TwoTaskModel(ABC):
             else self._restore(task, state[task], features)
             for task in TASKS
         }
-
-    def _fits_side_by_side(self, graphs: Sequence[Graph], device: str) -> bool:
-        return False
 
     @abstractmethod
     def _fit(self, task: Task, graphs: Sequence[Graph], groups: np.ndarray, seed: int, device: str) -> Rater: ...
