@@ -10,13 +10,14 @@ from segtrust.frame import UNLABELLED, Frame
 from segtrust.io.conventions import Conventions
 from segtrust.io.geometry import Raster, common_geometry
 from segtrust.io.images import as_image, bands_last, image_views
-from segtrust.io.kinds import Scores, as_scores
+from segtrust.io.kinds import Scores, as_scores, normalised, with_threshold
 from segtrust.io.labels import as_classes, mask_shapes
 from segtrust.io.layout import classes_first
 from segtrust.io.limits import MAX_CLASSES, check_pixels, dimensions
 from segtrust.io.nifti import align_with_nifti
 from segtrust.io.rasters import as_raster
 from segtrust.io.resize import check_resizable, resized, size_without_partner
+from segtrust.io.schemes import ClassTable, table_for
 from segtrust.io.tensors import float_copy, library
 
 Shape = tuple[int, ...]
@@ -28,6 +29,8 @@ class Seen(NamedTuple):
     """How one frame was read: what `fit` settles its conventions from."""
 
     layout: str
+    kind: str
+    table: ClassTable | None
     score_size: Shape
     producer: str | None
     nifti_reversed: bool | None
@@ -67,7 +70,9 @@ def read_frame(
     }
 
     values, layout = classes_first(scores, _partner_shapes(labels, image), conventions)
-    count = _class_count(values, conventions, origin)
+    count = max(len(values), 2)
+    table = table_for(conventions.classes, count, conventions.ignore, labels)
+    _check_classes(values, table, conventions, origin)
     scores = Raster(values, origin, layout, scores.valid, scores.geometry, scores.producer)
     geometry = nifti_reversed = None
     if scores.geometry or scores.producer or labels and labels.geometry or image and image.geometry or valid or maps:
@@ -85,7 +90,7 @@ def read_frame(
 
     classes = object_is_255 = None
     if labels:
-        classes, object_is_255 = as_classes(labels, shape, count, conventions)
+        classes, object_is_255 = as_classes(labels, shape, count, table, conventions)
         if layout == "single" and not conventions.layout:
             _refuse_one_hot(classes, labels.origin)
         if checked.valid is not None:
@@ -101,7 +106,15 @@ def read_frame(
         origin,
         checked.resolution,
     )
-    return frame, Seen(layout, score_size, scores.producer, nifti_reversed, object_is_255)
+    return frame, Seen(
+        layout,
+        "weights" if checked.weights else checked.kind,
+        table,
+        score_size,
+        scores.producer,
+        nifti_reversed,
+        object_is_255,
+    )
 
 
 def _partner_shapes(labels: Raster | None, image: Raster | None) -> list[Shape]:
@@ -115,8 +128,8 @@ def _partner_shapes(labels: Raster | None, image: Raster | None) -> list[Shape]:
     return shapes
 
 
-def _class_count(values: Any, conventions: Conventions, origin: str) -> int:
-    count, table = max(len(values), 2), conventions.classes
+def _check_classes(values: Any, table: ClassTable | None, conventions: Conventions, origin: str) -> None:
+    count = max(len(values), 2)
     if conventions.dimensions not in (None, values.ndim - 1):
         problem = f"the scores are {values.ndim - 1}D, but the fitting frames are {conventions.dimensions}D."
     elif conventions.class_count not in (None, count):
@@ -129,7 +142,7 @@ def _class_count(values: Any, conventions: Conventions, origin: str) -> int:
     elif count > MAX_CLASSES:
         problem = f"{count:,} classes are above the limit of {MAX_CLASSES:,}. Is --layout right?"
     else:
-        return count
+        return
     raise InputError(f"{origin}: {problem}")
 
 
@@ -163,9 +176,14 @@ def _checked_scores(scores: Raster, shape: Shape, valid: np.ndarray | None, conv
     checked = as_scores(scores, conventions)
     own = _both(own, checked.valid)
     if size != shape:
-        checked = checked._replace(values=resized(checked.values, shape, scores.origin))
+        if checked.weights:  # Mask2Former's own pipeline resizes them as they are, and only then compares classes.
+            checked = normalised(Raster(resized(scores.values, shape, scores.origin), scores.origin), None)
+        else:
+            checked = checked._replace(values=resized(checked.values, shape, scores.origin))
         if own is not None:  # A pixel has data if all that it was interpolated from has.
             own = resized(np.where(own, 0, np.nan)[None], shape, scores.origin)[0] == 0
+    if conventions.threshold is not None:
+        checked = with_threshold(checked, conventions.threshold, scores.origin)
     if (valid := _both(valid, own)) is None:
         return checked
     return checked._replace(valid=None if valid.all() else np.ascontiguousarray(valid))

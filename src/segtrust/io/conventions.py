@@ -113,7 +113,8 @@ class Conventions:
             values["classes"] = ClassTable.restore(values["classes"])
             if values["class_count"] not in (None, len(values["classes"].names)):
                 raise ValueError("bad classes")
-        return cls(**values | {"resolution": float(values["resolution"])})
+        values["resolution"] = float(values["resolution"])
+        return cls(**values)
 
 
 def _whole_numbers(given: Any, option: str) -> tuple[int, ...]:

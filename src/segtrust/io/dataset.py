@@ -15,7 +15,9 @@ from segtrust.frame import Frame
 from segtrust.io.arrays import UNSAID, Seen, read_frame
 from segtrust.io.conventions import Conventions
 from segtrust.io.files import join, stamp
+from segtrust.io.images import find_images
 from segtrust.io.pairing import Listing, Partner, Unpaired, find_files, frame_names, listed, pair
+from segtrust.io.producers import metaseg_names, nnunet_classes
 from segtrust.io.settling import settle
 from segtrust.io.tensors import is_tensor, on_host
 
@@ -119,6 +121,7 @@ def open_dataset(
 
     With settled conventions no frame is read, and one that lacks a partner fails only in its own `load`.
     """
+    scores: Callable[[int], Any]
     image_column: Callable[[int], Any] | None = None
     if hasattr(outputs, "as_sources"):
         sources = outputs.as_sources(images)
@@ -138,7 +141,19 @@ def open_dataset(
         conventions,
         outputs if image_column else None,
     )
-    return dataset if conventions.settled else replace(dataset, conventions=settle(dataset))
+    if conventions.settled:
+        return dataset
+    found = nnunet_classes(frames.files) if frames.files and not conventions.classes else None
+    return replace(dataset, conventions=settle(dataset, found))
+
+
+def named_images(images: Any) -> tuple[list[str], Callable[[int], Any]]:
+    """The frames' names, and a function from a position to its image, for a folder, a file or a sequence."""
+    if isinstance(images, str | os.PathLike):
+        found = find_images(images)
+        return list(found), list(found.values()).__getitem__
+    items = _items(images, "image")
+    return list(map(items.name if isinstance(items, Listing) else str, range(len(items)))), _column(items)
 
 
 @dataclass(frozen=True)
@@ -211,7 +226,13 @@ def _partners(frames: _Frames, given: Any, role: str, strict: bool) -> Callable[
     one_to_one = count == 1 and len(items) == 1 and not (isinstance(given, str | os.PathLike) and os.path.isdir(given))
     in_order = one_to_one or not frames.from_folder and not isinstance(given, str | os.PathLike)
     if isinstance(items, Listing) and not one_to_one and (frames.files or not in_order):
+        inner_names = role == "image" and frames.files and metaseg_names(frames.files)
         found = pair(frames.names, items, role)
+        if inner_names:
+            by_inner_name = pair(inner_names, items, role)
+            found = [
+                own if isinstance(inner, Unpaired) else inner for own, inner in zip(found, by_inner_name, strict=True)
+            ]
         problems = [partner.problem for partner in found if isinstance(partner, Unpaired)]
         if not problems or len(problems) < count and not strict:
             return partial(_file, items.root, found)

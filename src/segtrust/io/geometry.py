@@ -59,11 +59,11 @@ class Raster(NamedTuple):
     valid: np.ndarray | None = None
     geometry: Geometry | None = None
     producer: str | None = None
-    """One of "nnunet", "metaseg" and "picture", whose habits differ from those of plain arrays."""
+    """One of "nnunet", "metaseg", "nifti" and "picture", whose habits differ from those of plain arrays."""
 
     @property
     def is_nifti(self) -> bool:
-        return self.geometry is not None and self.geometry.format == "nifti"
+        return self.producer == "nifti"
 
 
 def common_geometry(*rasters: Raster | None) -> Geometry | None:

@@ -18,7 +18,7 @@ Shape = tuple[int, ...]
 
 
 def find_images(folder: Location) -> dict[str, str | tuple[str, ...]]:
-    """Each frame's image in a folder, or the one file named. nnU-Net's CASE_0000, CASE_0001 ... are one, called CASE."""
+    """Each frame's image in a folder, or the one file named. nnU-Net's CASE_0000, CASE_0001 are one image, CASE."""
     listing = find_files(folder, "image")
     names = frame_names(listing)
     cases = channel_files(listing.files)

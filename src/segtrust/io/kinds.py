@@ -9,7 +9,7 @@ from segtrust.errors import InputError
 from segtrust.io.conventions import Conventions
 from segtrust.io.geometry import Raster
 from segtrust.io.limits import check_size
-from segtrust.io.tensors import float_copy, is_float, library, spread
+from segtrust.io.tensors import float_copy, is_float, library, on_host, spread
 
 _SUM_TOLERANCE = 0.01
 _FULL_SCALES = (1, 255, 65535)
@@ -22,21 +22,15 @@ class Scores(NamedTuple):
     resolution: float = 0.0
     valid: np.ndarray | None = None
     """False where all the probabilities are zero."""
+    weights: bool = False
+    """Whether the probabilities are weights divided by their sum."""
 
 
 def as_scores(raster: Raster, conventions: Conventions) -> Scores:
     """Float logits or probabilities of two or more classes, from (channels, *spatial) values of any kind."""
     if len(raster.values) == 1:
-        scores = _two_classes(raster, conventions)
-    else:
-        scores = _plain(raster, conventions) or _unusual(raster, conventions)
-    if conventions.threshold is None:
-        return scores
-    if len(scores.values) != 2:
-        raise InputError(
-            f"{raster.origin}: a threshold is for binary tasks, but there are {len(scores.values)} classes."
-        )
-    return scores._replace(values=_tied_at(conventions.threshold, scores))
+        return _two_classes(raster, conventions)
+    return _plain(raster, conventions) or _unusual(raster, conventions)
 
 
 def sums_to_one(values: Any) -> bool:
@@ -70,8 +64,8 @@ def _sample(values: Any, valid: np.ndarray | None, side: int) -> np.ndarray:
         keep &= spread(valid, side, skip=0).ravel()
         if keep.sum() < side and isinstance(values, np.ndarray):  # The grid missed a narrow strip of data.
             where = np.flatnonzero(valid)
-            pixels = values[(slice(None), *np.unravel_index(where[:: len(where) // side**2 + 1], valid.shape))]
-            return _sample(pixels, None, side**2)
+            points = np.unravel_index(where[:: len(where) // side**2 + 1], valid.shape)
+            return _sample(np.moveaxis(values, 0, -1)[points].T, None, side**2)
     return sample[:, keep]
 
 
@@ -93,7 +87,7 @@ def _unusual(raster: Raster, conventions: Conventions) -> Scores:
     if not sample.size:  # Nothing but zeros or gaps.
         if (said or conventions.seen_kind or "logits") == "logits":
             return _logits(raster)
-        return _normalised(raster, 0.0)
+        return normalised(raster, 1)
     if sample.min() < 0:
         if said not in (None, "logits") and not conventions.settled:
             raise InputError(
@@ -107,10 +101,12 @@ def _unusual(raster: Raster, conventions: Conventions) -> Scores:
         zeros = raster.producer == "nnunet" or not spread(values, 48 if values.ndim == 3 else 14).any(0).all()
         if is_float(values) and np.abs(sample.sum(0) - 1).max() < _SUM_TOLERANCE and not zeros:
             return Scores(values, "probabilities")
-        return _normalised(raster, 1 / scale if scale and scale > 1 else 0.0)
+        return normalised(raster, scale)
     if (said is None or conventions.settled) and _looks_like_logits(sample, is_float(values)):
         return _logits(raster)
-    raise InputError(f"{raster.origin}: {_diagnosis(values, sample)}")
+    if conventions.seen_kind != "weights" and (problem := _why_not_weights(values, sample, said)):
+        raise InputError(f"{raster.origin}: {problem}")
+    return normalised(raster, None)
 
 
 def _looks_like_logits(sample: np.ndarray, floats: bool) -> bool:
@@ -122,14 +118,18 @@ def _looks_like_logits(sample: np.ndarray, floats: bool) -> bool:
         return True  # Too few to tell, all tied, or a multiple of one-hot.
     if sample.max() > 1 and (sample == sample.round()).all():
         return True
-    # Unlike logits, anything that is proportional to a probability has many values just above zero.
-    faint = ((sample > 0) & (sample < 1e-3 * top)).mean()
-    return bool(top.mean() > 3 and faint < 0.03 and np.ptp(sample.sum(0)) > 0.01 * top.mean())
+    return bool(top.mean() > 3 and _faint_share(sample) < 0.03 and np.ptp(sample.sum(0)) > 0.01 * top.mean())
 
 
-def _diagnosis(values: Any, sample: np.ndarray) -> str:
+def _faint_share(sample: np.ndarray) -> float:
+    """Unlike logits, anything that is proportional to a probability has many values just above zero."""
+    return float(((sample > 0) & (sample < 0.01 * sample.max(0))).mean())
+
+
+def _why_not_weights(values: Any, sample: np.ndarray, said: str | None) -> str | None:
+    """None if the scores are clearly in proportion to probabilities, as Mask2Former's are."""
     axes = [(axis,) for axis in range(1, values.ndim)] + [tuple(range(1, values.ndim))]
-    for axis in axes if is_float(values) else []:
+    for axis in axes if is_float(values) and sample.max() <= 1 else []:
         if (abs(values.sum(axis, dtype=library(values).float32) - 1) < 0.02).all():
             name = ("depth", "height", "width")[axis[0] - values.ndim] if len(axis) == 1 else "pixels"
             return (
@@ -143,6 +143,14 @@ def _diagnosis(values: Any, sample: np.ndarray) -> str:
             "class per pixel. Give it each region's channel as a binary task. "
             f"(If the classes do exclude each other, {_SAY_KIND} can say weights or logits.)"
         )
+    # Sigmoids without a background channel leave many pixels to no class.
+    if (
+        said is None
+        and _faint_share(sample) > 0.1
+        and (sums < 0.1 * np.median(sums) + 0.02).mean() < 0.01
+        and is_float(values)
+    ):
+        return None
     return (
         f"the scores are never negative, yet do not sum to one (their sums run from {sums.min():.3g} to "
         f"{sums.max():.3g}). Say what they are with {_SAY_KIND}: weights, which are divided by their sum as "
@@ -166,19 +174,21 @@ def _as_floats(raster: Raster) -> Any:
     return float_copy(raster.values)
 
 
-def _normalised(raster: Raster, resolution: float) -> Scores:
+def normalised(raster: Raster, scale: int | None) -> Scores:
+    """Divided by their sums, which are close to `scale` unless the values are weights."""
     values = _as_floats(raster)
     sums = values.sum(0)
     empty = sums == 0
     sums[empty] = 1
     with np.errstate(invalid="ignore"):  # What is not finite is refused later.
         values /= sums
+    scores = Scores(values, "probabilities", 1 / scale if scale and scale > 1 else 0.0, None, scale is None)
     if raster.producer == "nnunet":  # Some of its versions leave zeros outside the box that they cropped to.
         values[0][empty] = 1
     elif empty.any():
         values[:, empty] = 1 / len(values)
-        return Scores(values, "probabilities", resolution, ~spread(empty, max(empty.shape), skip=0))
-    return Scores(values, "probabilities", resolution)
+        return scores._replace(valid=~on_host(empty))
+    return scores
 
 
 def _two_classes(raster: Raster, conventions: Conventions) -> Scores:
@@ -205,8 +215,10 @@ def _two_classes(raster: Raster, conventions: Conventions) -> Scores:
     return Scores(xp.concatenate([1 - channel, channel]), "probabilities", 1 / scale if scale > 1 else 0.0)
 
 
-def _tied_at(threshold: float, scores: Scores) -> Any:
+def with_threshold(scores: Scores, threshold: float, origin: str) -> Scores:
     """Shift the odds so that the two classes tie where the object's probability equals the threshold."""
+    if len(scores.values) != 2:
+        raise InputError(f"{origin}: a threshold is for binary tasks, but there are {len(scores.values)} classes.")
     values = float_copy(scores.values)
     if scores.kind == "logits":
         values[1] -= math.log(threshold / (1 - threshold))
@@ -215,4 +227,4 @@ def _tied_at(threshold: float, scores: Scores) -> Any:
         values[1] *= 1 - threshold
         with np.errstate(invalid="ignore"):
             values /= values.sum(0)
-    return values
+    return scores._replace(values=values)

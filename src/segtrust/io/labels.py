@@ -6,7 +6,7 @@ from segtrust.errors import InputError
 from segtrust.frame import UNLABELLED
 from segtrust.io.conventions import Conventions
 from segtrust.io.geometry import Raster
-from segtrust.io.schemes import ClassTable, table_for_labels
+from segtrust.io.schemes import ClassTable
 
 Shape = tuple[int, ...]
 
@@ -26,10 +26,11 @@ def mask_shapes(mask: Raster) -> list[Shape]:
     return shapes
 
 
-def as_classes(labels: Raster, shape: Shape, count: int, conventions: Conventions) -> tuple[np.ndarray, bool | None]:
+def as_classes(
+    labels: Raster, shape: Shape, count: int, table: ClassTable | None, conventions: Conventions
+) -> tuple[np.ndarray, bool | None]:
     """C-ordered int16 classes, and whether 255 was the object (None if a binary task's mask did not show)."""
     values, origin = labels.values, labels.origin
-    table = table_for_labels(conventions.classes, origin, count)
     if values.shape != shape:
         values = (np.moveaxis(values, 0, -1) if labels.layout == "first" else values).reshape(*shape, -1)
         if values.shape[-1] > 1 and (classes := _from_colours(values, table, conventions, origin)) is not None:
@@ -84,7 +85,7 @@ def _from_indices(values: np.ndarray, count: int, ignore: tuple[int, ...], origi
         if low <= value <= high:
             classes |= -(values == value).view(np.int8)  # All bits set is UNLABELLED. Twice as quick as a masked store.
     if low < -(2**15) or high >= 2**15:  # The cast wrapped round, so only the original values can be trusted.
-        sound = np.isin(values, [*range(-1, count), *ignore]).all()
+        sound = bool(np.isin(values, [*range(-1, count), *ignore]).all())
     else:
         sound = (high < count or classes.max() < count) and (low >= UNLABELLED or classes.min() >= UNLABELLED)
     if sound:
@@ -108,7 +109,7 @@ def _from_ids(values: np.ndarray, table: ClassTable, ignore: tuple[int, ...], or
     classes, strays = _looked_up(values, known)
     if strays:
         raise InputError(
-            f"{origin}: the label holds {_listed(strays)}, which the class table {table.scheme or ''} lacks. "
+            f"{origin}: the label holds {_listed(strays)}, which {table.scheme or 'the class table'} lacks. "
             "Choose another with --classes, or mark such values as unlabelled with --ignore."
         )
     return classes
@@ -123,7 +124,7 @@ def _from_colours(
     if bands.shape[-1] == 2:  # Grey and alpha.
         return None
     red, green, blue = (bands[..., band] for band in range(3))
-    strays = []
+    strays: list[int] = []
     if table and table.colours:
         rows = [*table.other_colours, *((*colour, c) for c, colour in enumerate(table.colours))]
         if len(set(table.colours)) < len(table.colours):

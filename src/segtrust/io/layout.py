@@ -32,7 +32,11 @@ def classes_first(scores: Raster, partners: Collection[Shape], conventions: Conv
     """A (channels, *spatial) view and the layout it came from. `partners` are shapes that label or image can have."""
     values, shape = scores.values, tuple(scores.values.shape)
     said = conventions.layout or scores.layout
-    if said in (None, "first") and _is_plainly_first(shape, partners, conventions) and scores.geometry is None:
+    if (
+        said in (None, "first")
+        and _is_plainly_first(shape, partners, conventions)
+        and scores.producer in (None, "nnunet")
+    ):
         return values, "first"
     readings = _readings(shape, scores)
     if said and not (conventions.settled and conventions.layout):

@@ -56,5 +56,5 @@ def reversed_axes(raster: Raster) -> Raster:
     values, geometry = raster.values, raster.geometry
     spatial = list(range(raster.layout == "first", values.ndim - (raster.layout == "last")))
     if geometry:
-        geometry = replace(geometry, shape=geometry.shape[::-1], reversed=True)
+        geometry = replace(geometry, shape=geometry.shape[::-1], reversed=not geometry.reversed)
     return raster._replace(values=library(values).moveaxis(values, spatial, spatial[::-1]), geometry=geometry)

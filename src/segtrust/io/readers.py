@@ -3,12 +3,13 @@
 import os
 import zipfile
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import IO, Any
 
 import numpy as np
 
 from segtrust.errors import InputError, import_extra
-from segtrust.io.files import Location, is_url, on_disk, split_suffix
+from segtrust.io.files import Location, exists, is_url, on_disk, split_suffix
 from segtrust.io.geometry import Geometry, Raster
 from segtrust.io.limits import check_pixels, check_size
 from segtrust.io.tensors import as_numbers, is_tensor, on_host
@@ -80,8 +81,22 @@ def _read_npz(path: str, origin: str, role: str) -> Raster:
         with archive.open(f"{key}.npy") as file:
             _check_npy_header(file, origin)
             values = np.lib.format.read_array(file)
-    from_nnunet = key in ("probabilities", "softmax") and values.ndim == 4 and len(values) > 1
-    return Raster(values, origin, producer="nnunet" if from_nnunet else None)
+    if key not in ("probabilities", "softmax") or values.ndim != 4 or len(values) == 1:
+        return Raster(values, origin)
+    return Raster(values, origin, geometry=_geometry_beside(origin, values.shape[1:]), producer="nnunet")
+
+
+def _geometry_beside(origin: str, shape: tuple[int, ...]) -> Geometry | None:
+    """Where nnU-Net's probabilities lie, from the header of the hard prediction that it saves beside them."""
+    if not exists(beside := split_suffix(origin)[0] + ".nii.gz"):
+        return None
+    nibabel = import_extra("nibabel", "nifti")
+    try:
+        with on_disk(beside) as path:
+            geometry = _nifti_geometry(nibabel.load(path))
+    except nibabel.filebasedimages.ImageFileError:  # The scores are whole without it.
+        return None
+    return replace(geometry, shape=shape, reversed=True) if geometry.shape[::-1] == shape else None
 
 
 def _read_torch(path: str, origin: str, role: str) -> Raster:
@@ -134,7 +149,7 @@ def _read_hdf5(path: str, origin: str, role: str) -> Raster:
         return Raster(data[()], origin, producer="metaseg" if key == "probabilities" else None)
 
 
-def nifti_geometry(image: Any) -> Geometry:
+def _nifti_geometry(image: Any) -> Geometry:
     return Geometry("nifti", image.affine, image.shape[:3], header=image.header, reversed=False)
 
 
@@ -146,7 +161,7 @@ def _read_nifti(path: str, origin: str, role: str) -> Raster:
     if values.ndim > 3:  # ITK keeps channels on a fifth axis, behind a time axis of one.
         values = values.reshape(*values.shape[:3], *(length for length in values.shape[3:] if length > 1))
     layout = None if role == "scores" else "last" if values.ndim > 3 else "single"
-    return Raster(values, origin, layout, geometry=nifti_geometry(image))
+    return Raster(values, origin, layout, geometry=_nifti_geometry(image), producer="nifti")
 
 
 def _read_picture(path: str, origin: str, role: str) -> Raster:

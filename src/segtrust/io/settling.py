@@ -11,7 +11,7 @@ from segtrust.errors import InputError
 from segtrust.io.arrays import Seen
 from segtrust.io.conventions import NO_BACKGROUND, Conventions
 from segtrust.io.images import image_range
-from segtrust.io.schemes import table_for_labels
+from segtrust.io.schemes import ClassTable
 
 if TYPE_CHECKING:
     from segtrust.io.dataset import Dataset, Source
@@ -24,7 +24,6 @@ class _Probe(NamedTuple):
     seen: Seen
     classes: int
     shape: tuple[int, ...]
-    kind: str
     resolution: float
     bands: int | None
     image_range: str | None
@@ -36,11 +35,15 @@ def spread_out(dataset: "Dataset", count: int) -> Iterator["Source"]:
     return (dataset[int(places[i])] for i in np.argsort(np.arange(len(places)) * 0.618 % 1))
 
 
-def settle(dataset: "Dataset") -> Conventions:
+def settle(dataset: "Dataset", found: ClassTable | None) -> Conventions:
+    """The user's conventions, completed. `found` is a class table that lay beside the outputs."""
     said, probes = dataset.conventions, _probe(dataset)
     count, axes = _usual((probe.classes, len(probe.shape)) for probe in probes)
     probes = [probe for probe in probes if (probe.classes, len(probe.shape)) == (count, axes)]
-    table = table_for_labels(said.classes, str(dataset[0].labels) if isinstance(dataset[0].labels, str) else "", count)
+    tables = [probe.seen.table for probe in probes if probe.seen.table]
+    table = max(tables, key=lambda table: len(table.ids), default=None)  # One mask with labelIds speaks for all.
+    if table is None and found and len(found.names) == count:
+        table = found
     background = said.background
     if background is None:
         first_is_background = table is not None and table.names[0].casefold() == "background"
@@ -58,7 +61,7 @@ def settle(dataset: "Dataset") -> Conventions:
         class_count=count,
         dimensions=axes,
         seen_layout=_usual(probe.seen.layout for probe in probes),
-        seen_kind=_usual(probe.kind for probe in probes),
+        seen_kind=_usual(probe.seen.kind for probe in probes),
         resolution=_usual(probe.resolution for probe in probes),
         zoom=tuple(np.median(zooms, 0).tolist()) if resizes else None,
         frame_size=resized[0].shape if resizes and len({probe.shape for probe in probes}) == 1 else None,
@@ -82,7 +85,7 @@ def _probe(dataset: "Dataset") -> list[_Probe]:
                 break
             continue
         bands, scale = (None, None) if frame.image is None else (frame.image.shape[-1], image_range(frame.image))
-        probes.append(_Probe(seen, frame.classes, frame.shape, frame.kind, frame.resolution, bands, scale))
+        probes.append(_Probe(seen, frame.classes, frame.shape, frame.resolution, bands, scale))
         # A mask of 0 and 255 shows an object, unless another mask of the set has 1 for it.
         open_255 = (
             frame.classes == 2 and frame.labels is not None and all(p.seen.object_is_255 is not False for p in probes)
