@@ -47,7 +47,7 @@ def check_agreement(dataset: Dataset) -> None:
     example = f" See {' and '.join(files)}." if files else ""
     if scores[cause] > max(as_given + 0.15, 1 - 0.7 * (1 - as_given), 0.3):
         raise InputError(f"{start} The labels probably {cause}.{example}")
-    if as_given < 0.05 and chance < 0.8:
+    if as_given < 0.1 and chance < 0.8:
         raise InputError(
             f"{start} Check that the labels belong to these frames, and use the network's class ids (--classes)."
             + example

@@ -233,15 +233,20 @@ def _partners(frames: _Frames, given: Any, role: str, strict: bool) -> Callable[
             found = [
                 own if isinstance(inner, Unpaired) else inner for own, inner in zip(found, by_inner_name, strict=True)
             ]
-        problems = [partner.problem for partner in found if isinstance(partner, Unpaired)]
-        if not problems or len(problems) < count and not strict:
+        problems = [(i, partner.problem) for i, partner in enumerate(found) if isinstance(partner, Unpaired)]
+        some_match = len(problems) < count
+        if not problems or some_match and not strict:
             return partial(_file, items.root, found)
         # The user's own lists are taken in their order, unless the names tell another story.
-        if not in_order or len(problems) < count and len(set(frames.names)) == count:
+        if some_match or not in_order and (frames.files or frames.from_folder):
+            first, problem = problems[0]
+            frame = frames.files.path(first) if frames.files else f"frame {frames.names[first]}"
             more = f" The same goes for {len(problems) - 1} more of the {count} frames." if len(problems) > 1 else ""
-            raise InputError(problems[0][0].upper() + problems[0][1:] + more)
+            raise InputError(f"{frame}: {problem}{more}")
     if not in_order:
-        raise InputError(f"Files in a folder are paired by name, never by order: give the {role} as files too.")
+        raise InputError(
+            f"Folders are paired by name, never by order. Give outputs and {role} both as files, or both as lists."
+        )
     if len(items) != count:
         raise InputError(f"There are {count} outputs, but {len(items)} items for the {role}. Give one for each frame.")
     return _column(items)

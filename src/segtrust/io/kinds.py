@@ -93,7 +93,10 @@ def _unusual(raster: Raster, conventions: Conventions) -> Scores:
             raise InputError(
                 f"{raster.origin}: there are negative scores, so they cannot be {said}. Use --kind logits."
             )
-        return _logits(raster, logarithms=bool(sample.max() <= 1e-3))
+        logarithms = bool(sample.max() <= 1e-3)
+        if logarithms and said is None and not _full_scale(np.exp(sample), floats=True):
+            _check_softmax_axis(raster, logarithms)
+        return _logits(raster, logarithms)
     scale = _full_scale(sample, is_float(values))
     if said == "logits" and not (conventions.settled and scale == 1):
         return _logits(raster)
@@ -104,6 +107,7 @@ def _unusual(raster: Raster, conventions: Conventions) -> Scores:
         return normalised(raster, scale)
     if (said is None or conventions.settled) and _looks_like_logits(sample, is_float(values)):
         return _logits(raster)
+    _check_softmax_axis(raster, logarithms=False)
     if conventions.seen_kind != "weights" and (problem := _why_not_weights(values, sample, said)):
         raise InputError(f"{raster.origin}: {problem}")
     return normalised(raster, None)
@@ -126,16 +130,22 @@ def _faint_share(sample: np.ndarray) -> float:
     return float(((sample > 0) & (sample < 0.01 * sample.max(0))).mean())
 
 
+def _check_softmax_axis(raster: Raster, logarithms: bool) -> None:
+    values, spatial = raster.values, range(1, raster.values.ndim)
+    names = ("depth", "height", "width")[-len(spatial) :]
+    for name, axes in [*((name, (axis,)) for name, axis in zip(names, spatial, strict=True)), ("pixels", (*spatial,))]:
+        few = [slice(None, None, 1 if axis in axes else length // 3 + 1) for axis, length in enumerate(values.shape)]
+        lines = on_host(values[tuple(few)]).astype(np.float64)
+        sums = (np.exp(lines.clip(max=1)) if logarithms else lines).sum(axes)
+        if lines.size > 24 and lines.size > sums.size and (np.abs(sums - 1) < 0.02).all():
+            raise InputError(
+                f"{raster.origin}: the scores sum to one over the {name}, not over the {len(values)} classes: softmax "
+                "was taken over the wrong axis. Export them again, or name the class axis with --layout."
+            )
+
+
 def _why_not_weights(values: Any, sample: np.ndarray, said: str | None) -> str | None:
     """None if the scores are clearly in proportion to probabilities, as Mask2Former's are."""
-    axes = [(axis,) for axis in range(1, values.ndim)] + [tuple(range(1, values.ndim))]
-    for axis in axes if is_float(values) and sample.max() <= 1 else []:
-        if (abs(values.sum(axis, dtype=library(values).float32) - 1) < 0.02).all():
-            name = ("depth", "height", "width")[axis[0] - values.ndim] if len(axis) == 1 else "pixels"
-            return (
-                f"the scores sum to one over the {name}, not over the {len(values)} classes: softmax was taken over "
-                "the wrong axis. Export them again, or, if that axis does hold the classes, say so with --layout."
-            )
     sums, scale = sample.sum(0), 1 if is_float(values) or sample.max() <= 1 else 255
     if sample.max() <= scale and ((sample > scale / 2).sum(0) > 1).mean() > 0.002:
         return (
@@ -197,15 +207,20 @@ def _two_classes(raster: Raster, conventions: Conventions) -> Scores:
     known = channel if raster.valid is None else channel[:, raster.valid]
     known = known[known == known]
     low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
-    scale = 1
-    if not is_float(raster.values) and low >= 0 and said != "logits":
-        scale = {1: 255, 2: 65535}.get(raster.values.dtype.itemsize, 0)
-        if not scale or high <= scale / 2 and not (said or conventions.resolution) or raster.values.dtype == xp.bool:
-            raise InputError(
-                f"{raster.origin}: these whole numbers up to {high:.0f} look like predicted classes, not scores. Save "
-                "the network's logits or probabilities. (If they are quantised, use --kind probabilities.)"
-            )
+    scale = 1 if is_float(raster.values) or low < 0 or said == "logits" else 256**raster.values.dtype.itemsize - 1
+    if scale == 1:
+        classes = (
+            said is None and low >= 0 and 1 < high < np.inf and low < high and bool((known == known.round()).all())
+        )
+    else:
+        faint = high <= scale / 2 and not (said or conventions.resolution)
+        classes = faint or scale > 65535 or raster.values.dtype == xp.bool
         channel /= scale
+    if classes:
+        raise InputError(
+            f"{raster.origin}: these whole numbers up to {high:.0f} look like predicted classes, not scores. Save "
+            "the network's logits or probabilities. (If they are quantised, use --kind probabilities.)"
+        )
     in_range = low >= 0 and high <= 1.001 * scale
     if said not in (None, "logits") and not in_range and not conventions.settled:
         raise InputError(f"{raster.origin}: the scores run from {low:.3g} to {high:.3g}, so they are not {said}.")

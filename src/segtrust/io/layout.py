@@ -48,7 +48,7 @@ def classes_first(scores: Raster, partners: Collection[Shape], conventions: Conv
         )
     for fits in _clues(partners, conventions):
         readings = list(filter(fits, readings)) or readings
-    reading = readings[0] if len(readings) == 1 else _judge_by_values(scores, readings)
+    reading = readings[0] if len(readings) == 1 else _judge_by_values(scores, readings, partners)
     return reading.view(values), reading.layout
 
 
@@ -93,7 +93,7 @@ def _clues(partners: Collection[Shape], conventions: Conventions) -> list[Callab
     ]
 
 
-def _judge_by_values(scores: Raster, readings: list[Reading]) -> Reading:
+def _judge_by_values(scores: Raster, readings: list[Reading], partners: Collection[Shape]) -> Reading:
     usual, values = readings[0], scores.values
     if usual.channels == 1 or sums_to_one(usual.view(values)):
         return usual
@@ -105,6 +105,8 @@ def _judge_by_values(scores: Raster, readings: list[Reading]) -> Reading:
     for other in others:
         if min(other.spatial) < 8:
             continue
+        if 1 < other.channels < usual.channels and _has_aspect(other, partners) and not _has_aspect(usual, partners):
+            return other
         padded = other.channels == 1 and values.shape[-1] == 1
         if in_space and (padded or other.channels > 1 and not _is_smooth(other.view(values))):
             return other
@@ -114,6 +116,12 @@ def _judge_by_values(scores: Raster, readings: list[Reading]) -> Reading:
                 "classes. Say so with --layout (layout= in Python): first, last, or single for a binary task's channel."
             )
     return usual
+
+
+def _has_aspect(reading: Reading, partners: Collection[Shape]) -> bool:
+    """Whether the scores could be resized to a partner without much distortion."""
+    zooms = [np.divide(shape, reading.spatial) for shape in partners if len(shape) == len(reading.spatial)]
+    return any(zoom.max() < 2.5 * zoom.min() for zoom in zooms)
 
 
 def _is_smooth(scores: Any) -> bool:

@@ -68,7 +68,9 @@ def find_files(location: Location, role: str) -> Listing:
         beside = (".nii.gz", ".nii", ".tif", ".tiff")
         files = [name for name in files if not (name.endswith(beside) and split_suffix(name)[0] in archives)]
     if not files:
-        raise InputError(f"{location}: there are no {role} files here. They end in {', '.join(suffixes)}.")
+        raise InputError(
+            f"{location}: there are no {role.removesuffix('s')} files here. They end in {', '.join(suffixes)}."
+        )
     return Listing(root, files)
 
 
@@ -133,9 +135,11 @@ def _index(partners: Listing, role: str) -> dict[str, tuple[str | tuple[str, ...
         key = _key(name)
         index[key] = (*index.get(key, ()), files)
 
+    # CamVid's colour masks end in _L, which is no "left" unless there is a right.
+    camvid = role == "labels" and not any("_R." in file for file in partners.files)
     for file in partners.files:
         add(name := split_suffix(file)[0], file)
-        if role == "labels" and name.endswith("_L"):  # CamVid's colour masks.
+        if camvid and name.endswith("_L"):
             add(name[:-2], file)
     if role == "image":
         for case, bands in channel_files(partners.files).items():
@@ -172,8 +176,8 @@ def _closest(name: str, candidates: Sequence[str | tuple[str, ...]], partners: L
     ranked = sorted(((_distance(name, files), _first(files), files) for files in candidates), key=lambda row: row[:2])
     if not ranked or ranked[0][0][0] == 2:
         return Unpaired(
-            f"no {role} file in {partners.root} is named like {name} (there is {partners.files[0]}, for one). "
-            "Add it, or take the frame out."
+            f"no {role.removesuffix('s')} file in {partners.root} is named like {name} "
+            f"(there is {partners.files[0]}, for one). Add it, or take the frame out."
         )
     if len(ranked) > 1 and ranked[0][0] == ranked[1][0]:
         return Unpaired(f"both {ranked[0][1]} and {ranked[1][1]} in {partners.root} match {name}. Keep one.")

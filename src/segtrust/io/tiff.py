@@ -17,6 +17,10 @@ def read_tiff(path: str, origin: str, role: str) -> Raster:
     import tifffile
 
     with tifffile.TiffFile(path) as file:
+        # After a page that is cut off, tifffile would carry on with fewer classes or slices.
+        file.filehandle.seek(file.pages.next_page_offset)
+        if file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize):
+            raise ValueError("its last page is missing")
         series = file.series[0]
         page = series.keyframe
         check_size(series.shape, series.dtype.itemsize, origin)
@@ -32,7 +36,7 @@ def read_tiff(path: str, origin: str, role: str) -> Raster:
     layout = {"YXS": "last", "SYX": "first", "YX": "single"}.get(series.axes)
     if role != "image" and series.kind == "shaped" and nodata is None:
         layout = None  # tifffile calls any axis of length three or four "samples", whatever the array meant.
-    bands = {"last": -1, "single": None}.get(layout or "", 0 if role == "scores" else None if layout is None else 0)
+    bands = -1 if layout == "last" else 0 if layout == "first" or role == "scores" and values.ndim > 2 else None
     return Raster(values, origin, layout, _has_data(values, None if nodata is None else float(nodata), bands))
 
 

@@ -1,0 +1,89 @@
+import errno
+import json
+import pickle
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+from segtrust import InputError
+from segtrust.io.arrays import as_frame
+from segtrust.io.atomic import writing
+from segtrust.io.conventions import Conventions
+from segtrust.io.model_file import read_model, write_model
+from tests.io.forms import IMAGE, LABELS, LOGITS, fitted, refused
+from tests.io.mutations import mutated_bytes, mutated_state
+
+STATE = {
+    "name": "é",
+    "score": np.float32(0.5),
+    "trees": [{"cuts": np.arange(6, dtype=np.float16).reshape(2, 3).T, "leaf": np.array(True)}, np.zeros((0, 2), int)],
+}
+
+
+def identity(state):
+    return state
+
+
+def test_a_state_comes_back_as_it_was(tmp_path):
+    write_model(tmp_path / "a", STATE, "toy")
+    np.testing.assert_equal(state := read_model(tmp_path / "a", "toy", identity), STATE)
+    assert state["trees"][0]["cuts"].dtype == np.float16 and state["trees"][0]["cuts"].flags.writeable
+    write_model(tmp_path / "b", state, "toy")
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+
+
+def test_files_that_are_something_else(tmp_path):
+    write_model(tmp_path / "other", STATE, "qipf")
+    (tmp_path / "pickle").write_bytes(pickle.dumps(STATE))
+    save_file({"weight": np.ones(3)}, tmp_path / "network")
+    save_file({}, tmp_path / "newer", {"segtrust": json.dumps({"format": 2})})
+    expected = {
+        "other": "qipf",
+        "pickle": "damaged",
+        "network": "not segtrust's",
+        "newer": "Upgrade",
+        "none": "no such",
+    }
+    for name, message in expected.items():
+        with refused(f"{name}: .*{message}"):
+            read_model(tmp_path / name, "toy", identity)
+    with refused("damaged.*absent"):
+        read_model(tmp_path / "other", "qipf", lambda state: state["absent"])
+
+
+def test_damage_is_noticed_or_harmless(tmp_path):
+    write_model(path := tmp_path / "a", STATE, "toy")
+    whole, noticed = path.read_bytes(), 0
+    for seed in range(400):
+        path.write_bytes(mutated_bytes(whole, seed))
+        try:
+            np.testing.assert_equal(read_model(path, "toy", identity), STATE)
+        except InputError:
+            noticed += 1
+    assert noticed > 380
+
+
+def test_hostile_conventions_are_refused_or_usable(tmp_path):
+    small = LOGITS[:, ::2, ::2]
+    state, used = fitted(small, LABELS, IMAGE, classes=list("abcd"), ignore=9).state(), 0
+    for seed in range(400):
+        write_model(tmp_path / "a", mutated_state(state, seed), "toy")
+        try:
+            conventions = read_model(tmp_path / "a", "toy", Conventions.restore)
+            assert as_frame(small, LABELS, IMAGE, conventions=conventions).classes == 4
+            used += 1
+        except InputError:
+            pass
+    assert 0 < used < 300
+
+
+def test_a_failed_write_names_the_file_and_leaves_the_old_one(tmp_path):
+    (path := tmp_path / "a.nii.gz").write_text("old")
+    with pytest.raises(OSError, match="a.nii.gz"), writing(path) as temporary:
+        assert temporary.name.endswith(".nii.gz")
+        temporary.write_text("half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+    with refused("folder"), writing(tmp_path):
+        pass
