@@ -27,22 +27,8 @@ def weights(tmp_path, monkeypatch):
 
 
 def test_predict_keeps_names_and_takes_every_option(weights):
-    options = [
-        "--half",
-        "--mean",
-        "0.1,0.2,0.3",
-        "--std",
-        "0.5",
-        "--tile",
-        "16x20",
-        "--overlap",
-        "0.5",
-        "--batch-size",
-        "2",
-        "--device",
-        "cpu",
-    ]
-    assert "3 images" in segtrust("predict", "net.onnx", "images", "-o", "outputs", *options)
+    options = "--half --mean 0.1,0.2,0.3 --std 0.5 --tile 16x20 --overlap 0.5 --batch-size 2 --device cpu"
+    assert "3 images" in segtrust("predict", "net.onnx", "images", "-o", "outputs", *options.split())
     for seed, name in enumerate(["a", "b.1", "town/a"]):
         scores = np.load(f"outputs/{name}.npy")
         assert scores.dtype == np.float16

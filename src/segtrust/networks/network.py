@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from segtrust.errors import InputError
-from segtrust.io.dataset import _column, _items
-from segtrust.io.images import find_images, read_image
+from segtrust.io.dataset import named_images
+from segtrust.io.images import read_image
 from segtrust.io.resize import resized
 from segtrust.io.tensors import is_float
 from segtrust.networks.batches import Batches
@@ -84,14 +84,9 @@ class Network:
         """(frame name, image, function that computes its scores) for a folder, a file or a sequence of images."""
         if images is None:
             raise InputError(f"{self.name} is no folder of outputs. If it is a network, give it images with --images.")
-        if isinstance(images, str | os.PathLike):
-            named: Mapping[str, Any] = find_images(images)
-        else:
-            items = _items(images, "image")
-            name, item = getattr(items, "name", str), _column(items)
-            named = {name(i): item(i) for i in range(len(items))}
-        batches = Batches(self.run, self.images_at_once)
-        return list(zip(named, named.values(), batches.scorers(list(named.values())), strict=True))
+        names, column = named_images(images)
+        found = [column(i) for i in range(len(names))]
+        return list(zip(names, found, Batches(self.run, self.images_at_once).scorers(found), strict=True))
 
     @property
     def images_at_once(self) -> int:

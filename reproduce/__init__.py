@@ -1,0 +1,1 @@
+"""Both papers, repeated with segtrust's public interface. See docs/reproduction.md."""

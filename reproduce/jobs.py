@@ -1,0 +1,68 @@
+"""Resumable work: each job makes one file or folder, and is skipped if that exists."""
+
+import shutil
+import sys
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from dataclasses import dataclass
+from multiprocessing import get_context
+from pathlib import Path
+
+import torch
+
+import segtrust
+
+NETWORKS_AT_ONCE = 4  # One of these small networks leaves most of a large GPU idle.
+
+
+@dataclass(frozen=True)
+class Job:
+    target: Path
+    make: Callable[[Path], None]
+    needs: Sequence[Path] = ()
+    runs_networks: bool = False
+
+    def run(self) -> None:
+        """Make the target under another name first, so that it is whole or absent."""
+        started, draft = time.monotonic(), self.target.with_name(f".{self.target.name}.draft")
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir(parents=True)
+        self.make(draft / self.target.name)
+        (draft / self.target.name).rename(self.target)
+        draft.rmdir()
+        print(f"{self.target} ({time.monotonic() - started:.0f} s)", file=sys.stderr, flush=True)
+
+
+def run_jobs(jobs: Sequence[Job], workers: int = 1) -> None:
+    """Run the missing jobs, which are listed after those that they need. Earlier ones go first."""
+    waiting = [job for job in jobs if not job.target.exists()]
+    if workers == 1:
+        for job in waiting:
+            job.run()
+        return
+    sizes = {True: min(workers, NETWORKS_AT_ONCE), False: workers}
+    pools = {kind: ProcessPoolExecutor(size, get_context("spawn"), _one_thread) for kind, size in sizes.items()}
+    running: dict[Future, Job] = {}
+    failures = []
+    with pools[True], pools[False]:
+        while True:
+            for job in list(waiting):
+                alike = sum(other.runs_networks == job.runs_networks for other in running.values())
+                if len(running) < workers and alike < sizes[job.runs_networks] and all(map(Path.exists, job.needs)):
+                    waiting.remove(job)
+                    running[pools[job.runs_networks].submit(job.run)] = job
+            if not running:
+                break
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                job = running.pop(future)
+                if error := future.exception():  # All that does not depend on it is still worth having.
+                    print(f"{job.target} failed: {error}", file=sys.stderr, flush=True)
+                    failures.append(error)
+    if failures:
+        raise failures[0]
+
+
+def _one_thread() -> None:
+    segtrust.set_threads(1)
+    torch.set_num_threads(1)
