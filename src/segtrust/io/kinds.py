@@ -35,7 +35,7 @@ def as_scores(raster: Raster, conventions: Conventions) -> Scores:
 
 def sums_to_one(values: Any) -> bool:
     """Whether (channels, *spatial) values are probabilities, perhaps quantised, or their logarithms."""
-    sample = _sample(values, None, 8)
+    sample = _sample(values, None, 4)
     if sample.size and sample.max() <= 0:
         sample = np.exp(sample)
     return bool(sample.size and sample.min() >= 0 and _full_scale(sample, is_float(values)))

@@ -57,7 +57,11 @@ def _is_plainly_first(shape: Shape, partners: Collection[Shape], conventions: Co
         return False
     if conventions.settled:
         return shape[0] == conventions.class_count != shape[-1]
-    return shape[1:] in partners or not partners and shape[0] < 32 and shape[0] < shape[-1]
+    if partners:
+        return shape[1:] in partners
+    # Looking at the values takes as long as the whole graph of a tile, so a tile's shape has to do.
+    tile = shape[1:] == shape[:0:-1] and shape[1] <= 128 and shape[0] != shape[1]
+    return tile or shape[0] < min(16, shape[-1])
 
 
 def _readings(shape: Shape, scores: Raster) -> list[Reading]:
@@ -128,7 +132,7 @@ def _is_smooth(scores: Any) -> bool:
     """Whether values along the first axis resemble their neighbours, as they do in space and not among classes."""
     if len(scores) < 8:
         return False
-    points = np.random.default_rng(0).integers(0, scores.shape[1:], (48, scores.ndim - 1))
+    points = np.random.default_rng(0).integers(0, scores.shape[1:], (8 + 512 // len(scores), scores.ndim - 1))
     lines = on_host(scores[(slice(None), *points.T.tolist())]).astype(np.float64)
     lines[~np.isfinite(lines)] = 0
     lines -= lines.mean(1, keepdims=True)  # Classes that are sorted by frequency have a trend, too.
