@@ -66,7 +66,7 @@ class GraphNetworks(TwoTaskModel):
             self.collapses[task] += 1
         raise CollapseError(
             f"The model {self.spec} collapsed: in {_ATTEMPTS} runs at falling learning rates it estimated {task} "
-            "no better than a constant. Choose another model, such as linear, or fit on more frames."
+            "no better than a constant. Choose another model, such as linear, or more frames or epochs."
         )
 
     def _restore(self, task: Task, state: Mapping[str, Any], features: int) -> Rater:
