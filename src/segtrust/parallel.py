@@ -59,8 +59,9 @@ def together(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Resu
     """`work` on a few items at once, the first on the calling thread. For the parts of one frame."""
     if len(items) < 2 or (count := threads()) == 1:
         return [work(item) for item in items]
-    others = [_pool(count - 1).submit(work, item) for item in items[1:]]
-    return [work(items[0]), *(other.result() for other in others)]
+    others = [(item, _pool(count - 1).submit(work, item)) for item in items[1:]]
+    # The caller takes back what has not started, rather than wait behind other callers' work.
+    return [work(items[0]), *(work(item) if other.cancel() else other.result() for item, other in others)]
 
 
 def bounded_map(
