@@ -277,6 +277,10 @@ def test_images_reach_a_model_in_the_form_it_was_fitted_on(tmp_path):
     for image, message in wrong:
         with refused(message):
             as_frame(LOGITS, image=image, conventions=conventions)
+    deep = IMAGE.astype(np.uint16) * 40
+    for at_fit, now in [(deep, IMAGE), (deep, unit), (unit * 4 - 2, IMAGE), (unit, unit * 255)]:
+        with refused("scaled in the same way"):
+            as_frame(LOGITS, image=now, conventions=fitted(image=at_fit))
 
 
 def npy_header(shape):

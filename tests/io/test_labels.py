@@ -81,6 +81,11 @@ def test_binary_masks(tmp_path):
     assert open_dataset([LOGITS[0]] * 2, [full, mask * 255])[0].load().labels.min() == 1
     mixed = open_dataset([LOGITS[0]] * 9, [void_only] * 7 + [with_void, void_only])
     np.testing.assert_array_equal(mixed[0].load().labels, -VOID.astype(int))
+    np.testing.assert_array_equal(
+        open_dataset([LOGITS[0]], [mask * 255], conventions=fitted(LOGITS[0], mask))[0].load().labels, mask
+    )
+    with refused("--ignore 255"):
+        open_dataset([LOGITS[0]] * 2, [mask, void_only])[1].load()
 
 
 CSV = 'id,name,r,g,b\n0,water,0,0,255\n1,forêt,0,200,0\n2,"road, paved",90,90,90\n3,roof,255,128,0\n255,void,0,0,0\n'

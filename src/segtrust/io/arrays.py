@@ -34,7 +34,7 @@ class Seen(NamedTuple):
     score_size: Shape
     producer: str | None
     nifti_reversed: bool | None
-    object_is_255: bool | None
+    mask_values: str | None
 
 
 def as_frame(
@@ -88,9 +88,9 @@ def read_frame(
         has_data = _both(has_data, image.valid.reshape(shape))
     checked = _checked_scores(scores, shape, has_data, conventions)
 
-    classes = object_is_255 = None
+    classes = mask_values = None
     if labels:
-        classes, object_is_255 = as_classes(labels, shape, count, table, conventions)
+        classes, mask_values = as_classes(labels, shape, count, table, conventions)
         if layout == "single" and not conventions.layout:
             _refuse_one_hot(classes, labels.origin)
         if checked.valid is not None:
@@ -113,7 +113,7 @@ def read_frame(
         score_size,
         scores.producer,
         nifti_reversed,
-        object_is_255,
+        mask_values,
     )
 
 

@@ -25,7 +25,7 @@ class Conventions:
     layout: str | None = None
     """Where the classes are: on the "first" axis, on the "last", or a "single" channel for a binary task."""
     kind: str | None = None
-    """"logits", "probabilities", or "weights": non-negative scores that are divided by their sum."""
+    """One of "logits", "probabilities", or "weights": non-negative scores that are divided by their sum."""
     classes: Any = None
     """A scheme's name, a class table's path or a list of names, kept as a ClassTable."""
     background: int | None = None
@@ -47,11 +47,13 @@ class Conventions:
     """The size that `fit` resized the scores to, if it was always the same."""
     nifti_reversed: bool | None = None
     """Whether arrays of scores are (z, y, x) beside NIfTI files, which are (x, y, z)."""
-    object_is_255: bool | None = None
-    """Whether 255 in a binary task's labels is the object, or unlabelled."""
+    mask_values: str | None = None
+    """What a binary task's labels hold: "0/1", "0/255" (255 is the object) or "0/1/255" (255 is unlabelled)."""
     image_bands: int | None = None
-    image_range: str | None = None
-    """"bytes" (uint8), "unit" (floats in 0..1) or "other"."""
+    image_type: str | None = None
+    """The images were "uint8", or else "float32" once read."""
+    image_peak: float | None = None
+    """The largest magnitude in the images that `fit` looked at first."""
 
     def __post_init__(self) -> None:
         if self.ignore is not None:
@@ -141,7 +143,8 @@ _SETTLED: dict[str, Callable[[Any], bool]] = {
     "zoom": _per_axis(lambda value: 0 < value <= 1024),
     "frame_size": _per_axis(_between(1, MAX_PIXELS)),
     "nifti_reversed": lambda value: isinstance(value, bool),
-    "object_is_255": lambda value: isinstance(value, bool),
+    "mask_values": lambda value: value in ("0/1", "0/255", "0/1/255"),
     "image_bands": _between(1, MAX_CLASSES),
-    "image_range": lambda value: value in ("bytes", "unit", "other"),
+    "image_type": lambda value: value in ("uint8", "float32"),
+    "image_peak": lambda value: 0 <= value < 1e39,
 }

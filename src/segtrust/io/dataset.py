@@ -3,6 +3,7 @@
 import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, overload
@@ -16,7 +17,7 @@ from segtrust.io.files import join
 from segtrust.io.images import find_images
 from segtrust.io.pairing import Listing, Partner, Unpaired, find_files, frame_names, listed, pair
 from segtrust.io.producers import metaseg_names, nnunet_classes
-from segtrust.io.settling import settle
+from segtrust.io.settling import settle, settle_masks
 from segtrust.io.source import Item, Source
 from segtrust.io.tensors import is_tensor
 
@@ -58,7 +59,7 @@ def open_dataset(
 ) -> Dataset:
     """Pair outputs with their partners, and settle the conventions from a few frames unless they are settled.
 
-    With settled conventions no frame is read, and one that lacks a partner fails only in its own `load`.
+    With settled conventions, a frame that is damaged or lacks a partner fails only in its own `load`.
     """
     scores: Callable[[int], Any]
     image_column: Callable[[int], Any] | None = None
@@ -81,9 +82,12 @@ def open_dataset(
         outputs if image_column else None,
     )
     if conventions.settled:
-        return dataset
-    found = nnunet_classes(frames.files) if frames.files and not conventions.classes else None
-    return replace(dataset, conventions=settle(dataset, found))
+        has_masks = labels is not None and conventions.class_count == 2
+        return replace(dataset, conventions=settle_masks(dataset, conventions)) if has_masks else dataset
+    if frames.files and not conventions.classes and (found := nnunet_classes(frames.files)):
+        with suppress(InputError):  # The user did not ask for this table, so it need not fit.
+            return replace(dataset, conventions=settle(dataset, replace(conventions, classes=found)))
+    return replace(dataset, conventions=settle(dataset, conventions))
 
 
 def named_images(images: Any) -> tuple[list[str], Callable[[int], Any]]:

@@ -66,15 +66,9 @@ def bands_last(image: Raster, axes: int, likely: Collection[Shape], bands: int |
     return max(views, key=lambda view: (view.ndim == axes + 1, view.shape[:-1] in likely, view.shape[-1] == bands))
 
 
-def image_range(image: np.ndarray) -> str:
-    if image.dtype == np.uint8:
-        return "bytes"
-    return "unit" if image.min() >= 0 and image.max() <= 1 else "other"
-
-
 def as_image(image: Raster, values: np.ndarray, valid: np.ndarray | None, conventions: Conventions) -> np.ndarray:
     """The checked form of `values`, a (*spatial, bands) view of the image."""
-    bands, fitted = conventions.image_bands, conventions.image_range
+    bands, fitted, peak = conventions.image_bands, conventions.image_type, conventions.image_peak
     if bands not in (None, values.shape[-1]):
         if image.producer == "picture" and (bands, values.shape[-1]) == (3, 1):  # Grey photos among coloured ones.
             values = values.repeat(3, -1)
@@ -82,10 +76,11 @@ def as_image(image: Raster, values: np.ndarray, valid: np.ndarray | None, conven
             values = values[..., :3]
         else:
             raise InputError(f"{image.origin}: the image has {values.shape[-1]} bands, but the model's have {bands}.")
-    # Scans have no fixed unit, and one collection mixes their types.
-    if values.dtype == np.uint8 and fitted in (None, "bytes") and (fitted or not image.is_nifti):
+    is_scan = values.ndim == 4 or image.is_nifti  # Scans have no fixed unit, and one collection mixes their types.
+    is_bytes = values.dtype == np.uint8
+    if is_bytes and (fitted == "uint8" or fitted is None and not is_scan):
         return values
-    if values.dtype == np.uint8 and fitted == "unit":
+    if is_bytes and peak is not None and peak <= 1:
         return values / np.float32(255)
     floats = values.astype(np.float32, copy=False)
     if valid is not None:
@@ -93,12 +88,16 @@ def as_image(image: Raster, values: np.ndarray, valid: np.ndarray | None, conven
     low, high = float(floats.min()), float(floats.max())
     if not np.isfinite([low, high]).all():
         raise InputError(f"{image.origin}: the image holds NaN or infinite values. Mark such pixels as without data.")
-    if fitted == "bytes" and low >= 0 and high <= 255 and values.dtype != np.uint16:
-        return np.rint(floats * 255 if high <= 1 and values.dtype.kind in "fb" else floats).astype(np.uint8)
-    if fitted == "bytes" or fitted == "unit" and (low < -0.5 or high > 2):
-        expected = "8-bit images" if fitted == "bytes" else "images in 0..1"
+    is_unit = values.dtype.kind in "fb" and low >= 0 and 0 < high <= 1
+    if fitted == "uint8" and low >= 0 and high <= 255 and values.dtype != np.uint16:
+        return np.rint(floats * 255 if is_unit else floats).astype(np.uint8)
+    if peak is None:
+        return floats
+    rescaled = is_unit and peak > 50 or peak < 5 and high > 50 or is_bytes and not is_scan and peak > 255
+    if fitted == "uint8" or rescaled:
+        expected = "8-bit images" if fitted == "uint8" else f"values up to {peak:.4g}"
         raise InputError(
             f"{image.origin}: the image is {values.dtype} from {low:.4g} to {high:.4g}, but the model was fitted on "
-            f"{expected}. Give it the same kind of image, before any normalisation."
+            f"{expected}. Give it the same kind of image, scaled in the same way."
         )
     return floats

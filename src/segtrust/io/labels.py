@@ -28,8 +28,8 @@ def mask_shapes(mask: Raster) -> list[Shape]:
 
 def as_classes(
     labels: Raster, shape: Shape, count: int, table: ClassTable | None, conventions: Conventions
-) -> tuple[np.ndarray, bool | None]:
-    """C-ordered int16 classes, and whether 255 was the object (None if a binary task's mask did not show)."""
+) -> tuple[np.ndarray, str | None]:
+    """C-ordered int16 classes, and for a binary task what this mask shows of `Conventions.mask_values`."""
     values, origin = labels.values, labels.origin
     if values.shape != shape:
         values = (np.moveaxis(values, 0, -1) if labels.layout == "first" else values).reshape(*shape, -1)
@@ -40,12 +40,17 @@ def as_classes(
     ignore = conventions.ignore
     if table and table.ids:
         return _from_ids(values, table, ignore or (), origin), None
-    object_is_255 = _object_is_255(values, conventions) if count == 2 else None
-    if object_is_255:
+    shown = _mask_values(values, conventions) if count == 2 else None
+    if shown == "0/255" and conventions.mask_values == "0/1":
+        raise InputError(
+            f"{origin}: this mask holds 255, while others mark the object with 1. If 255 means unlabelled, pass "
+            "--ignore 255 (ignore= in Python); if it is the object, save all masks in the same way."
+        )
+    if shown == "0/255" and conventions.mask_values != "0/1/255":
         values = np.where(values == 255, 1, values)
     if ignore is None:
         ignore = (255,) if count <= 255 else ()
-    return _from_indices(values, count, ignore, origin), object_is_255
+    return _from_indices(values, count, ignore, origin), shown
 
 
 def _without(classes: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
@@ -68,14 +73,12 @@ def _whole_numbers(values: np.ndarray, valid: np.ndarray | None, origin: str) ->
     return _without(values.view(np.uint8) if values.dtype == bool else values, valid)
 
 
-def _object_is_255(values: np.ndarray, conventions: Conventions) -> bool | None:
-    if 255 in (conventions.ignore or ()) or not (values == 255).any():
-        return None
+def _mask_values(values: np.ndarray, conventions: Conventions) -> str | None:
+    """What a binary task's mask shows about the way its set marks the object."""
+    has_255 = 255 not in (conventions.ignore or ()) and (values == 255).any()
     if (values == 1).any():
-        return False
-    if conventions.object_is_255 is None:
-        return True if (values == 0).any() else None
-    return conventions.object_is_255
+        return "0/1/255" if has_255 else "0/1"
+    return "0/255" if has_255 and (conventions.mask_values or (values == 0).any()) else None
 
 
 def _from_indices(values: np.ndarray, count: int, ignore: tuple[int, ...], origin: str) -> np.ndarray:

@@ -31,7 +31,7 @@ class Reading(NamedTuple):
 def classes_first(scores: Raster, partners: Collection[Shape], conventions: Conventions) -> tuple[Any, str]:
     """A (channels, *spatial) view and the layout it came from. `partners` are shapes that label or image can have."""
     values, shape = scores.values, tuple(scores.values.shape)
-    said = conventions.layout or scores.layout
+    said = scores.layout or conventions.layout
     if (
         said in (None, "first")
         and _is_plainly_first(shape, partners, conventions)
@@ -39,7 +39,7 @@ def classes_first(scores: Raster, partners: Collection[Shape], conventions: Conv
     ):
         return values, "first"
     readings = _readings(shape, scores)
-    if said and not (conventions.settled and conventions.layout):
+    if scores.layout or said and not conventions.settled:
         readings = [r for r in readings if r.layout == said or r.channels == 1 and r.spatial != shape]
     if not readings:
         raise InputError(

@@ -1,5 +1,7 @@
 """One reader for each file format. Each checks the header against the limits before it allocates."""
 
+import errno
+import math
 import os
 import zipfile
 from collections.abc import Callable, Iterable
@@ -37,9 +39,11 @@ def read_raster(path: Location, role: str) -> Raster:
             raster = _READERS[suffix](local, origin, role)
         except InputError:
             raise
-        except MemoryError:
-            raise InputError(f"{origin}: there is not enough memory to read this. Cut the frame into tiles.") from None
+        except PermissionError:
+            raise InputError(f"{origin}: there is no permission to read this file.") from None
         except Exception as error:  # Each library has errors of its own for a damaged file.
+            if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+                raise InputError(f"{origin}: there is not enough memory for this. Cut the frame into tiles.") from None
             cause = (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
             raise InputError(f"{origin}: the file is damaged, or is not {suffix} ({cause}).") from error
     return raster._replace(values=as_numbers(raster.values, origin))
@@ -154,10 +158,16 @@ def _nifti_geometry(image: Any) -> Geometry:
 
 
 def _read_nifti(path: str, origin: str, role: str) -> Raster:
-    image = import_extra("nibabel", "nifti").load(path, mmap=False)
+    image = import_extra("nibabel", "nifti").load(path, mmap=False, keep_file_open=True)
     scaled = (image.dataobj.slope, image.dataobj.inter) != (1, 0)
-    check_size(image.shape, 8 if scaled else image.get_data_dtype().itemsize, origin)
-    values = np.asarray(image.dataobj)
+    check_size(image.shape, 4 if scaled else image.get_data_dtype().itemsize, origin)
+    # nibabel fills the whole buffer before it reads a byte, and gzip shrinks nothing by more than this.
+    if math.prod(image.shape) * image.get_data_dtype().itemsize > 1032 * os.path.getsize(path):
+        raise ValueError("it is shorter than its header says")
+    values = np.empty(image.shape, np.float32 if scaled else image.get_data_dtype(), "F")
+    step = max(1, image.shape[-1] * 2**22 // values.size)
+    for start in range(0, image.shape[-1], step):  # In parts, because gzip holds a second copy of what it reads.
+        values[..., start : start + step] = image.dataobj[..., start : start + step]
     if values.ndim > 3:  # ITK keeps channels on a fifth axis, behind a time axis of one.
         values = values.reshape(*values.shape[:3], *(length for length in values.shape[3:] if length > 1))
     layout = None if role == "scores" else "last" if values.ndim > 3 else "single"

@@ -18,7 +18,7 @@ def read_tiff(path: str, origin: str, role: str) -> Raster:
 
     with tifffile.TiffFile(path) as file:
         # After a page that is cut off, tifffile would carry on with fewer classes or slices.
-        file.filehandle.seek(file.pages.next_page_offset)
+        file.filehandle.seek(file.pages.next_page_offset or 0)
         if file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize):
             raise ValueError("its last page is missing")
         series = file.series[0]
