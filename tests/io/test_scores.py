@@ -153,6 +153,14 @@ def test_scores_that_are_not_finite_are_refused(scores, value, where):
         segtrust.segment_graph(scores)
 
 
+def test_probabilities_that_overshoot_or_have_a_filler_do_not_pass_for_logits():
+    overshot = 1.04 * PROBABILITIES - 0.01
+    assert_same(read(overshot), tolerance=0.04)
+    assert_same(read(overshot[0]), np.stack([1 - PROBABILITIES[0], PROBABILITIES[0]]), tolerance=0.04)
+    with refused("valid="):
+        segtrust.segment_graph(np.where(LABELS == 0, -9999, PROBABILITIES))
+
+
 def test_scores_outside_the_valid_mask_may_be_anything():
     valid = np.zeros(LABELS.shape, bool)
     valid[:, 3] = True

@@ -7,10 +7,11 @@ import numpy as np
 
 from segtrust.errors import InputError
 from segtrust.frame import UNLABELLED, Frame
+from segtrust.io.binary import two_classes, with_threshold
 from segtrust.io.conventions import Conventions
 from segtrust.io.geometry import Raster, common_geometry
 from segtrust.io.images import as_image, bands_last, image_views
-from segtrust.io.kinds import Scores, as_scores, normalised, with_threshold
+from segtrust.io.kinds import Scores, as_scores, normalised
 from segtrust.io.labels import as_classes, mask_shapes
 from segtrust.io.layout import classes_first
 from segtrust.io.limits import MAX_CLASSES, check_pixels, dimensions
@@ -173,7 +174,7 @@ def _checked_scores(scores: Raster, shape: Shape, valid: np.ndarray | None, conv
     if own is not None or valid is not None:
         own = None if own is None else own.reshape(size)
         scores = scores._replace(valid=_both(own, valid if size == shape else None))
-    checked = as_scores(scores, conventions)
+    checked = (two_classes if len(scores.values) == 1 else as_scores)(scores, conventions)
     own = _both(own, checked.valid)
     if size != shape:
         if checked.weights:  # Mask2Former's own pipeline resizes them as they are, and only then compares classes.

@@ -1,6 +1,5 @@
 """What the numbers in the scores are. A small sample decides, and clean scores are neither copied nor read in full."""
 
-import math
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -12,6 +11,8 @@ from segtrust.io.limits import check_size
 from segtrust.io.tensors import float_copy, is_float, library, on_host, spread
 
 _SUM_TOLERANCE = 0.01
+# How far cubic resampling takes probabilities out of 0..1.
+OVERSHOOT = 0.15
 _FULL_SCALES = (1, 255, 65535)
 _SAY_KIND = "--kind (kind= in Python)"
 
@@ -27,9 +28,7 @@ class Scores(NamedTuple):
 
 
 def as_scores(raster: Raster, conventions: Conventions) -> Scores:
-    """Float logits or probabilities of two or more classes, from (channels, *spatial) values of any kind."""
-    if len(raster.values) == 1:
-        return _two_classes(raster, conventions)
+    """Float logits or probabilities, from (classes, *spatial) values of any kind."""
     return _plain(raster, conventions) or _unusual(raster, conventions)
 
 
@@ -49,7 +48,7 @@ def _plain(raster: Raster, conventions: Conventions) -> Scores | None:
     sample = spread(values, 6 if values.ndim == 3 else 4).astype(np.float32)
     low = sample.min()
     if low < 0:
-        ordinary = low > -np.inf and sample.max() > 0 and conventions.kind in (None, "logits")
+        ordinary = -999 < low < -OVERSHOOT and sample.max() > 0 and conventions.kind in (None, "logits")
         return Scores(values, "logits") if ordinary else None
     if conventions.kind in (None, "probabilities") and np.abs(sample.sum(0) - 1).max() < _SUM_TOLERANCE:
         return Scores(values, "probabilities")
@@ -59,7 +58,7 @@ def _plain(raster: Raster, conventions: Conventions) -> Scores | None:
 def _sample(values: Any, valid: np.ndarray | None, side: int) -> np.ndarray:
     """(channels, pixels), without pixels that have no data. -inf stays."""
     sample = spread(values, side).astype(np.float64).reshape(len(values), -1)
-    keep = (sample < np.inf).all(0) & sample.any(0)
+    keep = (sample < np.inf).all(0) & (sample != sample[0].clip(max=0)).any(0)  # Fillers, such as 0 or -9999.
     if valid is not None:
         keep &= spread(valid, side, skip=0).ravel()
         if keep.sum() < side and isinstance(values, np.ndarray):  # The grid missed a narrow strip of data.
@@ -88,6 +87,8 @@ def _unusual(raster: Raster, conventions: Conventions) -> Scores:
         if (said or conventions.seen_kind or "logits") == "logits":
             return _logits(raster)
         return normalised(raster, 1)
+    if -OVERSHOOT < sample.min() < 0 and said != "logits" and np.abs(sample.sum(0) - 1).max() < _SUM_TOLERANCE:
+        return normalised(raster._replace(values=values.clip(min=0)), 1)
     if sample.min() < 0:
         if said not in (None, "logits") and not conventions.settled:
             raise InputError(
@@ -171,7 +172,7 @@ def _why_not_weights(values: Any, sample: np.ndarray, said: str | None) -> str |
 def _logits(raster: Raster, logarithms: bool = False) -> Scores:
     values = raster.values
     if not is_float(values):
-        return Scores(_as_floats(raster), "logits")
+        return Scores(as_floats(raster), "logits")
     if logarithms and (values == -np.inf).any():
         xp = library(values)
         # A pixel that is -inf in every class stays so, and is refused with the other values that are not finite.
@@ -179,14 +180,14 @@ def _logits(raster: Raster, logarithms: bool = False) -> Scores:
     return Scores(values, "logits")
 
 
-def _as_floats(raster: Raster) -> Any:
+def as_floats(raster: Raster) -> Any:
     check_size(raster.values.shape, 4, raster.origin)
     return float_copy(raster.values)
 
 
 def normalised(raster: Raster, scale: int | None) -> Scores:
     """Divided by their sums, which are close to `scale` unless the values are weights."""
-    values = _as_floats(raster)
+    values = as_floats(raster)
     sums = values.sum(0)
     empty = sums == 0
     sums[empty] = 1
@@ -199,47 +200,3 @@ def normalised(raster: Raster, scale: int | None) -> Scores:
         values[:, empty] = 1 / len(values)
         return scores._replace(valid=~on_host(empty))
     return scores
-
-
-def _two_classes(raster: Raster, conventions: Conventions) -> Scores:
-    """Background and object from one sigmoid or logit channel."""
-    xp, channel, said = library(raster.values), _as_floats(raster), conventions.kind
-    known = channel if raster.valid is None else channel[:, raster.valid]
-    known = known[known == known]
-    low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
-    scale = 1 if is_float(raster.values) or low < 0 or said == "logits" else 256**raster.values.dtype.itemsize - 1
-    if scale == 1:
-        classes = (
-            said is None and low >= 0 and 1 < high < np.inf and low < high and bool((known == known.round()).all())
-        )
-    else:
-        faint = high <= scale / 2 and not (said or conventions.resolution)
-        classes = faint or scale > 65535 or raster.values.dtype == xp.bool
-        channel /= scale
-    if classes:
-        raise InputError(
-            f"{raster.origin}: these whole numbers up to {high:.0f} look like predicted classes, not scores. Save "
-            "the network's logits or probabilities. (If they are quantised, use --kind probabilities.)"
-        )
-    in_range = low >= 0 and high <= 1.001 * scale
-    if said not in (None, "logits") and not in_range and not conventions.settled:
-        raise InputError(f"{raster.origin}: the scores run from {low:.3g} to {high:.3g}, so they are not {said}.")
-    if not in_range or said == "logits" and not (conventions.settled and low < high):
-        return Scores(xp.concatenate([xp.zeros_like(channel), channel]), "logits")
-    channel = xp.clip(channel, 0, 1)
-    return Scores(xp.concatenate([1 - channel, channel]), "probabilities", 1 / scale if scale > 1 else 0.0)
-
-
-def with_threshold(scores: Scores, threshold: float, origin: str) -> Scores:
-    """Shift the odds so that the two classes tie where the object's probability equals the threshold."""
-    if len(scores.values) != 2:
-        raise InputError(f"{origin}: a threshold is for binary tasks, but there are {len(scores.values)} classes.")
-    values = float_copy(scores.values)
-    if scores.kind == "logits":
-        values[1] -= math.log(threshold / (1 - threshold))
-    else:
-        values[0] *= threshold
-        values[1] *= 1 - threshold
-        with np.errstate(invalid="ignore"):
-            values /= values.sum(0)
-    return scores._replace(values=values)
