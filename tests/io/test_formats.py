@@ -215,6 +215,15 @@ def test_nifti_scores_keep_their_order_unless_the_model_has_the_other(tmp_path, 
     assert_same(as_frame(scores, conventions=open_folders(tmp_path).conventions), probabilities)
 
 
+def test_a_flipped_bit_in_compressed_nifti_is_noticed(tmp_path):
+    damaged = bytearray(save_nifti(path := tmp_path / "a.nii.gz", LAST[:, :, None]).read_bytes())
+    assert_same(read(path, LABELS))
+    damaged[-6] ^= 1
+    path.write_bytes(damaged)
+    with refused("a.nii.gz.*damaged"):
+        read(path)
+
+
 def test_files_that_lie_elsewhere_in_the_world(tmp_path):
     logits, labels, _ = scene(0, 3, (8, 10, 12))
     with refused("elsewhere"):

@@ -151,8 +151,15 @@ def _from_colours(
 
 
 def _looked_up(values: np.ndarray, known: dict[int, int]) -> tuple[np.ndarray, list[int]]:
-    """Each value's class, and the values that have none. Looks up runs, which masks have few of."""
+    """Each value's class, and the values that have none."""
     flat = values.ravel()
+    if flat.dtype == np.uint8 and max(known.values()) < 255:
+        # Bytes are translated several times faster than NumPy indexes. Classes count from 1 here, and 255 is a stray.
+        table = bytes(known.get(value, 254) + 1 for value in range(256))
+        translated = np.frombuffer(flat.tobytes().translate(table), np.uint8)
+        if translated.max() < 255:
+            return np.subtract(translated, 1, dtype=np.int16).reshape(values.shape), []
+    # Masks have far fewer runs than pixels.
     starts = np.flatnonzero(np.concatenate([[True], flat[1:] != flat[:-1]]))
     distinct, which = np.unique(flat[starts], return_inverse=True)
     classes = np.array([known.get(value, UNLABELLED) for value in distinct.tolist()], np.int16)

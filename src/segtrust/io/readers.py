@@ -158,16 +158,21 @@ def _nifti_geometry(image: Any) -> Geometry:
 
 
 def _read_nifti(path: str, origin: str, role: str) -> Raster:
-    image = import_extra("nibabel", "nifti").load(path, mmap=False, keep_file_open=True)
-    scaled = (image.dataobj.slope, image.dataobj.inter) != (1, 0)
-    check_size(image.shape, 4 if scaled else image.get_data_dtype().itemsize, origin)
-    # nibabel fills the whole buffer before it reads a byte, and gzip shrinks nothing by more than this.
-    if math.prod(image.shape) * image.get_data_dtype().itemsize > 1032 * os.path.getsize(path):
+    nibabel = import_extra("nibabel", "nifti")
+    image = nibabel.load(path)
+    stored = image.get_data_dtype()
+    dtype = stored if (image.dataobj.slope, image.dataobj.inter) == (1, 0) else np.dtype(np.float32)
+    check_size(image.shape, dtype.itemsize, origin)
+    # nibabel fills its whole buffer before it reads a byte, and gzip shrinks nothing by more than this.
+    if math.prod(image.shape) * stored.itemsize > 1032 * os.path.getsize(path):
         raise ValueError("it is shorter than its header says")
-    values = np.empty(image.shape, np.float32 if scaled else image.get_data_dtype(), "F")
+    values = np.empty(image.shape, dtype, "F")
     step = max(1, image.shape[-1] * 2**22 // values.size)
-    for start in range(0, image.shape[-1], step):  # In parts, because gzip holds a second copy of what it reads.
-        values[..., start : start + step] = image.dataobj[..., start : start + step]
+    with nibabel.openers.ImageOpener(path) as file:
+        data = type(image).from_stream(file.fobj).dataobj
+        for start in range(0, image.shape[-1], step):  # In parts, because gzip holds a second copy of what it reads.
+            values[..., start : start + step] = data[..., start : start + step]
+        file.read(1)  # Only at the very end does gzip check its checksum.
     if values.ndim > 3:  # ITK keeps channels on a fifth axis, behind a time axis of one.
         values = values.reshape(*values.shape[:3], *(length for length in values.shape[3:] if length > 1))
     layout = None if role == "scores" else "last" if values.ndim > 3 else "single"

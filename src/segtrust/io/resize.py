@@ -9,6 +9,7 @@ from segtrust.errors import InputError
 from segtrust.io.conventions import Conventions
 from segtrust.io.limits import check_pixels, check_size, dimensions
 from segtrust.io.tensors import library
+from segtrust.jit import kernel
 from segtrust.parallel import spans, together
 
 Shape = tuple[int, ...]
@@ -58,23 +59,35 @@ def resized(scores: Any, target: Shape, origin: str) -> Any:
 
     def fill(span: tuple[int, int]) -> None:
         for channel in range(*span):
-            plane = scores[channel].astype(np.float32)
-            for axis in reversed(range(plane.ndim)):
-                plane = _stretched(plane, axis, target[axis])
-            result[channel] = plane
+            plane = scores[channel].astype(np.float32, order="C")
+            for axis in reversed(range(plane.ndim)):  # The first axis last: its rows are long, and go into the result.
+                shape = (*plane.shape[:axis], *target[axis:])
+                stretched = np.empty(shape, np.float32) if axis else result[channel]
+                lines = math.prod(shape[:axis])
+                _stretch(plane.reshape(lines, plane.shape[axis], -1), stretched.reshape(lines, target[axis], -1))
+                plane = stretched
 
     together(fill, spans(len(scores), result.size))
     return result
 
 
-def _stretched(plane: np.ndarray, axis: int, length: int) -> np.ndarray:
-    source = plane.shape[axis]
-    if source == length:
-        return plane
-    position = ((np.arange(length) + 0.5) * (source / length) - 0.5).clip(0, source - 1)
-    before = position.astype(np.intp)
-    with np.errstate(invalid="ignore"):  # What is not finite is refused later.
-        result = np.diff(plane, axis=axis, append=plane.take([-1], axis)).take(before, axis)
-        result *= (position - before).astype(np.float32).reshape(-1, *[1] * (plane.ndim - 1 - axis))
-        result += plane.take(before, axis)
-    return result
+@kernel
+def _stretch(source: np.ndarray, target: np.ndarray) -> None:
+    """Interpolate along the middle axis."""
+    last, length = source.shape[1] - 1, target.shape[1]
+    below, weights = np.empty(length, np.uint32), np.empty(length, np.float32)
+    for i in range(length):
+        position = min(max((i + 0.5) * (last + 1) / length - 0.5, 0.0), float(last))
+        below[i] = int(position)
+        weights[i] = position - below[i]
+    for line in range(len(source)):
+        for i in range(length):
+            weight, before = weights[i], below[i]
+            after = np.uint32(before + (weight > 0))
+            if source.shape[2] == 1:  # Setting up the vectorised loop would cost more than its one step.
+                low = source[line, before, 0]
+                target[line, i, 0] = low + weight * (source[line, after, 0] - low)
+                continue
+            for j in range(source.shape[2]):
+                low = source[line, before, j]
+                target[line, i, j] = low + weight * (source[line, after, j] - low)
