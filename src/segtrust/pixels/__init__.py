@@ -1,0 +1,1 @@
+"""Which pixels to trust: softmax scores, disagreement, QIPF, DDU and the learned error map."""

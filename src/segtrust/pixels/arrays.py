@@ -1,0 +1,28 @@
+"""Small functions that take NumPy arrays and tensors alike."""
+
+from typing import Any
+
+import numpy as np
+
+from segtrust.io.tensors import library
+
+FLOOR = 1e-3
+"""Keeps log-odds finite."""
+
+
+def beside(values: np.ndarray, other: Any) -> Any:
+    """A host array, moved to where `other` lies."""
+    return values if isinstance(other, np.ndarray) else library(other).tensor(values, device=other.device)
+
+
+def rows_of(table: Any, rows: Any) -> Any:
+    """`table[rows]`, which NumPy does several times as fast through `take`."""
+    return table.take(rows, 0) if isinstance(table, np.ndarray) else table[rows]
+
+
+def log_odds(share: Any, floor: float = FLOOR) -> Any:
+    return library(share).log((share + floor) / (1 + floor - share.clip(max=1)))
+
+
+def sigmoid(logit: Any) -> Any:
+    return 1 / (1 + library(logit).exp(-logit.clip(-60, 60)))

@@ -1,0 +1,87 @@
+"""The passes over pixels in PyTorch operations, for scores that lie on a GPU. Each mirrors a Numba kernel."""
+
+import math
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+
+from segtrust.frame import Frame
+from segtrust.pixels import rings
+from segtrust.pixels.arrays import beside, log_odds
+from segtrust.pixels.softmax import CELL, FAINTEST, SoftmaxMaps
+
+_VALUES_AT_ONCE = 2**26
+_copies: WeakKeyDictionary[Any, dict[torch.device, list[torch.Tensor]]] = WeakKeyDictionary()
+
+
+def softmax_maps(frame: Frame) -> SoftmaxMaps:
+    scores = frame.scores
+    p = scores.softmax(0, dtype=torch.float32) if frame.kind == "logits" else scores.float()
+    predicted = scores.argmax(0)
+    entropy = torch.special.entr(p.clip(min=0)).sum(0) / math.log(frame.classes) + (0 * scores).sum(0).float()
+    if frame.valid is not None:
+        valid = beside(frame.valid, p)
+        p, entropy = p.where(valid, 0), entropy.where(valid, 0)
+    second, runner_up = p.clip(min=FAINTEST).scatter_(0, predicted[None], 0).max(0)
+    doubt = torch.maximum(1 - p.amax(0), second)
+    if frame.valid is not None:
+        predicted, runner_up, doubt = predicted.where(valid, -1), runner_up * valid, doubt.where(valid, FAINTEST)
+    cells = torch.cat([_cell_sums(p), _cell_sums(entropy[None])]).movedim(0, -1)
+    maps = predicted.short(), runner_up.short(), doubt, second, entropy, cells
+    return SoftmaxMaps(*(values.contiguous() for values in maps))
+
+
+def _cell_sums(planes: torch.Tensor) -> torch.Tensor:
+    for axis in range(1, planes.ndim):
+        if missing := -planes.shape[axis] % CELL:
+            planes = torch.nn.functional.pad(planes, (0, 0) * (planes.ndim - 1 - axis) + (0, missing))
+        planes = planes.unflatten(axis, (-1, CELL)).sum(axis + 1)
+    return planes
+
+
+class DeviceRings:
+    """`rings.Rings` for a tensor."""
+
+    def __init__(self, maps: SoftmaxMaps, colours: torch.Tensor) -> None:
+        self._tables = [beside(table, colours) for table in rings.tap_tables(tuple(maps.doubt.shape))]
+        self._maps, self._colours = [values.flatten() for values in maps[:4]], colours
+
+    def __call__(self, pixels: torch.Tensor) -> torch.Tensor:
+        (along_z, along_y, along_x), (predicted, runner_up, doubt, second) = self._tables, self._maps
+        line, here = pixels // len(along_x), pixels[:, None, None]
+        taps = along_z[line // len(along_y)] + along_y[line % len(along_y)] + along_x[pixels % len(along_x)]
+        taps = taps.long().unflatten(1, (-1, rings.TAPS))
+        taps = taps.where(predicted[taps] >= 0, here)
+        first_class, second_class, top, next_best = predicted[taps], runner_up[taps], 1 - doubt[taps], second[taps]
+        own, rival = (
+            top.where(first_class == wanted, next_best * (second_class == wanted))
+            for wanted in (predicted[here], runner_up[here])
+        )
+        colour, around = self._colours[here].float(), self._colours[taps].float()
+        brightness, light = rings.DARK + colour.sum(-1), rings.DARK + around.sum(-1)
+        weight = (1 + rings.LIKENESS / brightness * (around - colour).square().sum(-1)) ** -2
+        shares = weight / weight.mean(-1, keepdim=True)
+        blocks = (
+            own[:, rings.DIRECTED],
+            torch.stack([own, rival], 2).mean(-1),
+            torch.stack([shares * own, shares * rival, weight, light / (light + brightness)], 2).mean(-1),
+        )
+        return log_odds(torch.cat([block.flatten(1) for block in blocks], 1))
+
+
+def field_sums(fields: Any, logits: torch.Tensor, which: torch.Tensor) -> torch.Tensor:
+    """`fields.field_sums` for tensors. The samples are copied to a device once."""
+    copies = _copies.setdefault(fields, {})
+    if logits.device not in copies:
+        copies[logits.device] = [beside(part, logits) for part in (fields.samples, fields.counts, fields.widths)]
+    samples, counts, widths = copies[logits.device]
+    step, parts = max(_VALUES_AT_ONCE // samples[0].numel(), 1), []
+    for queries, field in zip(logits.T.split(step), which.long().split(step), strict=True):
+        offsets = (samples[field] - queries[:, :, None]) / widths[field, None, None]
+        squared = offsets.square().sum(1)
+        weights = (squared / -2).softmax(1)
+        log_psi = (squared / -2).logsumexp(1) - counts[field].clip(min=1).log()
+        slope = (offsets * weights[:, None]).sum(2).square().sum(1)
+        parts.append(torch.stack([log_psi, slope, (weights * squared).sum(1) - len(logits)]))
+    return torch.cat(parts, 1)

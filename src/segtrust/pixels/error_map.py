@@ -1,0 +1,185 @@
+"""The error map: a calibrated probability that each pixel is wrong."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from segtrust.errors import InputError
+from segtrust.frame import UNLABELLED, Frame
+from segtrust.io.tensors import library, on_host
+from segtrust.models.protocol import Estimates
+from segtrust.parallel import spans, together
+from segtrust.pixels.arrays import beside, log_odds, rows_of, sigmoid
+from segtrust.pixels.perceptron import Perceptron
+from segtrust.pixels.surroundings import Surroundings, column_kinds
+
+if TYPE_CHECKING:
+    from segtrust.segments.graph import SegmentGraph
+
+_SAMPLE = 500_000
+_NOISE = 0.7
+_WIDTHS = (64, 32)
+_SEGMENT_COLUMNS = 3
+_STRIDE = 3
+_SURE = -1.0  # The log-odds below which a pixel takes its neighbour's word.
+_FOLLOW = 0.6  # How much of a change in the softmax's log-odds the perceptron's tend to follow.
+_HOST_CHUNK, _DEVICE_CHUNK = 3072, 2**19
+
+
+class PixelSample(NamedTuple):
+    """Some labelled pixels of one frame."""
+
+    features: np.ndarray
+    predicted: np.ndarray
+    runner_up: np.ndarray
+    wrong: np.ndarray
+    weight: np.ndarray
+    """How many of the frame's pixels each one stands for."""
+    segment: np.ndarray
+    sizes: np.ndarray
+    """The size of each pixel's segment."""
+    classes: int
+    dimensions: int
+    heatmaps: tuple[str, ...]
+    has_image: bool
+
+
+def pixels_per_frame(frames: int) -> int:
+    """How many pixels to sample from each frame, so that memory and training time are bounded."""
+    return min(max(_SAMPLE // frames, 1), 20_000)
+
+
+def draw_pixels(doubt: np.ndarray, labels: np.ndarray, count: int, seed: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The flat indices of at most `count` labelled pixels, doubtful ones more often, and how many each stands for."""
+    labelled = np.flatnonzero(labels != UNLABELLED)
+    if len(labelled) <= count:
+        return labelled, np.ones(len(labelled), np.float32)
+    doubt = doubt.reshape(-1)[labelled]
+    root = np.sqrt(doubt)
+    chance = count / 3 * (doubt / doubt.sum() + root / root.sum() + 1 / len(doubt))
+    running = chance.cumsum(dtype=np.float64)
+    marks = (np.arange(count) + np.random.default_rng(seed).random()) * (running[-1] / count)
+    chosen = np.unique(np.searchsorted(running, marks))
+    return labelled[chosen], 1 / np.minimum(chance[chosen], 1)
+
+
+def sample_pixels(frame: Frame, graph: "SegmentGraph", count: int, seed: Any) -> PixelSample:
+    """What `ErrorMap.fit` needs of a labelled frame. Give each frame a seed of its own."""
+    assert frame.labels is not None
+    around = Surroundings(frame)
+    pixels, weight = draw_pixels(on_host(around.doubt), frame.labels, count, seed)
+    there = beside(pixels, around.doubt)
+    features = on_host(library(there).concatenate(around.describe(there), 1)).astype(np.float16)
+    predicted, runner_up = on_host(around.predicted[there]), on_host(around.runner_up[there])
+    wrong, segment = predicted != frame.labels.reshape(-1)[pixels], graph.segment_map.reshape(-1)[pixels]
+    about = frame.classes, len(frame.shape), tuple(frame.heatmaps), frame.image is not None
+    return PixelSample(features, predicted, runner_up, wrong, weight, segment, graph.sizes[segment], *about)
+
+
+def _kinds(classes: int, dimensions: int, heatmaps: int) -> list[str]:
+    return column_kinds(classes, dimensions, heatmaps) + ["wide"] * _SEGMENT_COLUMNS
+
+
+def _segment_columns(p_false: np.ndarray, iou: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    return np.stack([log_odds(p_false, 0.02), iou, np.log(sizes)], axis=1, dtype=np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorMap:
+    """A perceptron on each pixel's surroundings and its segment's estimates."""
+
+    plain: Perceptron
+    with_image: Perceptron | None
+    dimensions: int
+    heatmaps: tuple[str, ...]
+
+    @classmethod
+    def fit(
+        cls, samples: Sequence[PixelSample], estimates: Sequence[Estimates], seed: int, device: str = "cpu"
+    ) -> "ErrorMap":
+        """Learn from each frame's sample, and estimates of its segments by a model that has not seen the frame."""
+        from segtrust.pixels.training import Examples, train
+
+        if not any(len(sample.wrong) for sample in samples):
+            raise InputError("No pixel is labelled, so there is nothing to learn from. Is --ignore right?")
+        first, ends = samples[0], np.cumsum([len(sample.wrong) for sample in samples])
+        features = np.empty((ends[-1], first.features.shape[1] + _SEGMENT_COLUMNS), np.float16)
+        for rows, sample, (p_false, iou) in zip(np.split(features, ends[:-1]), samples, estimates, strict=True):
+            rows[:, :-_SEGMENT_COLUMNS] = sample.features
+            rows[:, -_SEGMENT_COLUMNS:] = _segment_columns(p_false[sample.segment], iou[sample.segment], sample.sizes)
+        examples = Examples(features, *map(np.concatenate, zip(*(sample[1:5] for sample in samples), strict=True)))
+        kinds = np.array(_kinds(first.classes, first.dimensions, len(first.heatmaps)))
+        unseen = [kinds == "image", False] if all(sample.has_image for sample in samples) else [kinds == "image"]
+        # A frame has few wide features for its many pixels, so without noise they would be learned by heart.
+        plain, *with_image = train(examples, first.classes, _WIDTHS, seed, _NOISE * (kinds == "wide"), unseen, device)
+        return cls(plain, with_image[0] if with_image else None, first.dimensions, first.heatmaps)
+
+    def predict(self, frame: Frame, graph: "SegmentGraph", estimates: Estimates) -> np.ndarray:
+        """The map, float32 on the host. It is 0 where there is no data.
+
+        The perceptron first rates the middle pixel of each block of 3 a side. The others move its answer by their
+        own softmax, and are rated themselves only if they then seem doubtful or lie in another segment.
+        """
+        self._check(frame)
+        if not len(graph):
+            return np.zeros(frame.shape, np.float32)
+        net = self.plain if frame.image is None or self.with_image is None else self.with_image
+        around = Surroundings(frame)
+        xp, prior = library(around.prior), _FOLLOW * around.prior
+        segments = beside(graph.segment_map.reshape(-1), prior)
+        table = beside(_segment_columns(*estimates, graph.sizes), prior)
+
+        def rate_chunk(pixels: Any) -> Any:
+            features = xp.concatenate([*around.describe(pixels), rows_of(table, segments[pixels])], 1)
+            return net.log_odds(features, around.predicted[pixels], around.runner_up[pixels])
+
+        def rate(pixels: Any, into: Any) -> None:
+            def rate_span(span: tuple[int, int]) -> None:
+                for start in range(*span, step):
+                    chunk = pixels[start : min(start + step, span[1])]
+                    into[chunk] = rate_chunk(chunk)
+
+            step = _DEVICE_CHUNK if frame.on_device else _HOST_CHUNK
+            together(rate_span, spans(len(pixels), 0 if frame.on_device else 200 * len(pixels)))
+
+        middles, middle_of = _middles(frame.shape, prior)
+        middles = middles[segments[middles] >= 0]
+        rated = xp.zeros_like(prior)
+        rate(middles, rated)
+        result = prior + rows_of(rated - prior, middle_of)
+        wanted = ((result > _SURE) | (segments != rows_of(segments, middle_of))) & (segments >= 0)
+        wanted[middles] = False
+        rate(xp.where(wanted)[0], result)
+        return on_host(sigmoid(result) * (segments >= 0)).reshape(frame.shape)
+
+    def _check(self, frame: Frame) -> None:
+        fitted = len(self.plain.predicted), self.dimensions, self.heatmaps
+        if (given := (frame.classes, len(frame.shape), tuple(frame.heatmaps))) != fitted:
+            raise InputError(
+                f"{frame.origin}: the error map was fitted for (classes, dimensions, heatmaps) = {fitted}, not {given}."
+            )
+
+    def state(self) -> dict[str, Any]:
+        with_image = self.with_image and self.with_image._asdict()
+        return vars(self) | {"plain": self.plain._asdict(), "with_image": with_image, "heatmaps": list(self.heatmaps)}
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any], classes: int) -> "ErrorMap":
+        """Take back a `state()` that may be hostile."""
+        dimensions, heatmaps = state["dimensions"], tuple(map(str, state["heatmaps"]))
+        count = len(_kinds(classes, dimensions, len(heatmaps)))
+        with_image = None if state["with_image"] is None else Perceptron.restore(state["with_image"], count, classes)
+        return cls(Perceptron.restore(state["plain"], count, classes), with_image, dimensions, heatmaps)
+
+
+def _middles(shape: tuple[int, ...], other: Any) -> tuple[Any, Any]:
+    """The flat indices of the blocks' middle pixels, and that of each pixel's own block."""
+    xp = library(other)
+    middles = middle_of = xp.zeros(1, dtype=xp.int64, device=other.device)
+    for length in shape:
+        nearest = (xp.arange(length, device=other.device) // _STRIDE * _STRIDE + _STRIDE // 2).clip(max=length - 1)
+        middles = (middles[:, None] * length + nearest[::_STRIDE]).reshape(-1)
+        middle_of = (middle_of[:, None] * length + nearest).reshape(-1)
+    return middles, middle_of

@@ -1,0 +1,178 @@
+"""What the softmax says at each pixel. Results lie where the frame's scores lie."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from segtrust.frame import Frame
+from segtrust.io.tensors import library
+from segtrust.jit import kernel
+from segtrust.parallel import spans, together
+from segtrust.pixels.arrays import beside
+from segtrust.segments import lines
+from segtrust.simd import LANES, load, maximum, padded, splat, store, total, where_greater
+from segtrust.strided import Strided, line_address, read_line, read_uint8, read_value, strided
+
+CELL = LANES
+"""The side of the cells over which probabilities are summed."""
+FAINTEST = 1e-12
+"""Smaller probabilities count as this one, since many formats round them to zero."""
+LARGEST_LOGIT = 1e4
+"""Some networks rule a class out with a huge negative logit, whose square would overflow."""
+_HOST_VALUES, _DEVICE_VALUES = 2**17, 2**26
+
+
+class SoftmaxMaps(NamedTuple):
+    """Maps of the frame's shape. Where there is no data, `predicted` is -1 and the rest is that of a sure pixel."""
+
+    predicted: Any
+    runner_up: Any
+    doubt: Any
+    """One minus the top probability."""
+    second: Any
+    """The runner-up's probability."""
+    entropy: Any
+    """From 0 to 1."""
+    cells: Any
+    """(*cells, classes + 1): the sums of each class's probability and of the entropy."""
+
+
+def softmax_maps(frame: Frame) -> SoftmaxMaps:
+    """One pass over the scores, which also refuses those that are not finite."""
+    if frame.on_device:
+        from segtrust.pixels import device
+
+        maps = device.softmax_maps(frame)
+    else:
+        maps = _on_host(frame)
+    if not library(maps.cells).isfinite(maps.cells[..., -1]).all():
+        raise frame.not_finite()
+    return maps
+
+
+def logits_at(frame: Frame, pixels: Any) -> Any:
+    """(pixels, classes) float32 at flat indices. The logits of probabilities are their logarithms."""
+    if frame.on_device:
+        values = frame.scores.flatten(1)[:, pixels].T.float()
+    else:
+        values = np.empty((len(pixels), frame.classes), np.float32)
+        _gather(strided(frame.scores), pixels, values)
+    return _as_logits(values, frame)
+
+
+def map_logits(frame: Frame, work: Callable[[Any, slice], None]) -> None:
+    """Call `work(logits, pixels)` on every stretch of the flattened frame, with logits as (classes, pixels) float32.
+
+    Stretches are small enough for the cache, and run on several threads. Where there is no data the logits are 0.
+    """
+    width, count = frame.shape[-1], math.prod(frame.shape[:-1])
+    step = max((_DEVICE_VALUES if frame.on_device else _HOST_VALUES) // (width * (frame.classes + 8)), 1)
+    flat = frame.scores.flatten(1) if frame.on_device else None
+
+    def run(span: tuple[int, int]) -> None:
+        for first in range(*span, step):
+            pixels = slice(first * width, min(first + step, span[1]) * width)
+            values = (
+                _read(strided(frame.scores), pixels.start, pixels.stop) if flat is None else flat[:, pixels].float()
+            )
+            if frame.valid is not None:
+                values = library(values).where(beside(frame.valid.reshape(-1)[pixels], values), values, 0)
+            work(_as_logits(values, frame), pixels)
+
+    together(run, spans(count, 0 if frame.on_device else 4 * count * width * frame.classes))
+
+
+def _as_logits(values: Any, frame: Frame) -> Any:
+    if frame.kind == "logits":
+        return values.clip(-LARGEST_LOGIT, LARGEST_LOGIT)
+    return library(values).log(values.clip(min=FAINTEST))
+
+
+def _on_host(frame: Frame) -> SoftmaxMaps:
+    cells = np.zeros((*(-(-length // CELL) for length in frame.shape), frame.classes + 1), np.float32)
+    classes, values = np.empty((2, *frame.shape), np.int16), np.empty((3, *frame.shape), np.float32)
+    valid, width = 0 if frame.valid is None else frame.valid.ctypes.data, frame.shape[-1]
+    into = classes.reshape(2, -1, width), values.reshape(3, -1, width), cells.reshape(-1, *cells.shape[-2:])
+    together(
+        lambda span: _score_bands(strided(frame.scores), frame.kind == "logits", valid, *span, *into),
+        spans(len(into[2]), math.prod(frame.shape) * (frame.classes + 8)),
+    )
+    return SoftmaxMaps(classes[0], classes[1], values[0], values[1], values[2], cells)
+
+
+@kernel
+def _score_bands(
+    scores: Strided,
+    logits: bool,
+    valid: int,
+    begin: int,
+    end: int,
+    classes: np.ndarray,
+    values: np.ndarray,
+    cells: np.ndarray,
+) -> None:
+    """Fill the maps for some bands. A band is the lines that cross one row of cells."""
+    count, width, pitch = scores.planes, scores.width, padded(scores.width)
+    probabilities, heat = np.zeros((count, pitch), np.float32), np.zeros((3, pitch), np.float32)
+    best, runner_up, has_data = np.zeros(pitch, np.float32), np.zeros(pitch, np.float32), np.zeros(pitch, np.float32)
+    bands_in_slab = -(-scores.height // CELL)
+    for band in range(begin, end):
+        top, front = band % bands_in_slab * CELL, band // bands_in_slab * CELL
+        for z in range(front, min(front + CELL, scores.depth)):
+            for line in range(z * scores.height + top, z * scores.height + min(top + CELL, scores.height)):
+                read_line(scores, line, probabilities, 0)
+                if logits:
+                    lines.score_logits(scores, line, probabilities, best, heat)
+                else:
+                    lines.score_probabilities(scores, line, probabilities, best, heat)
+                if scores.itemsize == 8:
+                    lines.keep_float64_winner(scores, line, best)
+                for x in range(width):
+                    has_data[x] = read_uint8(valid, line * width + x) if valid else 1
+                for x in range(0, width, LANES):
+                    sums, keep, winner = cells[band, x // CELL], load(has_data, x), load(best, x)
+                    second = runner = splat(0)
+                    for c in range(count):
+                        p = where_greater(keep, 0, load(probabilities, c * pitch + x), 0)
+                        sums[c] += total(p)
+                        p = where_greater((winner - c) * (winner - c), 0, maximum(p, FAINTEST), 0)
+                        runner, second = where_greater(p, second, c, runner), maximum(p, second)
+                    entropy = where_greater(keep, 0, load(heat, x), 0)
+                    sums[count] += total(entropy)
+                    store(heat, x, entropy)
+                    # In float16, a top probability near one hides what the runner-up still shows.
+                    store(heat, pitch + x, where_greater(keep, 0, maximum(load(heat, pitch + x), second), FAINTEST))
+                    store(heat, 2 * pitch + x, second)
+                    store(best, x, where_greater(keep, 0, winner, -1))
+                    store(runner_up, x, where_greater(keep, 0, runner, 0))
+                for x in range(width):
+                    classes[0, line, x], classes[1, line, x] = np.int16(best[x]), np.int16(runner_up[x])
+                for plane in range(3):
+                    row, into = heat[(plane + 1) % 3], values[plane, line]
+                    for x in range(width):
+                        into[x] = row[x]
+
+
+@kernel
+def _gather(scores: Strided, pixels: np.ndarray, into: np.ndarray) -> None:
+    for i, pixel in enumerate(pixels):
+        start = line_address(scores, pixel // scores.width) + pixel % scores.width * scores.x_stride
+        for c in range(scores.planes):
+            into[i, c] = read_value(start + c * scores.plane_stride, scores.itemsize)
+
+
+@kernel
+def _read(scores: Strided, start: int, stop: int) -> np.ndarray:
+    values, row = (
+        np.empty((scores.planes, stop - start), np.float32),
+        np.empty((scores.planes, scores.width), np.float32),
+    )
+    for at in range(0, stop - start, scores.width):
+        read_line(scores, (start + at) // scores.width, row, 0)
+        for c in range(scores.planes):
+            into = values[c, at:]
+            for x in range(scores.width):
+                into[x] = row[c, x]
+    return values

@@ -1,0 +1,116 @@
+"""Training perceptrons on sampled pixels, and calibrating them on pixels that they have not seen."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from scipy.special import expit
+
+from segtrust.models.torch_threads import one_thread
+from segtrust.parallel import bounded_map
+from segtrust.pixels.perceptron import Perceptron
+from segtrust.progress import track
+
+_EPOCHS, _BATCH, _FEWEST_BATCHES = 6, 1024, 20
+_RATE, _DECAY = 6e-3, 0.2
+_BLOCKS = 16
+_CHUNK = 2**15
+
+
+class Examples(NamedTuple):
+    """Sampled pixels, frame after frame."""
+
+    features: np.ndarray
+    """(pixels, features), float16 or 32. The first is a fair score by itself."""
+    predicted: np.ndarray
+    runner_up: np.ndarray
+    wrong: np.ndarray
+    weight: np.ndarray
+    """How many pixels each one stands for."""
+
+
+def train(
+    examples: Examples,
+    classes: int,
+    widths: tuple[int, int],
+    seed: int,
+    noise: Any = 0.0,
+    unseen: Sequence[Any] = (False,),
+    device: str = "cpu",
+) -> list[Perceptron]:
+    """A calibrated perceptron for each mask of columns in `unseen`, to which it pays no heed.
+
+    `noise` is added to the standardised columns in training. Two more perceptrons, with the last mask, each learn
+    from half of the frames and rate the other half. That shows how far such a perceptron is to be believed.
+    """
+    start, rows = _untrained(examples.features, classes, widths, seed), np.arange(len(examples.wrong))
+    halves = [rows[rows * _BLOCKS // len(rows) % 2 == half] for half in (0, 1)]
+
+    def run(job: tuple[Any, np.ndarray]) -> Perceptron:
+        scale = np.where(job[0], 0, start.scale)
+        with one_thread(), torch.inference_mode(False), torch.enable_grad():
+            return _descend(start._replace(scale=scale), examples, job[1], noise * (scale > 0), seed, device)
+
+    jobs = [(mask, rows) for mask in unseen] + [(unseen[-1], half) for half in halves]
+    *nets, one, other = track(bounded_map(run, jobs), "Learning pixel errors", len(jobs))
+    log_odds = np.empty(len(rows))
+    for net, half in ((other, halves[0]), (one, halves[1])):
+        for part in np.split(half, range(_CHUNK, len(half), _CHUNK)):
+            features = examples.features[part].astype(np.float32)
+            log_odds[part] = net.log_odds(features, examples.predicted[part], examples.runner_up[part])
+    first = (examples.features[:, 0] - start.mean[0]) * start.scale[0]
+    blend = _logistic(np.stack([log_odds, first, np.ones(len(rows))]), examples).astype(np.float32)
+    return [net._replace(last=blend[0] * net.last, direct=blend[0] * net.direct + blend[1:]) for net in nets]
+
+
+def _untrained(features: np.ndarray, classes: int, widths: tuple[int, int], seed: int) -> Perceptron:
+    rng, some = np.random.default_rng(seed), features[:: len(features) // 30_000 + 1].astype(np.float64)
+    spread, (wide, narrow) = some.std(0), widths
+    scale = np.where(spread > 1e-4, 1 / np.maximum(spread, 1e-4), 0)
+
+    def drawn(*shape: int) -> np.ndarray:
+        return rng.uniform(-1, 1, shape) / math.sqrt(shape[0])
+
+    embedding = np.zeros((classes, wide))
+    parts = drawn(len(scale), wide), embedding, embedding, drawn(wide, narrow), np.zeros(narrow), drawn(narrow)
+    return Perceptron(*(np.array(part, np.float32) for part in (some.mean(0), scale, *parts, [1, -1])))
+
+
+def _descend(
+    start: Perceptron, examples: Examples, rows: np.ndarray, noise: np.ndarray, seed: int, device: str
+) -> Perceptron:
+    if not len(rows):
+        return start
+    rng, net = np.random.default_rng(seed), Perceptron(*(torch.tensor(part, device=device) for part in start))
+    features, predicted, runner_up, wrong = (torch.as_tensor(part, device=device) for part in examples[:4])
+    size = min(_BATCH, -(-len(rows) // _FEWEST_BATCHES))
+    batches = len(rows) // size
+    optimiser = torch.optim.AdamW([part.requires_grad_() for part in net[2:]], weight_decay=_DECAY, fused=True)
+    # Drawing noise for each step would cost as much as the step.
+    jitter = torch.tensor(rng.standard_normal((4 * size, len(noise))) * noise, dtype=torch.float32, device=device)
+    for epoch in range(_EPOCHS):
+        order = torch.as_tensor(rng.permutation(rows)[: batches * size], device=device)
+        columns = (order, predicted[order].long(), runner_up[order].long(), wrong[order].float())
+        for step, (batch, *classes, target) in enumerate(zip(*(c.view(batches, size) for c in columns), strict=True)):
+            done = (epoch + (step + 1) / batches) / _EPOCHS
+            optimiser.param_groups[0]["lr"] = _RATE * min(10 * done, 1) * math.cos(done * math.pi / 2) ** 2
+            x = net.standardised(features.index_select(0, batch).float())
+            x += jitter[rng.integers(3 * size) :][:size]
+            optimiser.zero_grad()
+            torch.nn.functional.binary_cross_entropy_with_logits(net.forward(x, *classes), target).backward()
+            optimiser.step()
+    return Perceptron(*(part.numpy(force=True) for part in net))
+
+
+def _logistic(x: np.ndarray, examples: Examples) -> np.ndarray:
+    """Weighted logistic regression on the rows of x. A prior on (1, 0, 0) keeps it finite where no pixel is wrong."""
+    weight, blend = examples.weight / examples.weight.mean(), np.zeros(3)
+    for _ in range(30):
+        p = expit(np.einsum("ij,i", x, blend))
+        gradient = np.einsum("ij,j", x, weight * (p - examples.wrong)) + blend - (1, 0, 0)
+        blend -= (step := np.linalg.solve(np.einsum("ij,kj", x, x * (weight * p * (1 - p))) + np.eye(3), gradient))
+        if np.abs(step).max() < 1e-4:
+            break
+    return blend
