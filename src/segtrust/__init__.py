@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from segtrust.errors import InputError as InputError
 
 if TYPE_CHECKING:
+    from segtrust.estimator import QualityEstimator as QualityEstimator
     from segtrust.networks.dropout import dropout_passes as dropout_passes
     from segtrust.networks.ensemble import ensemble_passes as ensemble_passes
     from segtrust.networks.network import Network as Network
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 # Exports are lazy so that `import segtrust` loads nothing heavy.
 _HOMES = {
+    "QualityEstimator": "estimator",
     "ensemble_passes": "networks.ensemble",
     "dropout_passes": "networks.dropout",
     "Network": "networks.network",
