@@ -7,6 +7,7 @@ from segtrust.errors import InputError as InputError
 
 if TYPE_CHECKING:
     from segtrust.estimator import QualityEstimator as QualityEstimator
+    from segtrust.estimator import load as load
     from segtrust.networks.dropout import dropout_passes as dropout_passes
     from segtrust.networks.ensemble import ensemble_passes as ensemble_passes
     from segtrust.networks.network import Network as Network
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 # Exports are lazy so that `import segtrust` loads nothing heavy.
 _HOMES = {
+    "load": "estimator",
     "QualityEstimator": "estimator",
     "ensemble_passes": "networks.ensemble",
     "dropout_passes": "networks.dropout",
