@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from segtrust.errors import InputError as InputError
 
 if TYPE_CHECKING:
+    from segtrust.assessment import Assessment as Assessment
     from segtrust.estimator import QualityEstimator as QualityEstimator
     from segtrust.estimator import load as load
     from segtrust.networks.dropout import dropout_passes as dropout_passes
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 # Exports are lazy so that `import segtrust` loads nothing heavy.
 _HOMES = {
+    "Assessment": "assessment",
     "load": "estimator",
     "QualityEstimator": "estimator",
     "ensemble_passes": "networks.ensemble",
