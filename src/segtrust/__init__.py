@@ -7,6 +7,7 @@ from segtrust.errors import InputError as InputError
 
 if TYPE_CHECKING:
     from segtrust.assessment import Assessment as Assessment
+    from segtrust.assessment import pool_classes as pool_classes
     from segtrust.estimator import QualityEstimator as QualityEstimator
     from segtrust.estimator import load as load
     from segtrust.networks.dropout import dropout_passes as dropout_passes
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 # Exports are lazy so that `import segtrust` loads nothing heavy.
 _HOMES = {
+    "pool_classes": "assessment",
     "Assessment": "assessment",
     "load": "estimator",
     "QualityEstimator": "estimator",
