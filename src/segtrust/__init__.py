@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from segtrust.assessment import pool_classes as pool_classes
     from segtrust.estimator import QualityEstimator as QualityEstimator
     from segtrust.estimator import load as load
+    from segtrust.io.conventions import Conventions as Conventions
     from segtrust.networks.dropout import dropout_passes as dropout_passes
     from segtrust.networks.ensemble import ensemble_passes as ensemble_passes
     from segtrust.networks.network import Network as Network
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 # Exports are lazy so that `import segtrust` loads nothing heavy.
 _HOMES = {
+    "Conventions": "io.conventions",
     "pool_classes": "assessment",
     "Assessment": "assessment",
     "load": "estimator",
