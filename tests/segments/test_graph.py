@@ -17,7 +17,8 @@ from tests.reference.segments import describe
 from tests.scenes import scene, softmax
 from tests.segments.oracle import assert_equals_reference
 
-shapes = st.lists(st.integers(1, 19), min_size=2, max_size=3).map(tuple)
+# scikit-image, and so the reference, numbers a volume that is one voxel wide out of raster order.
+shapes = st.lists(st.integers(1, 19), min_size=2, max_size=3).map(tuple).filter(lambda shape: shape[2:] != (1,))
 seeds = st.integers(0, 2**32 - 1)
 
 

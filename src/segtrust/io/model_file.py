@@ -12,7 +12,7 @@ from safetensors.numpy import save
 
 from segtrust.errors import InputError
 from segtrust.io.atomic import writing
-from segtrust.io.files import Location, on_disk
+from segtrust.io.files import Location, exists, on_disk
 
 Model = TypeVar("Model")
 
@@ -52,6 +52,14 @@ def read_model(path: Location, kind: str, restore: Callable[[Any], Model]) -> Mo
                 f"{path}: the model file is damaged, or is not segtrust's ({cause}). Copy it again, or fit anew."
             ) from error
     raise InputError(f"{path}: {problem}")
+
+
+def check_replaceable(path: Location) -> None:
+    """Refuse to write a model over a file that is no model, such as one of the inputs."""
+    if exists(path):
+        with on_disk(path) as local, open(local, "rb") as file:
+            if (start := file.read(100)) and b"segtrust" not in start:
+                raise InputError(f"{path} exists, and is no segtrust model. Name another file with -o.")
 
 
 def state_checksum(state: Mapping[str, Any]) -> str:

@@ -62,6 +62,16 @@ class SegmentGraph:
     def centres(self) -> np.ndarray:
         return self.moments[:, 3 - self.segment_map.ndim : 3]
 
+    @property
+    def probabilities(self) -> np.ndarray:
+        """(segments, classes): the mean probability of each class."""
+        return self.matrix[:, self.columns.index("cprob_0") : self.columns.index("E")]
+
+    @property
+    def entropy(self) -> np.ndarray:
+        """Each segment's mean normalised entropy."""
+        return self.matrix[:, self.columns.index("E")]
+
     @cached_property
     def features(self) -> "pd.DataFrame":
         """The features by name, with counts as integers."""
@@ -114,17 +124,18 @@ def segment_graph(
     return build_graph(as_frame(scores, labels, valid=valid, heatmaps=heatmaps, conventions=conventions))
 
 
-def start_scan(frame: Frame) -> Any:
+def scanner(frame: Frame) -> Any:
+    """The class that passes over the frame's pixels where they lie."""
     if frame.on_device:
         from segtrust.segments.device import DeviceScan
 
-        return DeviceScan(frame)
-    return Scan(frame)
+        return DeviceScan
+    return Scan
 
 
 def build_graph(frame: Frame, scan: Any = None) -> SegmentGraph:
     """The graph of a checked frame, from a scan of it that the caller may have started."""
-    scan = scan or start_scan(frame)
+    scan = scan or scanner(frame)(frame)
     runs, true_runs = _side_by_side(
         frame, lambda: find_components(scan.predicted), lambda: None if frame.labels is None else true_components(frame)
     )

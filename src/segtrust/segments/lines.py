@@ -8,10 +8,19 @@ import numpy as np
 from segtrust import simd
 from segtrust.jit import inner
 from segtrust.simd import LANES, load, maximum, minimum, splat, store, total, where_greater
-from segtrust.strided import Strided, line_address, read_value
+from segtrust.strided import Strided, line_address, prefetch, read_value
 
 SUM_TOLERANCE = 0.1
 """How far probabilities may sum from one, or lie below zero, before they are refused."""
+
+
+@inner
+def _share_of_next_line(source: Strided, start: int, x: int) -> int:
+    """Where to prefetch a vector for each class while `x` is scored, so that the next line arrives in order."""
+    if source.plane_stride == source.itemsize:
+        return start + x * source.x_stride
+    done = x * source.planes
+    return start + done // source.width * source.plane_stride + done % source.width * source.x_stride
 
 
 @inner
@@ -22,27 +31,34 @@ def _store_heat(heat: np.ndarray, x: int, entropy: float, first: float, second: 
 
 
 @inner
-def score_probabilities(scores: np.ndarray, width: int, best: np.ndarray, heat: np.ndarray) -> None:
+def score_probabilities(source: Strided, line: int, scores: np.ndarray, best: np.ndarray, heat: np.ndarray) -> None:
     """Fill `best` and `heat`. The entropy is NaN where the scores are no probabilities."""
     classes, pitch = scores.shape
-    for x in range(0, width, LANES):
+    following = line_address(source, line + 1)
+    for x in range(0, source.width, LANES):
+        ahead = _share_of_next_line(source, following, x)
         first = second = winner = index = entropy = mass = lowest = splat(0)
         for c in range(classes):
             p = load(scores, c * pitch + x)
             winner, index = where_greater(p, first, index, winner), index + 1
             second, first = maximum(minimum(first, p), second), maximum(p, first)
             mass, lowest = mass + p, minimum(p, lowest)
-            entropy -= p * simd.log(maximum(p, 0))
+        for c in range(classes):
+            prefetch(ahead + c * LANES * source.itemsize)
+            p = maximum(load(scores, c * pitch + x), 0)
+            entropy -= p * simd.log(p)
         excess = maximum(0 - lowest, maximum(mass - 1, 1 - mass))
         store(best, x, winner)
         _store_heat(heat, x, where_greater(SUM_TOLERANCE, excess, entropy, np.nan), first, second, classes)
 
 
 @inner
-def score_logits(scores: np.ndarray, width: int, best: np.ndarray, heat: np.ndarray) -> None:
+def score_logits(source: Strided, line: int, scores: np.ndarray, best: np.ndarray, heat: np.ndarray) -> None:
     """Fill `best` and `heat`, and turn `scores` into probabilities. The entropy is NaN where a logit is not finite."""
     classes, pitch = scores.shape
-    for x in range(0, width, LANES):
+    following = line_address(source, line + 1)
+    for x in range(0, source.width, LANES):
+        ahead = _share_of_next_line(source, following, x)
         first = second = splat(-np.inf)
         winner = index = poison = mass = weighted = splat(0)
         for c in range(classes):
@@ -51,6 +67,7 @@ def score_logits(scores: np.ndarray, width: int, best: np.ndarray, heat: np.ndar
             second, first = maximum(minimum(first, logit), second), maximum(logit, first)
             poison += logit * 0
         for c in range(classes):
+            prefetch(ahead + c * LANES * source.itemsize)
             gap = maximum(load(scores, c * pitch + x) - first, -69)
             weight = simd.exp(gap)
             mass, weighted = mass + weight, weighted + weight * gap
@@ -60,6 +77,15 @@ def score_logits(scores: np.ndarray, width: int, best: np.ndarray, heat: np.ndar
             store(scores, c * pitch + x, load(scores, c * pitch + x) * top)
         store(best, x, winner)
         _store_heat(heat, x, simd.log(mass) - weighted * top + poison, top, simd.exp(second - first) * top, classes)
+
+
+@inner
+def to_biased_logits(scores: np.ndarray, are_logits: bool, bias: np.ndarray) -> None:
+    classes, pitch = scores.shape
+    for c in range(classes):
+        for x in range(c * pitch, (c + 1) * pitch, LANES):
+            score = load(scores, x)
+            store(scores, x, (score if are_logits else simd.log(maximum(score, 0))) + bias[c])
 
 
 @inner

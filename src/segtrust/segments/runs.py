@@ -105,6 +105,25 @@ def paint(runs: Runs, into: np.ndarray) -> None:
 
 
 @kernel
+def spread_pixels(runs: Runs, sizes: np.ndarray, count: int) -> np.ndarray:
+    """(segments, count, 3): the z, y and x of pixels that are evenly spaced through each segment, in raster order."""
+    pixels = np.empty((runs.count, count, 3), np.int64)
+    passed, found = np.zeros(runs.count, np.int64), np.zeros(runs.count, np.int64)
+    for line in range(len(runs.first) - 1):
+        for run in range(runs.first[line], runs.first[line + 1]):
+            segment = runs.segment[run]
+            if segment < 0:
+                continue
+            passed[segment] += runs.stop[run] - runs.start[run]
+            while found[segment] < count and (2 * found[segment] + 1) * sizes[segment] < 2 * count * passed[segment]:
+                rank, pixel = (2 * found[segment] + 1) * sizes[segment] // (2 * count), pixels[segment, found[segment]]
+                pixel[0], pixel[1] = line // runs.height, line % runs.height
+                pixel[2] = runs.stop[run] - passed[segment] + rank
+                found[segment] += 1
+    return pixels
+
+
+@kernel
 def shapes(runs: Runs) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Per segment: class, size, box (z, y, x, then their exclusive ends), and the means of z, y, x, z², y², x², xy."""
     classes, sizes = np.empty(runs.count, np.int64), np.zeros(runs.count, np.int64)

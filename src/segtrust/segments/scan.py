@@ -12,10 +12,23 @@ import numpy as np
 from segtrust.frame import Frame
 from segtrust.jit import inner, kernel
 from segtrust.parallel import spans, together
-from segtrust.segments import lines
+from segtrust.segments import grid, lines
 from segtrust.segments.sums import BUILT_IN_HEATMAPS, most_segments, refuse_fragmented, sum_count
 from segtrust.simd import LANES, padded
 from segtrust.strided import Strided, read_line, read_uint8, strided
+
+_NO_BIAS = np.empty(0, np.float32)
+
+
+class _Job(NamedTuple):
+    scores: Strided
+    logits: bool
+    bias: np.ndarray
+    heatmaps: Strided
+    valid: int
+    """The mask's address, or 0."""
+    cell: int
+    most_pieces: int
 
 
 class Pieces(NamedTuple):
@@ -25,9 +38,12 @@ class Pieces(NamedTuple):
 
 
 class Scan:
-    """The passes over an array's pixels. `device.DeviceScan` is the same for a tensor."""
+    """The passes over an array's pixels. `device.DeviceScan` is the same for a tensor.
 
-    def __init__(self, frame: Frame) -> None:
+    With a `cell` size it also fills the grid that `window_means` reads. `bias` is added to each class's logit.
+    """
+
+    def __init__(self, frame: Frame, cell: int = 0, bias: np.ndarray = _NO_BIAS) -> None:
         self.predicted = np.empty(frame.shape, np.int16)
         width = frame.shape[-1]
         heatmaps = np.stack([np.asarray(heat) for heat in frame.heatmaps.values()]) if frame.heatmaps else None
@@ -35,8 +51,10 @@ class Scan:
         extra = scores._replace(planes=0) if heatmaps is None else strided(heatmaps)
         valid = 0 if frame.valid is None else frame.valid.ctypes.data
         most, rows = 2 * most_segments(frame.classes), self.predicted.reshape(-1, width)
+        self._grid = np.zeros((*grid.grid_shape(frame.shape, cell), frame.classes + 1) if cell else (0, 0, 0, 0))
+        job = _Job(scores, frame.kind == "logits", bias, extra, valid, cell, most)
         self._pieces: Sequence[Pieces] = together(
-            lambda span: Pieces(*_scan(scores, frame.kind == "logits", extra, valid, rows, *span, most)),
+            lambda span: Pieces(*_scan(job, rows, self._grid, *span)),
             spans(len(rows), self.predicted.size * (frame.classes + 8)),
         )
         if any(len(pieces.anchors) >= most for pieces in self._pieces):
@@ -49,6 +67,10 @@ class Scan:
             _add_pieces(pieces.anchors, pieces.sums, segment_map.reshape(-1), sums)
         self._pieces = ()
         return sums
+
+    def window_means(self, boxes: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        """(segments, windows, slots): the mean probability of some classes in boxes of cells. Call it once."""
+        return grid.window_means(self._grid, boxes, slots)
 
 
 @kernel
@@ -79,9 +101,8 @@ def _publish(best: np.ndarray, valid: int, predicted: np.ndarray, stops: np.ndar
 
 
 @kernel
-def _scan(
-    scores: Strided, logits: bool, extra: Strided, valid: int, predicted: np.ndarray, begin: int, end: int, most: int
-) -> tuple[np.ndarray, np.ndarray]:
+def _scan(job: _Job, predicted: np.ndarray, cells: np.ndarray, begin: int, end: int) -> tuple[np.ndarray, np.ndarray]:
+    scores, logits, bias, extra, valid, cell, most = job
     classes, height, width = scores.planes, scores.height, scores.width
     count, heatmaps, pitch = len(predicted), BUILT_IN_HEATMAPS + extra.planes, padded(width) + 2 * LANES
     lag = height + 1 if scores.depth > 1 else 1
@@ -103,11 +124,13 @@ def _scan(
             winners = best[line % len(best), 1:]
             read_line(scores, line, probabilities, 0)
             read_line(extra, line, heat[slot], BUILT_IN_HEATMAPS)
-            if logits:
-                lines.score_logits(probabilities, width, winners, heat[slot])
+            if len(bias):
+                lines.to_biased_logits(probabilities, logits, bias)
+            if logits or len(bias):
+                lines.score_logits(scores, line, probabilities, winners, heat[slot])
             else:
-                lines.score_probabilities(probabilities, width, winners, heat[slot])
-            if scores.itemsize == 8:
+                lines.score_probabilities(scores, line, probabilities, winners, heat[slot])
+            if scores.itemsize == 8 and not len(bias):
                 lines.keep_float64_winner(scores, line, winners)
             into = predicted[line] if begin <= line < end else halo
             _publish(winners, valid + line * width if valid else 0, into, stops[slot])
@@ -117,6 +140,8 @@ def _scan(
                 break
             if used + width > len(anchors):
                 anchors, sums = _grown(anchors, sums, used, 2 * used + width)
+            if cell:
+                grid.add_line(cells, cell, line, scores.depth, height, probabilities, predicted[line])
             has_above, above = line > begin and line % height > 0, (line - 1) % ring
             run = near = start = 0
             while start < width:

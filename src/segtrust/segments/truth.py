@@ -19,6 +19,13 @@ class Truth:
     pixels: np.ndarray
     """Row by row with `segments` and `classes`: that many pixels of the segment carry that label. Pairs repeat."""
 
+    def shares(self, slots: np.ndarray) -> np.ndarray:
+        """For some classes of each segment, the share of its labelled pixels that they have."""
+        row, slot = np.nonzero(slots[self.segments] == self.classes[:, None])
+        pixels = np.bincount(self.segments[row] * slots.shape[1] + slot, self.pixels[row], slots.size)
+        labelled = np.bincount(self.segments, self.pixels, len(slots))
+        return (pixels.reshape(slots.shape) / labelled.clip(1)[:, None]).astype(np.float32)
+
     def class_counts(self, predicted: np.ndarray, classes: int) -> np.ndarray:
         """(3, classes): labelled pixels that are hits, that are predicted as each class, and that belong to it."""
         ours = predicted[self.segments]

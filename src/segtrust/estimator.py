@@ -1,0 +1,267 @@
+"""QualityEstimator: learn from a few labelled frames, then rate frames that have no labels."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from segtrust.assessment import Assessment
+from segtrust.decisions.drift import describe
+from segtrust.errors import InputError
+from segtrust.examples import collect
+from segtrust.fitting import Fitted, calibration_of, fit_all
+from segtrust.frame import Frame
+from segtrust.io.arrays import UNSAID, as_frame
+from segtrust.io.conventions import Conventions
+from segtrust.io.dataset import Dataset, open_dataset
+from segtrust.io.files import Location
+from segtrust.io.model_file import read_model, state_checksum, write_model
+from segtrust.models.classes import gather, true_iou
+from segtrust.models.ensemble import new_model
+from segtrust.models.protocol import Estimates
+from segtrust.models.reasons import Explainer
+from segtrust.networks import Network, as_outputs
+from segtrust.networks.settings import Settings
+
+
+class QualityEstimator:
+    """Tells which pixels, segments and frames of one network's predictions to trust.
+
+    model: "default", "linear", "boosting", a name or spec of the graph paper's networks such as "LS", or a
+        scikit-learn estimator.
+    seed: the same seed and data give the same model.
+    """
+
+    def __init__(self, model: Any = "default", seed: int = 0) -> None:
+        if not isinstance(seed, int | np.integer) or seed < 0:
+            raise InputError(f"seed must be a whole number from 0, not {seed!r}.")
+        new_model(model, 2, 0)  # A misspelt name should not wait for the frames to be read.
+        self.model, self.seed = model, int(seed)
+        self.network: Mapping[str, Any] | None = None
+        """How `fit` ran the network, if it was given one."""
+        self._fitted: Fitted | None = None
+        self._folds: Sequence[np.ndarray] = ()
+
+    def fit(
+        self,
+        outputs: Any,
+        labels: Any,
+        images: Any = None,
+        ignore: int | Sequence[int] | None = None,
+        groups: Any = None,
+        *,
+        heatmaps: Mapping[str, Any] | None = None,
+        classes: Any = None,
+        background: int | None = None,
+        layout: str | None = None,
+        kind: str | None = None,
+        size: Sequence[int] | None = None,
+        threshold: float | None = None,
+        device: str | None = None,
+        scheduler: str | None = None,
+        quiet: bool = False,
+    ) -> "QualityEstimator":
+        """Learn from labelled frames that the network was not trained on, and print the score in validation.
+
+        outputs, labels, images: folders, or sequences of arrays, tensors or paths. `outputs` may be the network.
+        ignore: the label values that mean "unlabelled". By default 255, wherever it cannot be a class.
+        groups: a video or patient for each frame, or a pattern that finds it in the frame's name.
+        heatmaps: further pixel scores by name, each a folder or a sequence. `assess` then needs them too.
+        classes, background, layout, kind, size, threshold: see `Conventions`. They are stored with the model.
+        device: where to train. By default, where the scores are.
+        scheduler: the address of a Dask cluster that reads the frames.
+        """
+        outputs, said = as_outputs(outputs), Conventions(ignore, layout, kind, classes, background, size, threshold)
+        dataset = open_dataset(outputs, labels, images, said, heatmaps)
+        self._fitted, self._folds = fit_all(dataset, self.model, groups, self.seed, device, scheduler)
+        self.network = outputs.settings if isinstance(outputs, Network) else None
+        if not quiet:
+            print(self.summary())
+        return self
+
+    def assess(
+        self,
+        scores: Any,
+        image: Any = None,
+        pixels: bool = False,
+        *,
+        valid: Any = None,
+        heatmaps: Mapping[str, Any] | None = None,
+        layout: str | None = None,
+        kind: str | None = None,
+        size: Sequence[int] | None = None,
+    ) -> Assessment:
+        """Rate one frame, given as an array, a tensor or a path. With `pixels`, also each of its pixels.
+
+        valid: False for pixels without data. layout, kind, size: where these scores differ from those of `fit`.
+        """
+        conventions = self.conventions
+        if layout or kind or size is not None:
+            conventions = conventions.amended(Conventions(layout=layout, kind=kind, size=size))
+        return self.assess_frame(as_frame(scores, None, image, valid, heatmaps, conventions), pixels)
+
+    def assess_frame(self, frame: Frame, pixels: bool = False, unseen: int | None = None) -> Assessment:
+        """`assess` for a checked frame. `unseen` is its place in the latest `fit`, to rate it out of fold."""
+        fitted, frame = self.fitted, replace(frame, heatmaps=self._in_fitted_order(frame.heatmaps, frame.origin))
+        graph, view, blocks = fitted.viewer.look(frame)
+        rating = (
+            fitted.ensemble.rate(view) if unseen is None else fitted.ensemble.rate_unseen(view, self._folds[unseen])
+        )
+        estimates = Estimates(fitted.calibrator.p_false(rating[:, 0]), rating[:, 1].copy())
+        low, high = fitted.calibrator.interval(estimates.iou)
+        segments = {"id": np.arange(len(graph)), "class": graph.classes, "size": graph.sizes, "box": graph.boxes}
+        segments |= {"p_false": estimates.p_false, "iou_estimate": estimates.iou, "iou_low": low, "iou_high": high}
+        segments |= {"runner_up": view.runner_up, "background": graph.classes == fitted.conventions.background}
+
+        evidence = gather(view, rating, frame.classes)
+        classes = fitted.class_model.predict(evidence)
+        rated = classes["class"] != fitted.conventions.background
+        weight, truth = classes.pop("weight") * rated, {}
+        if graph.truth is not None:
+            segments["iou"] = graph.truth.iou
+            classes["iou"] = true_iou(graph.truth.class_counts(graph.classes, frame.classes))
+            classes["dice"] = 2 * classes["iou"] / (1 + classes["iou"])
+            there = rated & ~np.isnan(classes["iou"])
+            truth = {
+                name: float(classes[of][there].mean()) if there.any() else np.nan
+                for name, of in (("true_miou", "iou"), ("true_dice", "dice"))
+            }
+        descriptor, area = describe(frame, graph), max(graph.sizes.sum(), 1)
+        listed = rated & (weight >= min(weight.max(), 0.5))
+        return Assessment(
+            graph.segment_map,
+            graph.predicted,
+            segments,
+            {name: column[listed] for name, column in classes.items()},
+            miou=float(classes["iou_estimate"] @ weight / max(weight.sum(), 1)),
+            dice=float(classes["dice_estimate"] @ weight / max(weight.sum(), 1)),
+            expected_error=float((graph.sizes.sum() - evidence.hits.sum()) / area),
+            mean_entropy=float((graph.entropy * graph.sizes).sum() / area),
+            drift=float(fitted.drift.score(descriptor)),
+            descriptor=descriptor,
+            p_error=fitted.error_map.predict(frame, graph, estimates) if pixels else None,
+            edges=graph.edges,
+            centres=graph.centres,
+            image=frame.image,
+            conventions=fitted.conventions,
+            reasons=Explainer(fitted.ensemble, fitted.sound, view, [(block.meaning, block.width) for block in blocks]),
+            **truth,
+        )
+
+    def open(
+        self,
+        outputs: Any,
+        labels: Any = None,
+        images: Any = None,
+        conventions: Conventions | None = None,
+        heatmaps: Mapping[str, Any] | None = None,
+    ) -> Dataset:
+        """Frames, read as `fit` read its own unless `conventions` say otherwise."""
+        heatmaps = self._in_fitted_order(heatmaps or {}, "the new frames")
+        reading = self.conventions.amended(conventions or UNSAID)
+        return open_dataset(as_outputs(outputs, self.network), labels, images, reading, heatmaps)
+
+    def threshold(
+        self,
+        max_false_rate: float = 0.05,
+        confidence: float = 0.9,
+        per_class: bool = False,
+        min_iou: float | None = None,
+    ) -> Any:
+        """The largest `p_false` to keep so that at most this share of the kept segments is false, with this confidence.
+
+        With `per_class`, a dict with one for each class. With `min_iou`, segments below that IoU count as false.
+        """
+        return self.fitted.calibration.threshold(max_false_rate, confidence, per_class, min_iou)
+
+    def calibrate(
+        self,
+        outputs: Any,
+        labels: Any,
+        images: Any = None,
+        groups: Any = None,
+        *,
+        heatmaps: Mapping[str, Any] | None = None,
+    ) -> "QualityEstimator":
+        """Base `threshold` on these labelled frames, which `fit` must not have seen, in place of its own."""
+        fitted = self.fitted
+        dataset = self.open(outputs, labels, images, heatmaps=heatmaps)
+        examples, units = collect(dataset, fitted.viewer, groups)
+        ratings = (fitted.ensemble.rate(example.view) for example in examples)
+        estimates = [Estimates(fitted.calibrator.p_false(rating[:, 0]), rating[:, 1]) for rating in ratings]
+        self._fitted = replace(
+            fitted, calibration=calibration_of(examples, estimates, units, self.conventions.background)
+        )
+        return self
+
+    def save(self, path: Location) -> None:
+        """Write one file, whole or not at all. `segtrust.load` reads it."""
+        write_model(path, self._state(), "estimator")
+
+    def summary(self) -> str:
+        """How well the estimator did on frames that it had not seen, beside plain mean entropy."""
+        scores = self.validation
+        lines = [
+            f"Validated out of fold on {scores['segments']:,} segments of {scores['frames']:,} frames.",
+            f"{'':28}{'segtrust':>10}{'mean entropy':>15}",
+        ]
+        for title, name in (("false positives, AUROC (%)", "auroc"), ("segment IoU, R² (%)", "r2")):
+            ours, plain = (
+                "n/a" if score is None else f"{100 * score:.1f}" for score in (scores[name], scores[f"entropy_{name}"])
+            )
+            lines.append(f"{title:28}{ours:>10}{plain:>15}")
+        if (rarer := min(false := scores["false_segments"], scores["segments"] - false)) < 10:
+            seen = f"{false:,} of the segments are false positives" if false else "There is no false positive"
+            lines.append(f"{seen}, so p_false could {'hardly' if rarer else 'not'} be learned. Give more frames.")
+        return "\n".join(lines)
+
+    @property
+    def fitted(self) -> Fitted:
+        if self._fitted is None:
+            raise InputError("This estimator is not fitted. Call fit, or read a fitted one with segtrust.load.")
+        return self._fitted
+
+    @property
+    def conventions(self) -> Conventions:
+        return self.fitted.conventions
+
+    @property
+    def validation(self) -> dict[str, Any]:
+        """AUROC and R² out of fold, from 0 to 1 or None where undefined, and the same for mean entropy."""
+        return self.fitted.validation
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for estimators that give equal results."""
+        try:
+            return state_checksum(self._state())
+        except InputError:  # A plug-in that cannot be stored equals no other.
+            return np.random.default_rng().bytes(32).hex()
+
+    def _state(self) -> dict[str, Any]:
+        return self.fitted.state() | {"seed": self.seed, "network": self.network}
+
+    def _in_fitted_order(self, heatmaps: Mapping[str, Any], origin: str) -> dict[str, Any]:
+        if set(heatmaps) != set(self.fitted.heatmaps):
+            wanted, found = (", ".join(names) or "none" for names in (self.fitted.heatmaps, heatmaps))
+            raise InputError(
+                f"The heatmaps of {origin} are: {found}. Give those that the model was fitted with: {wanted}."
+            )
+        return {name: heatmaps[name] for name in self.fitted.heatmaps}
+
+    def __repr__(self) -> str:
+        return f"QualityEstimator(model={self.model!r}, seed={self.seed})"
+
+
+def load(path: Location) -> QualityEstimator:
+    """Read a file that `save` or `segtrust fit` wrote. A file from a stranger can run no code."""
+
+    def restore(state: Mapping[str, Any]) -> QualityEstimator:
+        estimator = QualityEstimator(state["ensemble"]["spec"], state["seed"])
+        estimator._fitted, estimator.network = Fitted.restore(state), state["network"]
+        if estimator.network is not None:
+            Settings.restore(estimator.network)
+        return estimator
+
+    return read_model(path, "estimator", restore)

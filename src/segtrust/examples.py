@@ -1,0 +1,136 @@
+"""Streaming labelled frames into the little that fitting keeps of each."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from segtrust.decisions.drift import describe
+from segtrust.errors import InputError
+from segtrust.frame import Frame
+from segtrust.io.dataset import Dataset
+from segtrust.io.source import Source
+from segtrust.models.ensemble import FOLDS
+from segtrust.models.views import View, Viewer
+from segtrust.parallel import bounded_map
+from segtrust.pixels.error_map import PixelSample, pixels_per_frame, sample_pixels
+from segtrust.progress import track
+from segtrust.segments.graph import SegmentGraph
+
+_MOST_VARIANTS, _VARIANT_SEGMENTS, _VARIANT_SCORES = 31, 300_000, 7e9
+"""A frame's share of these limits on memory and time sets how many perturbed copies of it are made."""
+_TILES = 4
+"""Along each of the last two axes, where frames are too few to validate on whole ones."""
+
+
+class Example(NamedTuple):
+    view: View
+    parts: list[View]
+    """What validation keeps whole: the frame, or its spatial blocks."""
+    part_of: np.ndarray
+    """Each segment's part."""
+    class_counts: np.ndarray
+    entropy: np.ndarray
+    descriptor: np.ndarray
+    pixels: PixelSample | None
+
+
+@dataclass(frozen=True)
+class _Collector:
+    viewer: Viewer
+    frames: int
+    seed: int
+    tiles: int
+    perturb: bool
+    pixels: bool
+
+    def __call__(self, numbered: tuple[int, Source]) -> Example:
+        frame, seed = numbered[1].load(), (self.seed, numbered[0])
+        if frame.labels is None:
+            raise InputError(f"{frame.origin} has no labels. Fitting needs them for every frame.")
+        graph, view, _ = self.viewer.look(frame)
+        assert graph.truth is not None
+        tile_of, variants = self._tile_of(graph), []
+        for bias in np.random.default_rng(seed).standard_normal(
+            (self._variant_count(frame, graph), frame.classes), np.float32
+        ):
+            other_graph, other, _ = self.viewer.look(frame, bias)
+            variants.append((other, self._tile_of(other_graph)))
+        tiles, part_of = np.unique(tile_of, return_inverse=True)
+        if self.tiles == 1:
+            parts = [replace(view, variants=[other for other, _ in variants])]
+        else:
+            parts = [
+                view.subset(tile_of == tile, [other.subset(its == tile) for other, its in variants]) for tile in tiles
+            ]
+        return Example(
+            view,
+            parts,
+            part_of,
+            graph.truth.class_counts(graph.classes, frame.classes),
+            graph.entropy.copy(),
+            describe(frame, graph),
+            sample_pixels(frame, graph, pixels_per_frame(self.frames), seed) if self.pixels else None,
+        )
+
+    def _variant_count(self, frame: Frame, graph: SegmentGraph) -> int:
+        scores = math.prod(frame.shape) * (frame.classes + 4)
+        room = min(_VARIANT_SEGMENTS / max(len(graph), 1), _VARIANT_SCORES / scores) / self.frames
+        return min(round(room), _MOST_VARIANTS) if self.perturb else 0
+
+    def _tile_of(self, graph: SegmentGraph) -> np.ndarray:
+        row, column = (graph.centres[:, -2:] * self.tiles // graph.segment_map.shape[-2:]).astype(int).T
+        return row * self.tiles + column
+
+
+def collect(
+    dataset: Dataset,
+    viewer: Viewer,
+    groups: Any = None,
+    seed: int = 0,
+    *,
+    perturb: bool = False,
+    pixels: bool = False,
+    scheduler: str | None = None,
+) -> tuple[list[Example], np.ndarray]:
+    """An example for each frame, and the group of each of their parts, numbered from 0."""
+    numbers = _group_numbers(dataset.names, groups)
+    tiles = _TILES if groups is None and len(dataset) < FOLDS else 1
+    collector = _Collector(viewer, len(dataset), seed, tiles, perturb, pixels)
+    examples = list(track(bounded_map(collector, enumerate(dataset), scheduler), "Reading frames", len(dataset)))
+    return examples, numbers if tiles == 1 else np.arange(sum(len(example.parts) for example in examples))
+
+
+def _group_numbers(names: Sequence[str], groups: Any) -> np.ndarray:
+    """`groups` is a value for each frame, or a pattern whose first group (or whole match) is found in its name."""
+    if groups is None:
+        return np.arange(len(names))
+    if isinstance(groups, str | re.Pattern):
+        try:
+            matches = [re.search(groups, name) for name in names]
+        except re.error as error:
+            raise InputError(f"--groups {groups} is not a regular expression: {error}.") from None
+        if None in matches:
+            raise InputError(f"--groups {groups} matches nothing in the frame's name {names[matches.index(None)]}.")
+        groups = [match[bool(match.re.groups)] for match in matches if match]
+    groups = groups.tolist() if hasattr(groups, "tolist") else list(groups)
+    if len(groups) != len(names):
+        raise InputError(f"There are {len(names)} frames, but {len(groups)} groups. Give a group for each frame.")
+    numbers: dict[Any, int] = {}
+    return np.array([numbers.setdefault(group, len(numbers)) for group in groups])
+
+
+def without_background(view: View, background: int | None) -> View:
+    """The view with no target for the background's segments, which keeps them out of metrics."""
+    assert view.iou is not None
+    return replace(view, iou=np.where(view.classes == background, np.nan, view.iou))
+
+
+def paper_graphs(dataset: Dataset, groups: Any = None, scheduler: str | None = None) -> tuple[list[View], np.ndarray]:
+    """Graphs with the paper's features, and their groups."""
+    examples, numbers = collect(dataset, Viewer(0, 0), groups, scheduler=scheduler)
+    background = dataset.conventions.background
+    return [without_background(part, background) for example in examples for part in example.parts], numbers

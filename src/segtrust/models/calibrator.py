@@ -1,0 +1,56 @@
+"""What out-of-fold errors say of the estimates: a calibrated p_false, and an interval round the IoU."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from segtrust.models.logistic import fit_logistic, log_odds, sigmoid
+from segtrust.models.stored import checked
+
+COVERAGE = 0.9
+_MOST_BINS, _PER_BIN = 24, 60
+
+
+@dataclass(frozen=True, eq=False)
+class Calibrator:
+    platt: np.ndarray
+    """The slope and offset of p_false's log-odds."""
+    bounds: np.ndarray
+    """(3, knots): estimated IoU, and the lower and upper end of the interval there."""
+
+    @classmethod
+    def fit(cls, p_false: np.ndarray, estimate: np.ndarray, iou: np.ndarray) -> "Calibrator":
+        rows = np.column_stack([log_odds(p_false.astype(float)), np.ones(len(iou))])
+        platt = fit_logistic(rows, iou == 0, np.array([1, 0]), 3.0)
+        platt[0] = max(platt[0], 0.05)  # It must keep the order of the segments.
+        bins = np.array_split(np.argsort(estimate, kind="stable"), np.clip(len(iou) // _PER_BIN, 1, _MOST_BINS))
+        tails = np.linspace(0, 0.25, 101)
+        knots = [estimate[rows].mean() for rows in bins]
+        lows, highs = (np.array([np.quantile(iou[rows], levels) for rows in bins]).T for levels in (tails, 1 - tails))
+        # Many segments have an IoU of exactly 0, so equal tails of 5% cover too much. Take the narrowest that will do.
+        # Quantiles cover their own few points better than new ones, by about a point for each tail of each bin.
+        wanted, found = min(COVERAGE + 2 * len(bins) / len(iou), 1), None
+        for low, high in zip(lows, highs, strict=True):
+            narrower = cls(platt, np.array([knots, low, high], float))
+            below, above = narrower.interval(estimate)
+            if found and np.mean((below <= iou) & (iou <= above)) < wanted:
+                break
+            found = narrower
+        assert found is not None
+        return found
+
+    def p_false(self, raw: np.ndarray) -> np.ndarray:
+        return sigmoid(self.platt[0] * log_odds(raw) + self.platt[1]).astype(np.float32)
+
+    def interval(self, estimate: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        low, high = (np.interp(estimate, self.bounds[0], ends).astype(np.float32) for ends in self.bounds[1:])
+        return np.minimum(low, estimate), np.maximum(high, estimate)
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any]) -> "Calibrator":
+        bounds = checked(state["bounds"], np.float64, 3, None)
+        if not 0 <= bounds.min() <= bounds.max() <= 1:
+            raise ValueError("bad interval")
+        return cls(checked(state["platt"], np.float64, 2), bounds)

@@ -1,0 +1,70 @@
+"""One model for each fold of the frames. Each rates the fold that it never saw, and their mean rates new frames."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from segtrust.models.default import DefaultModel
+from segtrust.models.paper import make_model
+from segtrust.models.views import View
+from segtrust.parallel import bounded_map, spans, together
+from segtrust.progress import track
+
+FOLDS = 4
+BLOCKS = 3 * FOLDS
+"""Contiguous blocks of frames, dealt to the folds in turn, so that a fold is not one drive or one scanner."""
+
+
+def new_model(spec: Any, classes: int, image_columns: int) -> Any:
+    """An unfitted meta-model from a name, a spec or a scikit-learn estimator."""
+    return DefaultModel(classes, image_columns) if is_default(spec) else make_model(spec)
+
+
+def is_default(spec: Any) -> bool:
+    return isinstance(spec, str) and spec == DefaultModel.spec
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    members: Sequence[Any]
+
+    def fit(self, views: Sequence[View], groups: np.ndarray, folds: np.ndarray, seed: int, device: str) -> None:
+        def fit_member(fold: int) -> None:
+            others = np.flatnonzero(folds != fold)
+            self.members[fold].fit([views[i] for i in others], groups[others], seed * FOLDS + fold, device)
+
+        list(track(bounded_map(fit_member, range(len(self.members))), "Learning segment quality", len(self.members)))
+
+    def rate(self, view: View, member: int | None = None) -> np.ndarray:
+        """For each segment: p_false, the IoU, and the true share of each of its slots. By one member, or by all."""
+        members = self.members if member is None else [self.members[member]]
+        parts = spans(len(members), 8 * len(members) * view.features.size)
+        ratings = together(lambda span: [_rate(each, view) for each in members[slice(*span)]], parts)
+        return np.mean([rating for part in ratings for rating in part], 0, np.float32)
+
+    def rate_unseen(self, view: View, folds: np.ndarray) -> np.ndarray:
+        """The same for a fitting frame: each segment by the member of its fold, which did not train on it."""
+        rating = np.empty((len(folds), 2 + view.slots.shape[1]), np.float32)
+        for fold in np.unique(folds):
+            rating[folds == fold] = self.rate(view, fold)[folds == fold]
+        return rating
+
+    def state(self) -> dict[str, Any]:
+        return {"spec": self.members[0].spec, "members": [member.state() for member in self.members]}
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any], classes: int, features: int) -> "Ensemble":
+        if not isinstance(state["spec"], str) or not 0 < len(state["members"]) <= FOLDS:
+            raise ValueError("bad ensemble")
+        members = [new_model(state["spec"], classes, 0) for _ in state["members"]]
+        for member, stored in zip(members, state["members"], strict=True):
+            member.restore(stored, features)
+        return cls(members)
+
+
+def _rate(model: Any, view: View) -> np.ndarray:
+    if isinstance(model, DefaultModel):
+        return model.rate(view)
+    return np.column_stack([*model.predict(view), view.probabilities])  # The network's own word stands in for shares.

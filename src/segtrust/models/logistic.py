@@ -1,0 +1,41 @@
+"""Small logistic regressions, pulled towards a prior so that few rows do no harm."""
+
+import numpy as np
+
+
+def log_odds(share: np.ndarray, floor: float = 1e-4) -> np.ndarray:
+    return np.log((share + floor) / (1 - share + floor))
+
+
+def sigmoid(x: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-x.clip(-60, 60)))
+
+
+def fit_logistic(
+    rows: np.ndarray,
+    targets: np.ndarray,
+    prior: np.ndarray,
+    pull: np.ndarray | float,
+    weights: np.ndarray | float = 1.0,
+) -> np.ndarray:
+    """Coefficients that minimise the cross-entropy to targets in 0..1, plus pull / 2 × (coefficients − prior)²."""
+
+    def loss(coefficients: np.ndarray) -> float:
+        score = np.einsum("ij,j", rows, coefficients)
+        return (
+            np.sum(weights * (np.logaddexp(0, score) - targets * score))
+            + np.sum(pull * (coefficients - prior) ** 2) / 2
+        )
+
+    found = prior.astype(float)
+    for _ in range(50):
+        p = sigmoid(np.einsum("ij,j", rows, found))
+        gradient = np.einsum("ij,i", rows, weights * (p - targets)) + pull * (found - prior)
+        curvature = np.einsum("ij,ik", rows, rows * (weights * p * (1 - p))[:, None]) + pull * np.eye(len(prior))
+        step, before = np.linalg.solve(curvature, gradient), loss(found)
+        while np.abs(step).max() > 1e-6 and loss(found - step) > before:
+            step /= 2
+        found -= step
+        if np.abs(step).max() <= 1e-6:
+            break
+    return found

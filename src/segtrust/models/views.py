@@ -1,0 +1,104 @@
+"""From a frame to what the estimator's models see of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from segtrust.frame import Frame
+from segtrust.models.protocol import Graph
+from segtrust.segments.appearance import Appearance
+from segtrust.segments.context import Block, class_slots, context_blocks
+from segtrust.segments.graph import SegmentGraph, build_graph, scanner
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class View(Graph):
+    """A graph with the paper's features or the default model's, and what else the estimator needs of each segment."""
+
+    sizes: np.ndarray
+    slots: np.ndarray
+    """(segments, slots): classes, the segment's own first."""
+    probabilities: np.ndarray
+    """(segments, slots): their mean probability, and 0 where the own class comes a second time."""
+    shares: np.ndarray | None = None
+    """(segments, slots): the share of the labelled pixels that each truly has, in the same form."""
+    variants: Sequence["View"] = ()
+    """The same frame with perturbed logits, to train on."""
+
+    @property
+    def classes(self) -> np.ndarray:
+        return self.slots[:, 0]
+
+    @cached_property
+    def runner_up(self) -> np.ndarray:
+        rivals = np.where(self.slots[:, 1:] == self.slots[:, :1], -1, self.probabilities[:, 1:])
+        return self.slots[np.arange(len(rivals)), 1 + rivals.argmax(1)]
+
+    def subset(self, rows: np.ndarray, variants: Sequence["View"] = ()) -> "View":
+        """The segments where `rows` is True, and the edges among them."""
+        kept = rows[self.edges].all(1)
+        names = ("features", "iou", "sizes", "slots", "probabilities", "shares")
+        parts: dict[str, Any] = {name: value[rows] for name in names if (value := getattr(self, name)) is not None}
+        edges = (np.cumsum(rows) - 1)[self.edges[kept]]
+        return replace(self, **parts, edges=edges, border=self.border[kept], variants=variants)
+
+
+@dataclass(frozen=True)
+class Viewer:
+    """How features are computed. `fit` fixes it, so that they mean the same for every frame."""
+
+    cell: int
+    """The side of the context grid's cells, or 0 for the paper's features alone."""
+    bands: int
+    """Those of the images that features are read from, or 0."""
+
+    def look(self, frame: Frame, bias: np.ndarray | None = None) -> tuple[SegmentGraph, View, list[Block]]:
+        """The frame's graph, its view, and the view's features in blocks. `bias` is added to the logits."""
+        scan = scanner(frame)(frame, self.cell) if bias is None else scanner(frame)(frame, self.cell, bias)
+        graph = build_graph(frame, scan)
+        slots = class_slots(graph)
+        counted = slots != slots[:, :1]
+        counted[:, 0] = True
+        probabilities = np.take_along_axis(graph.probabilities, slots, 1) * counted
+        if self.cell:
+            appearance = Appearance(frame, self.bands) if self.bands else None
+            blocks = [
+                _advantage(slots, probabilities, bias),
+                *context_blocks(frame, graph, scan, self.cell, slots, appearance),
+            ]
+        else:
+            blocks = _paper_blocks(graph)
+        tables = [block.values.reshape(len(graph), block.width) for block in blocks]
+        view = View(
+            np.concatenate(tables, axis=1, dtype=np.float32),
+            graph.edges,
+            graph.border,
+            graph.iou,
+            sizes=graph.sizes,
+            slots=slots,
+            probabilities=probabilities,
+            shares=None if graph.truth is None else graph.truth.shares(slots) * counted,
+        )
+        return graph, view, blocks
+
+
+def _advantage(slots: np.ndarray, probabilities: np.ndarray, bias: np.ndarray | None) -> Block:
+    """How much a perturbation favours each segment's class over its rivals, so that a model can allow for it."""
+    if bias is None:
+        return Block("perturbation", "", np.zeros((len(slots), 1)))
+    rivals = probabilities[:, 1:] + 1e-12
+    return Block("perturbation", "", bias[slots[:, :1]] - np.average(bias[slots[:, 1:]], 1, rivals, keepdims=True))
+
+
+def _paper_blocks(graph: SegmentGraph) -> list[Block]:
+    meanings = (
+        "its size",
+        "its class and its place in the frame",
+        "the other classes that the network sees in it",
+        "the network's doubt inside it",
+    )
+    parts = np.split(graph.matrix, [5, graph.columns.index("cprob_0"), graph.columns.index("E")], axis=1)
+    return [Block("paper", meaning, part) for meaning, part in zip(meanings, parts, strict=True)]

@@ -1,0 +1,158 @@
+"""The default estimator's features: the paper's, and each segment's shape, surroundings and appearance.
+
+Nothing here passes over the scores: windows come from the scan's grid, and the image is read at a few pixels.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import cache
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from segtrust.frame import Frame
+from segtrust.jit import kernel
+from segtrust.segments.appearance import Appearance
+from segtrust.segments.graph import SegmentGraph
+from segtrust.segments.grid import grid_shape
+from segtrust.segments.runs import spread_pixels
+
+MOST_CLASS_COLUMNS = 32
+_RIVALS = 5
+_RADII, _DEPTHS = (0, 1, 3, 8, 24), (2, 6, 20)
+"""In cells: of square windows round a segment's middle pixel, and of slabs against each face of its box."""
+_FAINT = np.float32(0.002)
+"""Probabilities count only above the step of uint8, so that the way they were stored hardly matters."""
+_PIXELS = 7
+
+
+class Block(NamedTuple):
+    """Some columns of features."""
+
+    group: str
+    meaning: str
+    """What they tell, in words for the review page."""
+    values: np.ndarray
+    """(segments, ...)."""
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.values.shape[1:])
+
+
+def class_slots(graph: SegmentGraph) -> np.ndarray:
+    """The classes that get columns, for each segment: its own, then every class or, of many, its likeliest rivals."""
+    probabilities = graph.probabilities
+    count, classes = probabilities.shape
+    if classes <= MOST_CLASS_COLUMNS:
+        return np.column_stack([graph.classes, np.broadcast_to(np.arange(classes), (count, classes))])
+    doubts, rows, slots = probabilities.copy(), np.arange(count), [graph.classes]
+    for _ in range(_RIVALS):
+        doubts[rows, slots[-1]] = -1
+        slots.append(doubts.argmax(1))
+    return np.column_stack(slots)
+
+
+def slot_count(classes: int) -> int:
+    return 1 + (classes if classes <= MOST_CLASS_COLUMNS else _RIVALS)
+
+
+def context_blocks(
+    frame: Frame, graph: SegmentGraph, scan: Any, cell: int, slots: np.ndarray, appearance: Appearance | None
+) -> Iterator[Block]:
+    dimensions, heat = len(frame.shape), graph.columns.index("E")
+    yield Block("paper", "its size", graph.matrix[:, :5])
+    yield Block("paper", "its place in the frame", graph.centres / frame.shape)
+    yield Block("paper", "the network's doubt inside it", graph.matrix[:, heat : heat + 30])
+    if frame.heatmaps:
+        yield Block("paper", "its values in the added heatmaps", graph.matrix[:, heat + 30 :])
+    yield Block(
+        "paper",
+        "the other classes that the network sees in it",
+        np.take_along_axis(graph.probabilities, slots, 1).clip(_FAINT),
+    )
+    yield Block("shape", "its shape", _shape(graph, frame.shape))
+    yield Block(
+        "border", "the classes that it touches", _border_shares(graph.edges, graph.border, graph.classes, slots)
+    )
+
+    pixels = spread_pixels(graph.runs, graph.sizes, _PIXELS)
+    boxes = graph.boxes if dimensions == 3 else np.insert(graph.boxes, (0, 2), (0, 1), axis=1)
+    windows = _windows(pixels, boxes, _window_table(dimensions), cell, grid_shape(frame.shape, cell))
+    means = scan.window_means(windows, slots).clip(_FAINT)
+    faces = slice(len(_RADII) + 2 * dimensions, len(_RADII) + 4 * dimensions)
+    yield Block("windows", "little support for its class nearby", means[:, :, 0])
+    yield Block("windows", "the classes around it", means[:, (1, 3), 1:])
+    yield Block("sides", "the classes on each side of it", means[:, faces, 1:])
+    if appearance is not None:
+        yield Block("image", "how the image looks there", appearance.describe(pixels))
+
+
+def _shape(graph: SegmentGraph, shape: tuple[int, ...]) -> np.ndarray:
+    dimensions = len(shape)
+    low, high = graph.boxes[:, :dimensions], graph.boxes[:, dimensions:]
+    extent = high - low
+    variance = (graph.moments[:, 6 - dimensions : 6] - graph.centres**2).clip(0) + 1 / 12
+    tilt = (graph.moments[:, 6] - graph.moments[:, 1] * graph.moments[:, 2]) / np.sqrt(variance[:, -2:].prod(1))
+    fill, to_edge = graph.sizes / extent.prod(1), np.minimum(low, shape - high)
+    class_area = np.bincount(graph.classes, graph.sizes)[graph.classes]
+    return np.column_stack(
+        [
+            low / shape,
+            high / shape,
+            extent,
+            variance,
+            variance[:, -2] / variance[:, -1],
+            tilt,
+            fill,
+            to_edge,
+            graph.sizes / class_area,
+        ]
+    )
+
+
+@kernel
+def _border_shares(edges: np.ndarray, border: np.ndarray, classes: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    """The share of each segment's border that touches each slot's class. In place of its own: its neighbour count."""
+    shares, lengths = np.zeros(slots.shape, np.float32), np.zeros(len(slots))
+    for edge in range(len(edges)):
+        for end in range(2):
+            segment, other = edges[edge, end], classes[edges[edge, 1 - end]]
+            lengths[segment] += border[edge]
+            shares[segment, 0] += 1
+            for slot in range(1, slots.shape[1]):
+                shares[segment, slot] += border[edge] * (slots[segment, slot] == other)
+    for segment in range(len(slots)):
+        for slot in range(1, slots.shape[1]):
+            shares[segment, slot] /= max(lengths[segment], 1)
+    return shares
+
+
+@cache
+def _window_table(dimensions: int) -> np.ndarray:
+    """(windows, 6, 2): each corner coordinate as a base and an offset.
+
+    The bases are 0 for the middle pixel's cell, 1 for the box's first cell, and 2 for the one past its last.
+    """
+    table = [[(0, -radius)] * 3 + [(0, radius + 1)] * 3 for radius in _RADII]
+    for depth, axis, before in product(_DEPTHS, range(3 - dimensions, 3), (True, False)):
+        window = [(1, 0)] * 3 + [(2, 0)] * 3
+        window[axis], window[3 + axis] = ((1, -depth), (1, 0)) if before else ((2, 0), (2, depth))
+        table.append(window)
+    return np.array(table)
+
+
+@kernel
+def _windows(pixels: np.ndarray, boxes: np.ndarray, table: np.ndarray, cell: int, grid: tuple[int, ...]) -> np.ndarray:
+    """Each window's corners, moved into the grid and at least one cell apart."""
+    windows = np.empty((len(boxes), len(table), 6), np.int32)
+    for segment in range(len(boxes)):
+        for axis in range(3):
+            middle, cells = pixels[segment, _PIXELS // 2, axis] // cell, grid[axis] - 1
+            bases = (middle, boxes[segment, axis] // cell, (boxes[segment, 3 + axis] + cell - 1) // cell)
+            for window in range(len(table)):
+                low = min(max(bases[table[window, axis, 0]] + table[window, axis, 1], 0), cells - 1)
+                high = bases[table[window, 3 + axis, 0]] + table[window, 3 + axis, 1]
+                windows[segment, window, axis], windows[segment, window, 3 + axis] = low, max(min(high, cells), low + 1)
+    return windows

@@ -1,0 +1,95 @@
+"""Class probabilities on a coarse grid, and their means in boxes of any size at a fixed cost.
+
+A cell takes the one line through its middle, which rates segments as well as all of its lines do. The grid is
+(z, y, x, classes + 1) with a leading zero along each axis; its last channel counts the pixels with data.
+"""
+
+import math
+
+import numpy as np
+
+from segtrust.jit import inner, kernel
+from segtrust.parallel import spans, together
+
+
+def cell_size(shape: tuple[int, ...]) -> int:
+    """2, 4 or 8 pixels: about 128 cells along a frame's side, or 32 along a volume's."""
+    side = math.prod(shape) ** (1 / len(shape))
+    return 2 ** min(max(round(math.log2(side / (128 if len(shape) == 2 else 32))), 1), 3)
+
+
+def grid_shape(shape: tuple[int, ...], cell: int) -> tuple[int, ...]:
+    return tuple(-(-length // cell) + 1 for length in (1, *shape)[-3:])
+
+
+@inner
+def add_line(
+    grid: np.ndarray, cell: int, line: int, depth: int, height: int, probabilities: np.ndarray, predicted: np.ndarray
+) -> None:
+    """If the line runs through the middle of a row of cells, store its running sums there."""
+    z, y, classes = line // height, line % height, len(probabilities)
+    if z != min(z // cell * cell + cell // 2, depth - 1) or y != min(y // cell * cell + cell // 2, height - 1):
+        return
+    row = grid[z // cell + 1, y // cell + 1]
+    for column in range(1, len(row)):
+        sums, before = row[column], row[column - 1]
+        for c in range(classes + 1):
+            sums[c] = before[c]
+        for x in range((column - 1) * cell, min(column * cell, len(predicted))):
+            if predicted[x] >= 0:
+                pixel = probabilities[:, x]
+                sums[classes] += 1
+                for c in range(classes):
+                    sums[c] += pixel[c]
+
+
+def window_means(grid: np.ndarray, boxes: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    """`boxes` are (segments, windows, 6) corners in the grid. The grid is used up. A box without data gives 0."""
+    _accumulate(grid.reshape(*grid.shape[:2], -1))
+    means = np.empty((*boxes.shape[:2], slots.shape[1]), np.float32)
+    parts = [slice(*span) for span in spans(len(means), 4 * means.size)]
+    together(lambda part: _means(grid, boxes[part], slots[part], means[part]), parts)
+    return means
+
+
+@kernel
+def _accumulate(grid: np.ndarray) -> None:
+    depth, height, width = grid.shape
+    for z in range(1, depth):
+        for y in range(2, height):
+            _add(grid[z, y], grid[z, y - 1])
+        for y in range(1, height if z > 1 else 0):
+            _add(grid[z, y], grid[z - 1, y])
+
+
+@inner
+def _add(row: np.ndarray, other: np.ndarray) -> None:
+    for i in range(len(row)):
+        row[i] += other[i]
+
+
+@kernel
+def _means(grid: np.ndarray, boxes: np.ndarray, slots: np.ndarray, means: np.ndarray) -> None:
+    sums = np.empty(grid.shape[3])
+    for segment in range(len(boxes)):
+        for window in range(boxes.shape[1]):
+            _box_sums(grid, boxes[segment, window], sums)
+            share = 1 / max(sums[-1], 1)
+            for slot in range(slots.shape[1]):
+                means[segment, window, slot] = max(sums[slots[segment, slot]] * share, 0)
+
+
+@inner
+def _box_sums(grid: np.ndarray, box: np.ndarray, sums: np.ndarray) -> None:
+    for c in range(len(sums)):
+        sums[c] = 0
+    for z, sign in ((box[3], 1), (box[0], -1)):
+        if z > 0:
+            a, b, near, far = (
+                grid[z, box[4], box[5]],
+                grid[z, box[4], box[2]],
+                grid[z, box[1], box[5]],
+                grid[z, box[1], box[2]],
+            )
+            for c in range(len(sums)):
+                sums[c] += sign * (a[c] - b[c] - near[c] + far[c])
