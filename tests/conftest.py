@@ -1,7 +1,12 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from PIL import Image
+
+import segtrust
+from tests.scenes import scene
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -16,3 +21,33 @@ def pytest_runtest_setup(item):
         pytest.skip("needs ../shared")
     if item.get_closest_marker("gpu") and not pytest.importorskip("torch").cuda.is_available():
         pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session")
+def workspace(tmp_path_factory):
+    """Folders as a user has them: labelled/ with 12 frames, and new/ with 4 whose labels are in new-labels/."""
+    root = tmp_path_factory.mktemp("workspace")
+    for number in range(16):
+        part = root / ("labelled" if number < 12 else "new")
+        folders = part / "outputs", part / "labels" if number < 12 else root / "new-labels", part / "images"
+        for folder in folders:
+            folder.mkdir(parents=True, exist_ok=True)
+        logits, labels, image = scene(number)
+        name = f"{number % 12:03}"
+        np.save(folders[0] / name, logits)
+        Image.fromarray(labels).save(folders[1] / f"{name}.png")
+        Image.fromarray(image).save(folders[2] / f"{name}.png")
+    return root
+
+
+@pytest.fixture(scope="session")
+def estimator(workspace):
+    """The default model, fitted on the workspace with images. Tests must not change it."""
+    folders = (workspace / "labelled" / name for name in ("outputs", "labels", "images"))
+    return segtrust.QualityEstimator().fit(*folders, quiet=True)
+
+
+@pytest.fixture(scope="session")
+def model_file(estimator, workspace):
+    estimator.save(workspace / "model.segtrust")
+    return workspace / "model.segtrust"
