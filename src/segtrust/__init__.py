@@ -8,6 +8,7 @@ from segtrust.errors import InputError as InputError
 if TYPE_CHECKING:
     from segtrust.assessment import Assessment as Assessment
     from segtrust.assessment import pool_classes as pool_classes
+    from segtrust.batch.folder import assess_folder as assess_folder
     from segtrust.estimator import QualityEstimator as QualityEstimator
     from segtrust.estimator import load as load
     from segtrust.io.conventions import Conventions as Conventions
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 # Exports are lazy so that `import segtrust` loads nothing heavy.
 _HOMES = {
+    "assess_folder": "batch.folder",
     "Conventions": "io.conventions",
     "pool_classes": "assessment",
     "Assessment": "assessment",
