@@ -1,0 +1,122 @@
+"""The folder of results. segtrust replaces and deletes only what the journal says it wrote there."""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from segtrust.batch.journal import Journal
+from segtrust.errors import InputError
+from segtrust.io.atomic import PARTIAL_GLOB
+from segtrust.io.files import exists, files_below, is_folder, is_url, join, remote, split_suffix, stamp
+from segtrust.report.review import PICTURES
+
+JOURNAL = ".segtrust-journal.sqlite"
+_EXPORT_SUFFIXES = (".png", ".tif", ".nii.gz", ".json", ".geojson")
+
+
+def journal_path(folder: str) -> Path:
+    """In the folder. SQLite cannot live behind a URL, so the journal of one lies in the user's cache."""
+    if not is_url(folder):
+        return Path(folder, JOURNAL)
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "segtrust")
+    return cache / f"{hashlib.sha256(folder.rstrip('/').encode()).hexdigest()[:32]}.sqlite"
+
+
+def check_apart(folder: str, written: Iterable[str], inputs: Iterable[str]) -> None:
+    """Refuse results among the inputs, where the next run would take them for frames, and inputs among the results."""
+
+    def place(path: str) -> Path:
+        return Path(os.path.realpath(remote(path)[1] if is_url(path) else path))
+
+    if exists(folder) and not is_folder(folder):
+        raise InputError(f"{folder}: this is a file. Name a folder for the results.")
+    ours = [place(join(folder, name)) for name in written]
+    for given in inputs:
+        theirs = place(given)
+        if any(each.is_relative_to(theirs) or theirs.is_relative_to(each) for each in ours):
+            raise InputError(f"{folder}: results there would mix with the input {given}. Choose another folder.")
+
+
+class Destination:
+    """A run claims names before it writes to them, so that what a killed run left is known to be ours."""
+
+    def __init__(self, folder: str, journal: Journal) -> None:
+        self.folder, self.journal = folder, journal
+
+    def claim(self, tables: Sequence[str], exports: Sequence[str]) -> None:
+        """Claim these files, and a file for each frame in these subfolders, unless somebody else's is in the way."""
+        journal = self.journal
+        journal.execute("CREATE TEMP TABLE present (path PRIMARY KEY, stem)")
+        journal.execute_many("INSERT INTO present VALUES (?, ?)", self._present(tables, [*exports, PICTURES]))
+        journal.execute("CREATE TEMP TABLE needed (stem PRIMARY KEY)")
+        journal.execute_many("INSERT INTO needed VALUES (?)", zip(tables))
+        journal.execute_many("INSERT INTO needed SELECT ? || '/' || name FROM wanted", zip(exports))
+        foreign = "SELECT path FROM present WHERE stem IN needed AND stem NOT IN claims AND path NOT IN (SELECT path FROM files)"
+        if path := journal.value(foreign):
+            raise InputError(
+                f"{join(self.folder, path)}: segtrust did not write this file. Move it, or choose another folder."
+            )
+        journal.execute("CREATE TEMP TABLE fresh AS SELECT stem FROM needed WHERE stem NOT IN claims")
+        journal.execute("INSERT INTO claims SELECT stem FROM fresh")
+        journal.execute_many(
+            "DELETE FROM frames WHERE name IN "
+            "(SELECT frame FROM files WHERE path GLOB ? || '/*' AND path NOT IN (SELECT path FROM present))",
+            zip([*exports, PICTURES]),
+        )
+
+    def release(self) -> None:
+        """Give this run's claims back, as it wrote nothing."""
+        self.journal.execute("DELETE FROM claims WHERE stem IN fresh")
+
+    def _present(self, tables: Sequence[str], subfolders: Sequence[str]) -> Iterable[tuple[str, str | None]]:
+        yield from ((name, name) for name in tables if exists(join(self.folder, name)))
+        for subfolder in subfolders:
+            if is_folder(join(self.folder, subfolder)):
+                for file in files_below(join(self.folder, subfolder)):
+                    stem, suffix = split_suffix(path := f"{subfolder}/{readable(file)}")
+                    yield path, stem if suffix in _EXPORT_SUFFIXES else None
+
+    def wrote(self, files: Iterable[tuple[str, str]], frame: str | None = None, fingerprint: str | None = None) -> None:
+        """Note (path below the folder, stamp) of a frame's files, or of the folder's tables."""
+        for path, its_stamp in files:
+            self.journal.execute(
+                "INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?)", (path, its_stamp, frame, fingerprint)
+            )
+
+    def tidy(self, tables: Sequence[str]) -> None:
+        """End a run that wrote these tables: delete our files that no longer hold, unless they were changed since."""
+        self.wrote((name, stamp(join(self.folder, name))) for name in tables)
+        stale = (
+            "SELECT path, stamp FROM files LEFT JOIN frames ON name = frame AND frames.fingerprint = files.fingerprint "
+            "WHERE name IS NULL OR path GLOB ? AND NOT pictured"
+        )
+        for path, its_stamp in self.journal.execute(stale, (f"{PICTURES}/*",)).fetchall():
+            if path not in tables:
+                self._delete(join(self.folder, path), its_stamp)
+                self.journal.execute("DELETE FROM files WHERE path = ?", (path,))
+        self.journal.execute("DELETE FROM claims WHERE stem IN needed")
+
+    def sweep(self, subfolders: Sequence[str]) -> None:
+        """Delete the temporary files of a run that was killed."""
+        if not is_url(self.folder):
+            for pattern in (PARTIAL_GLOB, *(f"{name}/**/{PARTIAL_GLOB}" for name in subfolders)):
+                for partial in Path(self.folder).glob(pattern):
+                    partial.unlink(missing_ok=True)
+
+    @staticmethod
+    def _delete(path: str, its_stamp: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            if stamp(path) != its_stamp:
+                return
+            if is_url(path):
+                system, inside = remote(path)
+                system.rm_file(inside)
+            else:
+                os.remove(path)
+
+
+def readable(name: str) -> str:
+    """A file's name that tables can hold: bytes that are not UTF-8 become escapes."""
+    return name.encode(errors="backslashreplace").decode()

@@ -1,0 +1,142 @@
+"""The work on one frame, the same on a local thread and on a cluster's worker: read, assess, write its files."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from segtrust.assessment import Assessment
+from segtrust.batch.destination import readable
+from segtrust.batch.record import CLASS, LIKELY_FALSE, SEGMENT, Record, pack
+from segtrust.decisions.cleaning import Threshold
+from segtrust.errors import InputError
+from segtrust.estimator import QualityEstimator
+from segtrust.frame import Frame
+from segtrust.io.atomic import writing
+from segtrust.io.dataset import Source
+from segtrust.io.exports import write_coco, write_geojson, write_map
+from segtrust.io.files import join, split_suffix, stamp
+from segtrust.report.review import PICTURES
+from segtrust.report.scene import scene_script, thumbnail
+
+EXPORTS = ("quality", "p_error", "segment_map", "geojson", "coco")
+
+
+class Task(NamedTuple):
+    source: Source
+    pictured: bool
+    finished: str | None
+    """The fingerprint under which the journal has all that is asked for, if it does."""
+
+
+class Outcome(NamedTuple):
+    """With neither a record nor a failure, the journal's record still holds."""
+
+    name: str
+    record: Record | None = None
+    files: tuple[tuple[str, str], ...] = ()
+    """(path below the folder, stamp) of each file written."""
+    failure: str | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    estimator: QualityEstimator
+    folder: str
+    run: str
+    """A fingerprint of what all frames share."""
+    exports: tuple[str, ...]
+    """Some of EXPORTS, and "cleaned" where there is a threshold."""
+    threshold: Threshold | None
+    fill: str
+
+    def __call__(self, task: Task) -> Outcome:
+        name = readable(task.source.name)
+        # Only reading and assessing may fail for one frame alone. A failed write, as on a full disk, ends the run.
+        try:
+            fingerprint = self.run + task.source.fingerprint()
+            if fingerprint == task.finished:
+                return Outcome(name)
+            frame = task.source.load()
+            result = self.estimator.assess_frame(frame, pixels=task.pictured or "p_error" in self.exports)
+        except (InputError, OSError) as error:
+            return Outcome(name, failure=readable(str(error)))
+        voxel = frame.geometry and frame.geometry.voxel_volume
+        segments, classes = (_with_volumes(each, voxel) for each in (result.segment_columns, result.class_columns))
+        rated = ~segments["background"]
+        identity = name.encode() + segments["class"].astype("<i4").tobytes() + segments["size"].astype("<i8").tobytes()
+        key = hashlib.sha256(identity).hexdigest()[:20]
+        record = Record(
+            name=name,
+            fingerprint=fingerprint,
+            key=key,
+            exported=bool(self.exports),
+            pictured=task.pictured,
+            drifted=result.drifted,
+            drift=result.drift,
+            miou=result.miou,
+            dice=result.dice,
+            expected_error=result.expected_error,
+            segments=int(np.count_nonzero(rated)),
+            likely_false=int(np.count_nonzero(segments["p_false"][rated] > LIKELY_FALSE)),
+            true_miou=result.true_miou,
+            true_dice=result.true_dice,
+            voxel_mm3=voxel,
+            descriptor=result.descriptor.astype("<f4").tobytes(),
+            class_rows=pack(classes, CLASS),
+            segment_rows=pack(segments, SEGMENT),
+        )
+        paths = [self._export(export, name, task.source, frame, result, segments) for export in self.exports]
+        paths += self._pictures(key, frame, result, segments) if task.pictured else []
+        return Outcome(name, record, tuple((path, stamp(join(self.folder, path))) for path in paths))
+
+    def _export(
+        self, export: str, name: str, source: Source, frame: Frame, result: Assessment, segments: dict[str, Any]
+    ) -> str:
+        stem, ids = join(self.folder, f"{export}/{name}"), result.segment_map
+        if export in ("geojson", "coco"):
+            names = self.estimator.conventions.class_names
+            table = result.segments.assign(class_name=np.take(names, segments["class"]))
+            table = table[~table.pop("background")]
+            if export == "geojson":
+                path = write_geojson(f"{stem}.geojson", ids, table, frame.geometry)
+            else:
+                path = write_coco(f"{stem}.json", [(_image_file(name, source), ids, table)], names)
+        elif export == "quality":
+            path = write_map(np.append(segments["iou_estimate"], np.float32("nan"))[ids], stem, frame.geometry)
+        elif export == "cleaned":
+            path = write_map(result.cleaned(self.threshold, self.fill), stem, frame.geometry)
+        else:
+            path = write_map(getattr(result, export), stem, frame.geometry)
+        return f"{export}/{name}{split_suffix(path)[1]}"
+
+    def _pictures(self, key: str, frame: Frame, result: Assessment, segments: dict[str, Any]) -> Iterator[str]:
+        script = scene_script(
+            key,
+            result.segment_map,
+            segments,
+            edges=result.edges,
+            centres=result.centres,
+            reasons=result.reasons,
+            image=frame.image,
+            p_error=result.p_error,
+            labels=frame.labels,
+        )
+        for suffix, content in (("js", script), ("jpg", thumbnail(result.segment_map, segments, frame.image))):
+            with writing(join(self.folder, path := f"{PICTURES}/{key}.{suffix}")) as temporary:
+                temporary.write_bytes(content)
+            yield path
+
+
+def _with_volumes(columns: dict[str, Any], voxel: float | None) -> dict[str, Any]:
+    return columns if voxel is None else {**columns, "size_mm3": columns["size"] * voxel}
+
+
+def _image_file(name: str, source: Source) -> str:
+    """What COCO calls the frame: its image's file, in the frame's subfolder."""
+    if not isinstance(source.image, str):
+        return name
+    folder, slash, _ = name.rpartition("/")
+    return folder + slash + readable(source.image.replace("\\", "/").rpartition("/")[2])

@@ -1,0 +1,125 @@
+"""The journal: an SQLite file with each finished frame, so that a run resumes and the driver holds no results."""
+
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from segtrust.batch.record import Record
+from segtrust.errors import InputError
+
+COMMIT_SECONDS = 0.25
+
+_SCHEMA = f"""
+PRAGMA locking_mode = EXCLUSIVE;
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;
+BEGIN EXCLUSIVE;
+CREATE TABLE IF NOT EXISTS settings (name PRIMARY KEY, value);
+CREATE TABLE IF NOT EXISTS frames ({", ".join(Record._fields)}, PRIMARY KEY (name));
+CREATE TABLE IF NOT EXISTS files (path PRIMARY KEY, stamp, frame, fingerprint);
+CREATE TABLE IF NOT EXISTS claims (stem PRIMARY KEY);
+CREATE TEMP TABLE wanted (name PRIMARY KEY, position);
+CREATE TEMP TABLE failures (name PRIMARY KEY, reason);
+CREATE TEMP TABLE shown (name PRIMARY KEY);
+COMMIT;
+"""
+_INSERT = f"INSERT OR REPLACE INTO frames VALUES ({', '.join('?' * len(Record._fields))})"
+WORST_FIRST = "ORDER BY miou NULLS LAST, name"
+
+
+class Journal:
+    """`frames` holds the Records, `files` and `claims` serve `Destination`, and the other tables last for one run."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self.execute, self.execute_many, self.commit = connection.execute, connection.executemany, connection.commit
+        self._committed = time.monotonic()
+
+    def value(self, query: str, *parameters: Any) -> Any:
+        """The first column of the first row, or None."""
+        return (self.execute(query, parameters).fetchone() or (None,))[0]
+
+    def want(self, names: Iterable[str]) -> None:
+        """Name the frames of this run."""
+        try:
+            self.execute_many("INSERT INTO wanted VALUES (?, ?)", ((name, i) for i, name in enumerate(names)))
+        except sqlite3.IntegrityError:
+            raise InputError("Two frames have the same name. Give each file once, in one format.") from None
+
+    def begin(self, run: str, exports: str) -> None:
+        """Forget what this run cannot use, before it overwrites a file that a record vouches for."""
+        self.execute("DELETE FROM frames WHERE name NOT IN (SELECT name FROM wanted)")
+        if self._changed("run", run):
+            self.execute("DELETE FROM frames")
+        if exports and self._changed("exports", exports):
+            self.execute("UPDATE frames SET exported = 0")
+        self.commit()
+
+    def _changed(self, name: str, value: str) -> bool:
+        before = self.value("SELECT value FROM settings WHERE name = ?", name)
+        self.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, value))
+        return before != value
+
+    def finished(self, name: str, exported: bool, pictured: bool) -> str | None:
+        """The fingerprint under which the frame was assessed, if that was with all that is asked for now."""
+        query = "SELECT fingerprint FROM frames WHERE name = ? AND exported >= ? AND pictured >= ?"
+        return self.value(query, name, exported, pictured)
+
+    def add(self, record: Record) -> None:
+        self.execute(_INSERT, record)
+        if time.monotonic() > self._committed + COMMIT_SECONDS:
+            self.commit()
+            self._committed = time.monotonic()
+
+    def fail(self, name: str, reason: str) -> None:
+        self.execute("DELETE FROM frames WHERE name = ?", (name,))
+        self.execute("INSERT OR REPLACE INTO failures VALUES (?, ?)", (name, reason))
+
+    def choose_shown(self, count: int) -> list[int]:
+        """Choose the frames that get pictures, and give the positions of those that lack them.
+
+        These are the worst frames. Drifted ones get up to a quarter of the places, as their rank means little.
+        """
+        self.execute(
+            "INSERT INTO shown SELECT name FROM frames WHERE drifted ORDER BY drift DESC, name LIMIT ?", (count // 4,)
+        )
+        self.execute(
+            f"INSERT INTO shown SELECT name FROM frames WHERE name NOT IN shown {WORST_FIRST} LIMIT ?",
+            (count - self.value("SELECT count(*) FROM shown"),),
+        )
+        self.execute("UPDATE frames SET pictured = 0 WHERE pictured AND name NOT IN shown")
+        lacking = "SELECT position FROM shown JOIN wanted USING (name) JOIN frames USING (name) WHERE NOT pictured"
+        return sorted(position for (position,) in self.execute(lacking))
+
+
+@contextmanager
+def open_journal(path: Path) -> Iterator[Journal]:
+    """Hold the journal, and with it the folder, for this process alone. A run that wrote nothing leaves no journal."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    is_empty = False
+    try:
+        with closing(sqlite3.connect(path, timeout=0)) as connection:
+            connection.executescript(_SCHEMA)
+            journal = Journal(connection)
+            try:
+                yield journal
+            finally:
+                journal.commit()
+                is_empty = not journal.value(
+                    "SELECT 1 FROM frames UNION ALL SELECT 1 FROM files UNION ALL SELECT 1 FROM claims"
+                )
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorname == "SQLITE_BUSY":
+            raise InputError(
+                f"{path.parent}: another run is writing here. Let it finish, or choose another folder."
+            ) from None
+        if error.sqlite_errorname.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY")):
+            raise OSError(
+                f"{path}: {error}. Make room or allow writing, then run the same command to resume."
+            ) from None
+        raise InputError(f"{path}: the journal is damaged ({error}). Choose a new folder for the results.") from None
+    finally:
+        if is_empty:
+            path.unlink()

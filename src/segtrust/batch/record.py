@@ -1,0 +1,52 @@
+"""What is kept of an assessed frame. Tables travel and rest as the bytes of structured arrays, which costs little."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+LIKELY_FALSE = 0.5
+
+# A column that a frame lacks is NaN, and a 2D box fills four of the six places.
+SEGMENT = np.dtype(
+    [("id", "<i4"), ("class", "<i4"), ("size", "<i8"), ("size_mm3", "<f8"), ("box", "<i4", 6)]
+    + [(name, "<f4") for name in ("p_false", "iou_estimate", "iou_low", "iou_high")]
+    + [("runner_up", "<i4"), ("background", "?"), ("iou", "<f4")]
+)
+CLASS = np.dtype(
+    [("class", "<i4"), ("size", "<i8"), ("size_mm3", "<f8")]
+    + [(name, "<f4") for name in ("iou_estimate", "dice_estimate", "union_estimate", "iou", "dice")]
+)
+
+
+class Record(NamedTuple):
+    name: str
+    fingerprint: str
+    """Of the model and the inputs."""
+    key: str
+    """Of the name and the segments. It names the frame's pictures, and its marks in the browser."""
+    exported: bool
+    pictured: bool
+    drifted: bool
+    drift: float
+    miou: float
+    dice: float
+    expected_error: float
+    segments: int
+    likely_false: int
+    true_miou: float | None
+    true_dice: float | None
+    voxel_mm3: float | None
+    descriptor: bytes
+    class_rows: bytes
+    segment_rows: bytes
+
+
+def pack(columns: Mapping[str, np.ndarray], layout: np.dtype) -> bytes:
+    rows = np.zeros(len(columns["class"]), layout)
+    for name in layout.names or ():
+        if name == "box":
+            rows[name][:, : columns[name].shape[1]] = columns[name]
+        else:
+            rows[name] = columns.get(name, np.nan)
+    return rows.tobytes()

@@ -1,0 +1,67 @@
+"""What a run over a folder found."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from segtrust.batch.record import LIKELY_FALSE
+
+MOST_PRINTED = 10
+
+
+@dataclass(frozen=True, repr=False)
+class FolderSummary:
+    """The result of `assess_folder`. Printing it gives what `segtrust assess` prints."""
+
+    report: str
+    """The path of report.html. The tables lie beside it."""
+    frames: int
+    reused: int
+    """Frames that an earlier run had finished."""
+    drifted: int
+    miou: float
+    """The folder's estimated mIoU: the mean of `classes`."""
+    classes: Any
+    """classes.csv as a pandas table."""
+    segments: int
+    likely_false: int
+    worst: list[tuple[str, float]]
+    """The few frames with the lowest estimated mIoU."""
+    label_next: list[str]
+    """The frames to label next, if they were asked for."""
+    failed: dict[str, str]
+    """Each frame that could not be assessed, and why."""
+
+    def __repr__(self) -> str:
+        drift = (
+            f"DRIFT: {self.drifted:,} of {self.frames:,} frames are unlike the fitting data. Their estimates may not hold."
+            if self.drifted
+            else "No drift: no frame is unlike the fitting data."
+        )
+        lowest = self.classes.nsmallest(3, "iou_estimate")[["class_name", "iou_estimate"]].to_numpy()
+        lines = [
+            drift,
+            f"Frames:          {self.frames:,}" + f" ({self.reused:,} from an earlier run)" * bool(self.reused),
+            f"Estimated mIoU:  {self.miou:.3f}",
+            f"Likely false:    {self.likely_false:,} of {self.segments:,} segments (p_false above {LIKELY_FALSE})",
+            f"Worst classes:   {_listed(lowest)}",
+            f"Worst frames:    {_listed(self.worst)}",
+            f"Review page:     {self.report}",
+        ]
+        return "\n".join(map(_printable, lines))
+
+    def failures(self) -> str:
+        reasons = [f"  {_printable(reason)}" for reason in list(self.failed.values())[:MOST_PRINTED]]
+        count = len(self.failed)
+        return "\n".join(
+            [f"{count:,} of {count + self.frames:,} frames could not be assessed; see failed.csv.", *reasons]
+        )
+
+
+def _listed(pairs: Any) -> str:
+    return ", ".join(f"{name} ({value:.2f})" for name, value in pairs)
+
+
+def _printable(text: str) -> str:
+    """A name must not steer the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text)
