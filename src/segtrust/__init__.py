@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from segtrust.batch.folder import assess_folder as assess_folder
     from segtrust.estimator import QualityEstimator as QualityEstimator
     from segtrust.estimator import load as load
+    from segtrust.evaluation import evaluate as evaluate
     from segtrust.io.conventions import Conventions as Conventions
     from segtrust.networks.dropout import dropout_passes as dropout_passes
     from segtrust.networks.ensemble import ensemble_passes as ensemble_passes
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 # Exports are lazy so that `import segtrust` loads nothing heavy.
 _HOMES = {
+    "evaluate": "evaluation",
     "assess_folder": "batch.folder",
     "Conventions": "io.conventions",
     "pool_classes": "assessment",
