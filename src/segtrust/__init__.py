@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from segtrust.assessment import Assessment as Assessment
     from segtrust.assessment import pool_classes as pool_classes
     from segtrust.batch.folder import assess_folder as assess_folder
+    from segtrust.comparison import compare as compare
     from segtrust.estimator import QualityEstimator as QualityEstimator
     from segtrust.estimator import load as load
     from segtrust.evaluation import evaluate as evaluate
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 # Exports are lazy so that `import segtrust` loads nothing heavy.
 _HOMES = {
+    "compare": "comparison",
     "evaluate": "evaluation",
     "assess_folder": "batch.folder",
     "Conventions": "io.conventions",
