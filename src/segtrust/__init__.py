@@ -18,10 +18,12 @@ if TYPE_CHECKING:
     from segtrust.networks.ensemble import ensemble_passes as ensemble_passes
     from segtrust.networks.network import Network as Network
     from segtrust.parallel import set_threads as set_threads
+    from segtrust.searching import search as search
     from segtrust.segments.graph import segment_graph as segment_graph
 
 # Exports are lazy so that `import segtrust` loads nothing heavy.
 _HOMES = {
+    "search": "searching",
     "compare": "comparison",
     "evaluate": "evaluation",
     "assess_folder": "batch.folder",
