@@ -9,9 +9,11 @@ from segtrust.cli.assess import assess
 from segtrust.cli.evaluate import evaluate
 from segtrust.cli.fit import fit
 from segtrust.cli.predict import predict
+from segtrust.cli.search import search
 from segtrust.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(search)
 app.command()(evaluate)
 app.command()(assess)
 app.command()(fit)
