@@ -93,6 +93,7 @@ def _open_study(optuna: Any, file: Path, settings: dict[str, Any]) -> Any:
     from sqlalchemy import URL
     from sqlalchemy.exc import DatabaseError
 
+    file.parent.mkdir(parents=True, exist_ok=True)
     address = URL.create("sqlite", database=str(file.resolve())).render_as_string()
     try:
         study = optuna.create_study(storage=address, study_name="segtrust", direction="maximize", load_if_exists=True)

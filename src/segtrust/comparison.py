@@ -1,0 +1,158 @@
+"""Several meta-models on the same graphs, over several seeds, as in the paper's tables 2 and 3."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextvars import Context
+from dataclasses import dataclass
+from functools import partial
+from itertools import compress, product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from segtrust.errors import InputError
+from segtrust.examples import collect, without_background
+from segtrust.fitting import viewer_for
+from segtrust.io.agreement import check_agreement
+from segtrust.io.conventions import Conventions
+from segtrust.io.dataset import Dataset, open_dataset
+from segtrust.metrics.breakdown import paper_f1
+from segtrust.metrics.segments import auroc, r2
+from segtrust.models.ensemble import BLOCKS, FOLDS, Ensemble, is_default, new_model
+from segtrust.models.folds import assign_folds
+from segtrust.models.paper import make_model
+from segtrust.models.two_tasks import CollapseError, known_targets
+from segtrust.models.views import View
+from segtrust.networks import as_outputs
+from segtrust.parallel import bounded_map
+from segtrust.progress import track
+
+MODELS = ("linear", "boosting", "LS:no-edges", "LS", "default")
+METRICS = ("auroc", "f1", "r2")
+
+
+@dataclass(frozen=True)
+class _Split:
+    training: list[View]
+    groups: np.ndarray
+    test: list[View]
+    classes: int
+    image_columns: int
+
+
+def compare(
+    outputs: Any,
+    labels: Any,
+    models: Sequence[Any] = MODELS,
+    images: Any = None,
+    ignore: int | Sequence[int] | None = None,
+    groups: Any = None,
+    *,
+    test_outputs: Any = None,
+    test_labels: Any = None,
+    test_images: Any = None,
+    seeds: int = 5,
+    classes: Any = None,
+    background: int | None = None,
+    layout: str | None = None,
+    kind: str | None = None,
+    size: Sequence[int] | None = None,
+    threshold: float | None = None,
+    device: str = "cpu",
+    scheduler: str | None = None,
+) -> pd.DataFrame:
+    """A row for each model: the mean and deviation over `seeds` of its AUROC, F1 and R², from 0 to 1.
+
+    Models are scored on the test frames, or without any on the last fifth of the frames or groups.
+    `collapsed` counts the training runs that were thrown away, and `failed` the seeds that gave no model at all.
+    The other arguments are those of `QualityEstimator.fit`.
+    """
+    said = Conventions(ignore, layout, kind, classes, background, size, threshold)
+    datasets = open_sets((outputs, labels, images), (test_outputs, test_labels, test_images), said)
+    return compare_models(*datasets, models, groups, seeds, device, scheduler)
+
+
+def open_sets(fitting: Sequence[Any], test: Sequence[Any], said: Conventions) -> tuple[Dataset, Dataset | None]:
+    """The frames to fit on, and those to score on if there are any. Each is given as (outputs, labels, images)."""
+    dataset = open_dataset(as_outputs(fitting[0]), *fitting[1:], conventions=said)
+    check_agreement(dataset)
+    if all(part is None for part in test):
+        return dataset, None
+    if test[0] is None or test[1] is None:
+        raise InputError("Test frames need both outputs and labels.")
+    test_set = open_dataset(as_outputs(test[0]), *test[1:], conventions=dataset.conventions)
+    check_agreement(test_set)
+    return dataset, test_set
+
+
+def compare_models(
+    dataset: Dataset,
+    test: Dataset | None,
+    models: Sequence[Any],
+    groups: Any,
+    seeds: int,
+    device: str,
+    scheduler: str | None,
+) -> pd.DataFrame:
+    """`compare` for open datasets."""
+    if not isinstance(models, list | tuple) or not models or seeds < 1:
+        raise InputError('Give a list of models, such as ["linear", "LS"], and at least one seed.')
+    names = [new_model(model, 2, 0).spec for model in models]
+    # The default has features of its own. All other models share one set of graphs.
+    kinds = {is_default(model): model for model in models}
+    splits = {kind: _split(dataset, test, model, groups, scheduler) for kind, model in kinds.items()}
+    jobs = list(product(models, range(seeds)))
+    results = list(track(bounded_map(partial(_run, splits, device), jobs, scheduler), "Training", len(jobs)))
+
+    runs = pd.DataFrame(results, columns=[*METRICS, "collapsed", "failed", "seconds"])
+    by_model = runs.groupby(runs.index // seeds)
+    table = pd.DataFrame({"model": names})
+    for metric in METRICS:
+        table[metric], table[f"{metric}_std"] = by_model[metric].mean(), by_model[metric].std(ddof=0)
+    return table.join(by_model.agg({"collapsed": "sum", "failed": "sum", "seconds": "mean"}))
+
+
+def _split(dataset: Dataset, test: Dataset | None, model: Any, groups: Any, scheduler: str | None) -> _Split:
+    first = dataset[0].load()
+    viewer, image_columns = viewer_for(model, first)
+    examples, units = collect(dataset, viewer, groups, perturb=is_default(model), scheduler=scheduler)
+    views = [part for example in examples for part in example.parts]
+    if test is None:
+        folds = assign_folds(units, 5)
+        held = folds == folds.max()
+        views, units, test_views = list(compress(views, ~held)), units[~held], list(compress(views, held))
+    else:
+        test_views = [example.view for example in collect(test, viewer, scheduler=scheduler)[0]]
+    test_views = [without_background(view, dataset.conventions.background) for view in test_views]
+    if not units.any() or not all(known_targets(part, "iou")[1].any() for part in (views, test_views)):
+        raise InputError("There are too few labelled segments to both train and test. Give more frames or groups.")
+    return _Split(views, units, test_views, first.classes, image_columns)
+
+
+def _run(splits: Mapping[bool, _Split], device: str, job: tuple[Any, int]) -> dict[str, float]:
+    spec, seed = job
+    split, start = splits[is_default(spec)], time.perf_counter()
+    # In a fresh context, a model draws no progress bars of its own.
+    estimates, collapsed = Context().run(_estimates, split, spec, seed, device)
+    row = {"collapsed": collapsed, "failed": int(not estimates), "seconds": time.perf_counter() - start}
+    if not estimates:
+        return row
+    iou, known = known_targets(split.test, "iou")
+    p_false, estimate = np.concatenate(estimates, 1)[:, known]
+    return row | {"auroc": auroc(iou == 0, p_false), "f1": paper_f1(iou, p_false), "r2": r2(iou, estimate)}
+
+
+def _estimates(split: _Split, spec: Any, seed: int, device: str) -> tuple[list[Any], int]:
+    """(p_false, IoU) for each test frame, or nothing if every run collapsed; and how many runs did."""
+    if is_default(spec):  # It is an ensemble by design, whereas the paper's tables are of single models.
+        folds = assign_folds(split.groups, BLOCKS) % FOLDS
+        ensemble = Ensemble([new_model(spec, split.classes, split.image_columns) for _ in range(folds.max() + 1)])
+        ensemble.fit(split.training, split.groups, folds, seed, device)
+        return [ensemble.rate(view).T[:2] for view in split.test], 0
+    model = make_model(spec)
+    try:
+        model.fit(split.training, split.groups, seed, device)
+    except CollapseError:
+        return [], sum(model.collapses.values())
+    return [model.predict(view) for view in split.test], sum(model.collapses.values())

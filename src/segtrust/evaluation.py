@@ -1,0 +1,119 @@
+"""How right an estimator is, on labelled frames that it has not seen."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from segtrust.errors import InputError
+from segtrust.estimator import QualityEstimator
+from segtrust.io.agreement import check_agreement
+from segtrust.io.conventions import Conventions
+from segtrust.io.files import Location, join
+from segtrust.io.source import Source
+from segtrust.io.tables import write_table
+from segtrust.metrics.breakdown import Bootstrap, frame_summary, segment_breakdown
+from segtrust.parallel import bounded_map
+from segtrust.progress import track
+
+_COLUMNS = ("id", "class", "size", "iou", "p_false", "iou_estimate", "iou_low", "iou_high")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation:
+    metrics: dict[str, Any]
+    """What `segtrust evaluate --json` prints: values from 0 to 1, and None where one is undefined."""
+    segments: pd.DataFrame
+    """A row for each segment that is labelled and not background, with its estimates and its true `iou`."""
+    frames: pd.DataFrame
+    """A row for each frame: miou and dice, each beside its estimate, and mean_entropy."""
+
+    def save(self, folder: Location) -> None:
+        """Write the plots, and the metrics by class and by size as CSV."""
+        from segtrust.report import plots
+
+        path = partial(join, os.fspath(folder))
+        plots.save(plots.roc_plot(self.segments), path("roc.png"))
+        plots.save(plots.scatter_plot(self.segments), path("scatter.png"))
+        plots.save(plots.reliability_plot(self.segments), path("reliability.png"))
+        plots.save(plots.frames_plot(self.frames), path("frames.png"))
+        for part in ("per_class", "per_size"):
+            write_table(path(f"{part}.csv"), pd.DataFrame(map(_flat, self.metrics[part])))
+
+    def __repr__(self) -> str:
+        return f"Evaluation({len(self.segments)} segments, auroc={self.metrics['auroc']}, r2={self.metrics['r2']})"
+
+
+def _flat(summary: Mapping[str, Any]) -> dict[str, Any]:
+    row = dict(summary)
+    for name, interval in row.pop("intervals").items():
+        row[f"{name}_low"], row[f"{name}_high"] = interval or (None, None)
+    return row
+
+
+def evaluate(
+    estimator: QualityEstimator,
+    outputs: Any,
+    labels: Any,
+    images: Any = None,
+    ignore: int | Sequence[int] | None = None,
+    *,
+    pixels: bool = False,
+    resamples: int = 500,
+    seed: int = 0,
+    heatmaps: Mapping[str, Any] | None = None,
+    layout: str | None = None,
+    kind: str | None = None,
+    size: Sequence[int] | None = None,
+    scheduler: str | None = None,
+) -> Evaluation:
+    """Hold the estimates for these frames against their labels.
+
+    pixels: also score `p_error`.
+    resamples, seed: of the bootstrap over frames behind the 95% intervals; 0 for no intervals.
+    ignore, layout, kind, size: where these frames differ from those of `fit`.
+    """
+    if labels is None or resamples < 0:
+        raise InputError("An evaluation needs labels, and 0 or more resamples.")
+    dataset = estimator.open(outputs, labels, images, Conventions(ignore, layout, kind, size=size), heatmaps)
+    check_agreement(dataset)
+    frame_rows, tables = [], []
+    pixel_metrics = None
+    for row, table, counts in track(
+        bounded_map(partial(_assess, estimator, pixels), dataset, scheduler), "Assessing", len(dataset)
+    ):
+        frame_rows.append(row)
+        tables.append(table)
+    frames = pd.DataFrame(frame_rows)
+    numbers = np.repeat(frames.index, [len(table["id"]) for table in tables])
+    columns = {name: np.concatenate([table[name] for table in tables]) for name in _COLUMNS}
+    segments = pd.DataFrame({"frame": numbers} | columns)
+    if segments.empty:
+        raise InputError("No predicted segment is labelled and not background. Check the labels and --ignore.")
+
+    bootstrap, conventions = Bootstrap(len(frames), resamples, seed), estimator.conventions
+    metrics: dict[str, Any] = {"frames": len(frames)} | segment_breakdown(segments, conventions.class_names, bootstrap)
+    metrics["frame_miou"] = frame_summary(frames, "miou", bootstrap)
+    if conventions.background is not None:
+        metrics["foreground_dice"] = frame_summary(frames, "dice", bootstrap)
+    return Evaluation(metrics, segments.assign(frame=frames.frame.array[numbers]), frames)
+
+
+def _assess(estimator: QualityEstimator, pixels: bool, source: Source) -> tuple[dict[str, Any], dict[str, Any], Any]:
+    frame = source.load()
+    result = estimator.assess_frame(frame, pixels)
+    row = {
+        "frame": source.name,
+        "miou": result.true_miou,
+        "miou_estimate": result.miou,
+        "dice": result.true_dice,
+        "dice_estimate": result.dice,
+        "mean_entropy": result.mean_entropy,
+    }
+    columns = result.segment_columns
+    judged = ~np.isnan(columns["iou"]) & ~columns["background"]
+    return row, {name: columns[name][judged] for name in _COLUMNS}, None
