@@ -26,3 +26,16 @@ def log_odds(share: Any, floor: float = FLOOR) -> Any:
 
 def sigmoid(logit: Any) -> Any:
     return 1 / (1 + library(logit).exp(-logit.clip(-60, 60)))
+
+
+def log_sum_exp(values: Any) -> Any:
+    """Over the first axis."""
+    xp = library(values)
+    top = xp.amax(values, 0)
+    return top + xp.log(xp.exp((values - top).clip(min=-60)).sum(0))
+
+
+def signed_log(values: Any) -> Any:
+    """Tames long tails on both sides, and keeps the order."""
+    xp = library(values)
+    return xp.copysign(xp.log(1 + abs(values)), values)

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from segtrust.dense import COLUMNS, ROWS, add_product
 from segtrust.jit import inner, kernel
 from segtrust.models.stored import checked
 from segtrust.simd import LANES, load, maximum, splat, store, total
 
 LIMIT = 8.0
 """Standardised features are clipped to this, so that strange input gives a bounded answer."""
-_BLOCK = 2 * LANES
-_ROWS = 48
+_ROWS = 8 * ROWS
 
 
 class Perceptron(NamedTuple):
@@ -59,37 +59,16 @@ class Perceptron(NamedTuple):
         parts = [
             checked(state[name], np.float32, *shape) for name, shape in zip(cls._fields, [*shapes, (2,)], strict=True)
         ]
-        if wide % _BLOCK or narrow % _BLOCK or max(np.abs(part).max() for part in parts[2:]) > 1e6:
+        if wide % COLUMNS or narrow % COLUMNS or max(np.abs(part).max() for part in parts[2:]) > 1e6:
             raise ValueError("bad perceptron")
         return cls(*parts)
 
 
 @inner
 def _layer(inputs: np.ndarray, weights: np.ndarray, outputs: np.ndarray, rows: int) -> None:
-    """outputs = relu(outputs + inputs @ weights). Six rows by two vectors of sums fill the registers."""
-    depth, width = weights.shape
-    for column in range(0, width, _BLOCK):
-        for row in range(0, rows, 6):
-            x, at = inputs[row:], row * width + column
-            a, b, c = _pair(outputs, at), _pair(outputs, at + width), _pair(outputs, at + 2 * width)
-            d, e, f = _pair(outputs, at + 3 * width), _pair(outputs, at + 4 * width), _pair(outputs, at + 5 * width)
-            for k in range(depth):
-                w = _pair(weights, k * width + column)
-                a, b, c = _plus(a, x[0, k], w), _plus(b, x[1, k], w), _plus(c, x[2, k], w)
-                d, e, f = _plus(d, x[3, k], w), _plus(e, x[4, k], w), _plus(f, x[5, k], w)
-            for i, sums in enumerate((a, b, c, d, e, f)):
-                store(outputs, at + i * width, maximum(sums[0], 0))
-                store(outputs, at + i * width + LANES, maximum(sums[1], 0))
-
-
-@inner
-def _pair(array: np.ndarray, at: int) -> Any:
-    return load(array, at), load(array, at + LANES)
-
-
-@inner
-def _plus(sums: Any, x: float, w: Any) -> Any:
-    return sums[0] + x * w[0], sums[1] + x * w[1]
+    add_product(inputs, weights, outputs, rows)
+    for at in range(0, outputs.size, LANES):
+        store(outputs, at, maximum(load(outputs, at), 0))
 
 
 @kernel

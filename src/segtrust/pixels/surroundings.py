@@ -11,7 +11,7 @@ import numpy as np
 from segtrust.frame import Frame
 from segtrust.io.tensors import library
 from segtrust.pixels import rings
-from segtrust.pixels.arrays import beside, log_odds, rows_of
+from segtrust.pixels.arrays import beside, log_odds, rows_of, signed_log
 from segtrust.pixels.softmax import CELL, logits_at, softmax_maps
 
 MOST_CLASS_COLUMNS = 32
@@ -67,7 +67,7 @@ class Surroundings:
             top = logits.reshape(-1)[xp.arange(len(pixels), device=pixels.device) * classes + self.predicted[pixels]]
             blocks.append((logits - top[:, None]).clip(min=_LOWEST_LOGIT))
         # The user's heatmaps come in any unit, and may have long tails.
-        return blocks + [xp.asinh(heat[pixels])[:, None] for heat in self._heatmaps]
+        return blocks + [signed_log(heat[pixels])[:, None] for heat in self._heatmaps]
 
     def _cells_of(self, pixels: Any) -> Any:
         cell, stride = 0, 1

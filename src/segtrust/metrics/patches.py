@@ -1,0 +1,76 @@
+"""Patch accuracy, patch uncertainty and PAvPU (Mukhoti and Gal), over the QIPF paper's sweep of thresholds."""
+
+import numpy as np
+
+from segtrust.errors import InputError
+from segtrust.jit import kernel
+
+CURVES = ("patch_accuracy", "patch_uncertainty", "pavpu")
+SWEEP = np.linspace(0, 1, 21)
+
+
+class PatchMetrics:
+    """Counts patches at the thresholds low + t · (high - low). Take `low` and `high` from the fitting data.
+
+    A patch is accurate if more than `accuracy` of its labelled pixels are right, and uncertain if their mean
+    uncertainty is above the threshold. Patches at the frame's edge may be smaller. Unlabelled ones do not count.
+    """
+
+    def __init__(self, low: float, high: float, patch: int = 4, accuracy: float = 0.5) -> None:
+        if patch < 1 or not 0 <= accuracy < 1 or not low <= high:
+            raise InputError(f"Need patch ≥ 1, 0 ≤ accuracy < 1 and low ≤ high, not {(patch, accuracy, low, high)}.")
+        self.thresholds, self._patch, self._accuracy = np.linspace(low, high, len(SWEEP)), patch, accuracy
+        self._between = np.zeros((2, len(SWEEP) + 1), np.int64)
+
+    def add(self, uncertainty: np.ndarray, wrong: np.ndarray, labelled: np.ndarray | None = None) -> None:
+        """Count one frame or volume."""
+        labelled = np.ones(wrong.shape, bool) if labelled is None else labelled
+        if not uncertainty.shape == wrong.shape == labelled.shape or wrong.ndim not in (2, 3):
+            raise InputError(f"The uncertainty has the shape {uncertainty.shape}, but the frame has {wrong.shape}.")
+        parts = ((uncertainty, np.float32), (wrong, bool), (labelled, bool))
+        volumes = [np.require(part, dtype, "CW").reshape(-1, *wrong.shape[-2:]) for part, dtype in parts]
+        count, right, total = _patch_sums(*volumes, self._patch)
+        count, right, total = count[count > 0], right[count > 0], total[count > 0]
+        # Back in float32, the mean of equal values is that value, so a constant map is never above itself.
+        below = np.searchsorted(self.thresholds.astype(np.float32), (total / count).astype(np.float32))
+        cells = (right / count <= self._accuracy) * self._between.shape[1] + below
+        self._between += np.bincount(cells, minlength=self._between.size).reshape(2, -1)
+
+    def counts(self) -> dict[str, np.ndarray]:
+        """The four kinds of patch at each threshold."""
+        certain = self._between.cumsum(1)[:, :-1]
+        uncertain = self._between.sum(1, keepdims=True) - certain
+        names = ("accurate_certain", "inaccurate_certain", "accurate_uncertain", "inaccurate_uncertain")
+        return dict(zip(names, (*certain, *uncertain), strict=True))
+
+    def curves(self) -> dict[str, np.ndarray]:
+        """p(accurate | certain), p(uncertain | inaccurate) and PAvPU at each threshold; NaN where undefined."""
+        ac, ic, au, iu = self.counts().values()
+        with np.errstate(invalid="ignore"):
+            return dict(zip(CURVES, (ac / (ac + ic), iu / (ic + iu), (ac + iu) / (ac + ic + au + iu)), strict=True))
+
+    def summary(self) -> dict[str, float]:
+        """Each curve's mean over the thresholds at which it is defined."""
+        curves = self.curves().items()
+        return {name: np.nan if np.isnan(curve).all() else float(np.nanmean(curve)) for name, curve in curves}
+
+
+@kernel
+def _patch_sums(uncertainty: np.ndarray, wrong: np.ndarray, labelled: np.ndarray, side: int) -> np.ndarray:
+    """Rows of each patch's labelled pixels, its right ones, and their summed uncertainty."""
+    depth, height, width = wrong.shape
+    sums = np.zeros((3, -(-depth // side), -(-height // side), -(-width // side)))
+    for z in range(depth):
+        for y in range(height):
+            count, right, total = (
+                sums[0, z // side, y // side],
+                sums[1, z // side, y // side],
+                sums[2, z // side, y // side],
+            )
+            for patch in range(len(count)):
+                for x in range(patch * side, min(patch * side + side, width)):
+                    if labelled[z, y, x]:
+                        count[patch] += 1
+                        right[patch] += not wrong[z, y, x]
+                        total[patch] += uncertainty[z, y, x]
+    return sums.reshape(3, -1)

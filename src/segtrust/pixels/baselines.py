@@ -1,0 +1,134 @@
+"""Uncertainties to compare with: softmax scores, temperature scaling and DDU."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from segtrust.errors import InputError
+from segtrust.frame import Frame
+from segtrust.io.dataset import Dataset
+from segtrust.io.tensors import library, on_host
+from segtrust.pixels.arrays import beside, log_sum_exp
+from segtrust.pixels.method import PixelMethod, each_frame, uniform_pixels
+from segtrust.pixels.softmax import SoftmaxMaps, logits_at, map_logits, softmax_maps
+
+SCORES = ("probability", "entropy", "margin", "logit", "energy")
+_MOST_CORRELATED_CLASSES = 32  # Full covariances cost classes³ a pixel.
+
+
+class Softmax(PixelMethod):
+    """A score that needs no fitting.
+
+    "probability": 1 - the top probability.    "entropy": from 0 to 1.    "margin": 1 - top + second probability.
+    "logit": minus the top logit.    "energy": minus log Σ exp(logit). These two need logits.
+    """
+
+    def __init__(self, score: str = "probability") -> None:
+        if score not in SCORES:
+            raise InputError(f"score must be one of {', '.join(SCORES)}, not {score!r}.")
+        self.score = score
+
+    def rate(self, frame: Frame, maps: SoftmaxMaps) -> Any:
+        if self.score == "margin":
+            return maps.doubt + maps.second
+        if self.score in ("probability", "entropy"):
+            return maps.doubt if self.score == "probability" else maps.entropy
+        if frame.kind != "logits":
+            raise InputError(f"{frame.origin}: the score {self.score!r} needs logits, and these are probabilities.")
+        xp = library(maps.doubt)
+        lowered = _over_logits(frame, maps, lambda logits: -xp.amax(logits, 0))
+        return lowered if self.score == "logit" else lowered + xp.log1p(-maps.doubt)
+
+
+class TemperatureScaling(PixelMethod):
+    """1 - the top probability of the logits divided by `temperature`, at which the labels are likeliest."""
+
+    temperature = 1.0
+
+    def learn(self, dataset: Dataset) -> Self:
+        from scipy.optimize import minimize_scalar
+
+        if dataset.labels is None:
+            raise InputError("Temperature scaling needs labels. Pass them to fit.")
+        logits, labels = _sample(dataset, "Fitting a temperature")
+        true = logits[labels, np.arange(len(labels))].mean(dtype=np.float64)
+
+        def loss(log_temperature: float) -> float:
+            scale = math.exp(-log_temperature)
+            return log_sum_exp(logits * scale).mean(dtype=np.float64) - true * scale
+
+        self.temperature = math.exp(minimize_scalar(loss, bounds=(-5, 5), options={"xatol": 1e-3}).x)
+        return super().learn(dataset)
+
+    def rate(self, frame: Frame, maps: SoftmaxMaps) -> Any:
+        self.require_fit()
+
+        def doubt(logits: Any) -> Any:
+            return softmax_maps(Frame((logits / self.temperature)[:, None], "logits")).doubt[0]
+
+        return _over_logits(frame, maps, doubt)
+
+
+class DDU(PixelMethod):
+    """Deep deterministic uncertainty on logits: minus the log density of a mixture with a Gaussian for each class.
+
+    Classes are the labels', or the predicted ones if there are none. Above 32 classes the covariances are diagonal.
+    """
+
+    def learn(self, dataset: Dataset) -> Self:
+        kind = dataset[0].load().kind
+        logits, classes = _sample(dataset, "Fitting class Gaussians", kind)
+        # Logits often sum to a constant, and a rare class has fewer pixels than dimensions.
+        ridge = np.eye(len(logits)) * (1e-4 * logits.var(1).mean(dtype=np.float64) + 1e-8)
+        self._gaussians = []
+        for c in np.unique(classes):
+            members = logits[:, classes == c]
+            covariance = np.cov(members, bias=True) + ridge
+            if len(logits) <= _MOST_CORRELATED_CLASSES:
+                whitening = np.linalg.inv(np.linalg.cholesky(covariance))
+                scales = np.diag(whitening)
+            else:
+                scales = whitening = np.diag(covariance) ** -0.5
+            peak = np.log(scales / math.sqrt(2 * math.pi)).sum() + math.log(members.shape[1] / len(classes))
+            self._gaussians.append((members.mean(1, keepdims=True), whitening.astype(np.float32), float(peak)))
+        self.kind = kind
+        return super().learn(dataset)
+
+    def rate(self, frame: Frame, maps: SoftmaxMaps) -> Any:
+        self.require_fit()
+        xp = library(maps.doubt)
+        gaussians = [(beside(mean, maps.doubt), beside(w, maps.doubt), peak) for mean, w, peak in self._gaussians]
+
+        def surprise(logits: Any) -> Any:
+            densities = []
+            for mean, whitening, peak in gaussians:
+                white = whitening @ (logits - mean) if whitening.ndim == 2 else whitening[:, None] * (logits - mean)
+                densities.append(peak - xp.einsum("cp,cp->p", white, white) / 2)
+            return -log_sum_exp(xp.stack(densities))
+
+        return _over_logits(frame, maps, surprise)
+
+
+def _over_logits(frame: Frame, maps: SoftmaxMaps, score: Any) -> Any:
+    result = library(maps.doubt).empty_like(maps.doubt)
+
+    def fill(logits: Any, pixels: slice) -> None:
+        result.reshape(-1)[pixels] = score(logits)
+
+    map_logits(frame, fill)
+    return result
+
+
+def _sample(dataset: Dataset, description: str, kind: str | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Logits (classes, pixels) of a uniform sample, and each pixel's label, or else its predicted class."""
+
+    def draw(number: int, frame: Frame, maps: SoftmaxMaps) -> tuple[np.ndarray, np.ndarray]:
+        pixels = uniform_pixels(frame, len(dataset), number)
+        classes = on_host(maps.predicted) if frame.labels is None else frame.labels
+        return on_host(logits_at(frame, beside(pixels, frame.scores))), classes.reshape(-1)[pixels]
+
+    logits, classes = map(np.concatenate, zip(*each_frame(dataset, description, draw, kind), strict=True))
+    if not len(classes):
+        raise InputError("No pixel is labelled, so there is nothing to learn from. Is --ignore right?")
+    return logits.T.copy(), classes

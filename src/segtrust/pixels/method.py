@@ -1,0 +1,126 @@
+"""The interface that every pixel uncertainty shares."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from segtrust.errors import InputError
+from segtrust.frame import UNLABELLED, Frame
+from segtrust.io.agreement import check_agreement
+from segtrust.io.arrays import UNSAID, as_frame
+from segtrust.io.conventions import Conventions
+from segtrust.io.dataset import Dataset, open_dataset
+from segtrust.io.tensors import on_host
+from segtrust.networks import as_outputs
+from segtrust.parallel import bounded_map
+from segtrust.pixels.arrays import beside
+from segtrust.pixels.softmax import SoftmaxMaps, softmax_maps
+from segtrust.progress import track
+from segtrust.segments.runs import find_components, paint
+
+Result = TypeVar("Result")
+
+_MOST_PIXELS, _MOST_VALUES = 400_000, 8_000_000
+
+
+class PixelMethod:
+    """A map from a frame's scores. Larger is less certain. A subclass has `rate`, and `learn` if it needs data."""
+
+    conventions: Conventions = UNSAID
+    kind: str | None = None
+    """What the scores were in fitting, for a method to which logits and their probabilities differ."""
+
+    def fit(
+        self,
+        outputs: Any,
+        labels: Any = None,
+        images: Any = None,
+        ignore: int | Sequence[int] | None = None,
+        *,
+        layout: str | None = None,
+        kind: str | None = None,
+    ) -> Self:
+        """Learn from folders or sequences, one frame at a time. `outputs` may be a network, to run on `images`."""
+        return self.learn(fitting_set(outputs, labels, images, Conventions(ignore, layout, kind)))
+
+    def learn(self, dataset: Dataset) -> Self:
+        """`fit` for an open dataset."""
+        self.conventions = dataset.conventions
+        return self
+
+    def rate(self, frame: Frame, maps: SoftmaxMaps) -> Any:
+        """The float32 map of a checked frame. It may hold anything where there is no data."""
+        raise NotImplementedError
+
+    def uncertainty(self, scores: Any, valid: Any = None, per_segment: bool = False) -> Any:
+        """(*spatial) float32, and 0 where there is no data. A tensor on a GPU gives a tensor there.
+
+        With `per_segment`, each pixel gets the mean of its predicted segment.
+        """
+        frame = as_frame(scores, valid=valid, conventions=self.conventions)
+        maps = self.checked_maps(frame)
+        values = self.rate(frame, maps)
+        if frame.valid is not None:
+            values[maps.predicted < 0] = 0
+        if per_segment:
+            return beside(segment_means(on_host(values), segment_map_of(on_host(maps.predicted))), values)
+        return values
+
+    def checked_maps(self, frame: Frame) -> SoftmaxMaps:
+        """The frame's softmax maps, if its scores are of the sort that was fitted."""
+        fitted, given = (self.conventions.class_count, self.conventions.dimensions), (frame.classes, len(frame.shape))
+        if self.conventions.settled and given != fitted:
+            raise InputError(f"{frame.origin}: {self!r} was fitted for (classes, dimensions) = {fitted}, not {given}.")
+        if self.kind not in (None, frame.kind):
+            raise InputError(f"{frame.origin}: {self!r} was fitted on {self.kind}, and cannot rate {frame.kind}.")
+        return softmax_maps(frame)
+
+    def require_fit(self) -> None:
+        if not self.conventions.settled:
+            raise InputError(f"{self!r} is not fitted. Call fit first.")
+
+    def __repr__(self) -> str:
+        return type(self).__name__
+
+
+def fitting_set(outputs: Any, labels: Any, images: Any, conventions: Conventions) -> Dataset:
+    dataset = open_dataset(as_outputs(outputs), labels, images, conventions)
+    if labels is not None:
+        check_agreement(dataset)
+    return dataset
+
+
+def each_frame(
+    dataset: Dataset, description: str, work: Callable[[int, Frame, SoftmaxMaps], Result], kind: str | None = None
+) -> Iterator[Result]:
+    """`work(number, frame, maps)` for every frame, in order and on several threads. All must be of `kind`, if given."""
+
+    def run(number: int) -> Result:
+        frame = dataset[number].load()
+        if kind not in (None, frame.kind):
+            raise InputError(f"{frame.origin} holds {frame.kind}, but other frames hold {kind}. Give one of the two.")
+        return work(number, frame, softmax_maps(frame))
+
+    yield from track(bounded_map(run, range(len(dataset))), description, len(dataset))
+
+
+def uniform_pixels(frame: Frame, frames: int, seed: Any) -> np.ndarray:
+    """The flat indices of this frame's share of a bounded sample: labelled pixels, or else any with data."""
+    usable = frame.valid if frame.labels is None else frame.labels != UNLABELLED
+    pixels = np.flatnonzero(np.ones(frame.shape, bool) if usable is None else usable)
+    count = max(min(_MOST_PIXELS, _MOST_VALUES // frame.classes) // frames, 1)
+    return np.sort(np.random.default_rng(seed).choice(pixels, min(count, len(pixels)), replace=False))
+
+
+def segment_map_of(predicted: np.ndarray) -> np.ndarray:
+    runs, segment_map = find_components(predicted), np.empty(predicted.shape, np.int32)
+    paint(runs, segment_map.reshape(-1, runs.width))
+    return segment_map
+
+
+def segment_means(values: np.ndarray, segment_map: np.ndarray) -> np.ndarray:
+    """Each pixel's value replaced by the mean of its segment."""
+    ids = segment_map.reshape(-1) + np.intp(1)
+    means = np.bincount(ids, values.reshape(-1)) / np.maximum(np.bincount(ids), 1)
+    return means.astype(np.float32)[ids].reshape(values.shape)
