@@ -19,12 +19,14 @@ if TYPE_CHECKING:
     from segtrust.networks.network import Network as Network
     from segtrust.parallel import set_threads as set_threads
     from segtrust.pixels.baselines import Softmax as Softmax
+    from segtrust.pixels.baselines import TemperatureScaling as TemperatureScaling
     from segtrust.pixels.qipf import QIPF as QIPF
     from segtrust.searching import search as search
     from segtrust.segments.graph import segment_graph as segment_graph
 
 # Exports are lazy so that `import segtrust` loads nothing heavy.
 _HOMES = {
+    "TemperatureScaling": "pixels.baselines",
     "Softmax": "pixels.baselines",
     "QIPF": "pixels.qipf",
     "search": "searching",
