@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from segtrust.networks.ensemble import ensemble_passes as ensemble_passes
     from segtrust.networks.network import Network as Network
     from segtrust.parallel import set_threads as set_threads
+    from segtrust.pixels.baselines import DDU as DDU
     from segtrust.pixels.baselines import Softmax as Softmax
     from segtrust.pixels.baselines import TemperatureScaling as TemperatureScaling
     from segtrust.pixels.qipf import QIPF as QIPF
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 # Exports are lazy so that `import segtrust` loads nothing heavy.
 _HOMES = {
+    "DDU": "pixels.baselines",
     "TemperatureScaling": "pixels.baselines",
     "Softmax": "pixels.baselines",
     "QIPF": "pixels.qipf",
