@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from segtrust.cli.assess import assess
+from segtrust.cli.compare import compare
 from segtrust.cli.demo import demo
 from segtrust.cli.evaluate import evaluate
 from segtrust.cli.fit import fit
@@ -14,6 +15,7 @@ from segtrust.cli.search import search
 from segtrust.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(compare)
 app.command()(demo)
 app.command()(search)
 app.command()(evaluate)
