@@ -48,7 +48,7 @@ def test_every_kind_in_every_layout_with_or_without_help(form, arrange):
     assert_same(read(arrange(scores), LABELS), labels=LABELS, tolerance=tolerance)
     assert_same(read(arrange(scores), image=IMAGE), tolerance=tolerance)
     for conventions in (fitted(LOGITS), fitted(last(PROBABILITIES)), fitted(LOGITS, kind="logits")):
-        if conventions.kind is None or form in ("logits", "probabilities"):
+        if conventions.kind is None or form in ("logits", "probabilities", "uint8"):
             assert_same(as_frame(arrange(scores), conventions=conventions), tolerance=tolerance)
 
 

@@ -17,7 +17,8 @@ def two_classes(raster: Raster, conventions: Conventions) -> Scores:
     known = channel if raster.valid is None else channel[:, raster.valid]
     known = known[known == known]
     low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
-    scale = 1 if is_float(raster.values) or low < 0 or said == "logits" else 256**raster.values.dtype.itemsize - 1
+    unscaled = is_float(raster.values) or low < 0 or said == "logits" and not conventions.settled
+    scale = 1 if unscaled else 256**raster.values.dtype.itemsize - 1
     if scale == 1:
         classes = (
             said is None and low >= 0 and 1 < high < np.inf and low < high and bool((known == known.round()).all())

@@ -99,7 +99,7 @@ def _unusual(raster: Raster, conventions: Conventions) -> Scores:
             _check_softmax_axis(raster, logarithms)
         return _logits(raster, logarithms)
     scale = _full_scale(sample, is_float(values))
-    if said == "logits" and not (conventions.settled and scale == 1):
+    if said == "logits" and not (conventions.settled and scale):
         return _logits(raster)
     if scale or said == "weights":
         zeros = raster.producer == "nnunet" or not spread(values, 48 if values.ndim == 3 else 14).any(0).all()
