@@ -1,35 +1,85 @@
-"""How unlike the fitting frames a frame is."""
+"""How unlike the fitting frames a frame is: the Mahalanobis distance of its traits, over a limit set out of fold."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from segtrust.frame import Frame
+from segtrust.decisions.descriptor import IMAGE, PREDICTION, SKETCH
+from segtrust.decisions.descriptor import describe as describe
+from segtrust.models.folds import assign_folds
 from segtrust.models.stored import checked
-from segtrust.segments.graph import SegmentGraph
+
+_BLOCKS = 10
+_QUANTILE = 0.98
+_MARGINS = {PREDICTION.stop: 1.05, IMAGE.stop: 1.25}
+"""By the number of traits in use. The image shows a change so clearly that it affords fewer false alarms."""
 
 
-def describe(frame: Frame, graph: SegmentGraph) -> np.ndarray:
-    entropy = graph.matrix[:, graph.columns.index("E")]
-    return np.array([np.log1p(len(graph)), entropy @ graph.sizes / max(graph.sizes.sum(), 1)], np.float32)
+class _Usual(NamedTuple):
+    """The frames that count as usual: a ball of radius 1, once centred and multiplied by `whitening`."""
+
+    sketch: np.ndarray
+    centre: np.ndarray
+    whitening: np.ndarray
+
+    def distance(self, descriptors: np.ndarray) -> np.ndarray:
+        offsets = _traits(descriptors, len(self.centre) - 1, self.sketch) - self.centre
+        return np.linalg.norm(offsets @ self.whitening, axis=1)
+
+
+def _traits(descriptors: np.ndarray, count: int, usual_sketch: np.ndarray) -> np.ndarray:
+    """The first `count` traits, and how far the classes are from their usual places."""
+    misplaced = np.square(descriptors[:, SKETCH] - usual_sketch).sum(1)
+    return np.column_stack([descriptors[:, :count], np.log(misplaced + 0.1)])
+
+
+def _gaussian(descriptors: np.ndarray, count: int) -> _Usual:
+    sketch, frames = descriptors[:, SKETCH].mean(0, float), len(descriptors)
+    traits = _traits(descriptors, count, sketch)
+    covariance = np.cov(traits.T, bias=True)
+    # Few frames show neither how traits go together nor how far they range.
+    ridge = covariance.diagonal() * (0.02 + (0.5 * count / frames) ** 2) + 0.01**2 + (0.3 / frames) ** 2
+    return _Usual(sketch, traits.mean(0), np.linalg.cholesky(np.linalg.inv(covariance + np.diag(ridge))))
+
+
+def _fit(descriptors: np.ndarray, groups: np.ndarray, count: int) -> _Usual:
+    # With a few groups, such as three drives, the oddest would set a limit that lets everything pass.
+    folds = assign_folds(groups if len(np.unique(groups)) >= _BLOCKS else np.arange(len(groups)), _BLOCKS)
+    limit = 2.5  # Where the frames are copies of one.
+    if folds.any():
+        unseen = [_gaussian(descriptors[folds != k], count).distance(descriptors[folds == k]) for k in np.unique(folds)]
+        limit = max(limit, np.quantile(np.concatenate(unseen), _QUANTILE))
+    usual = _gaussian(descriptors, count)
+    return usual._replace(whitening=usual.whitening / (limit * (_MARGINS[count] + 1 / len(groups))))
 
 
 @dataclass(frozen=True, eq=False)
 class Drift:
-    scaling: np.ndarray
+    without_image: _Usual
+    with_image: _Usual | None
 
     @classmethod
     def fit(cls, descriptors: np.ndarray, groups: np.ndarray) -> "Drift":
-        return cls(np.stack([descriptors.mean(0), 4 * descriptors.std(0) + 0.01]).astype(np.float32))
+        """Learn from what `describe` gave for each frame, in the frames' order, and from each frame's group."""
+        seen = ~np.isnan(descriptors[:, IMAGE.start])
+        with_image = _fit(descriptors[seen], groups[seen], IMAGE.stop) if seen.any() else None
+        return cls(_fit(descriptors, groups, PREDICTION.stop), with_image)
 
     def score(self, descriptor: np.ndarray) -> float:
-        return float(np.abs((descriptor - self.scaling[0]) / self.scaling[1]).max())
+        """Larger is less like the fitting frames. Above 1, the frame is flagged."""
+        usual = self.without_image if self.with_image is None or np.isnan(descriptor[IMAGE.start]) else self.with_image
+        return float(usual.distance(descriptor[None])[0])
 
     def state(self) -> dict[str, Any]:
-        return {"scaling": self.scaling}
+        return {name: usual and usual._asdict() for name, usual in vars(self).items()}
 
     @classmethod
     def restore(cls, state: Mapping[str, Any]) -> "Drift":
-        return cls(checked(state["scaling"], np.float32, 2, 2))
+        def usual(stored: Mapping[str, Any], count: int) -> _Usual:
+            shapes = {"sketch": (SKETCH.stop - SKETCH.start,), "centre": (count + 1,), "whitening": (count + 1,) * 2}
+            return _Usual(*(checked(stored[name], np.float64, *shape) for name, shape in shapes.items()))
+
+        with_image = None if state["with_image"] is None else usual(state["with_image"], IMAGE.stop)
+        return cls(usual(state["without_image"], PREDICTION.stop), with_image)
