@@ -9,9 +9,14 @@ from functools import partial
 import dask
 import distributed
 import pytest
+from typer.testing import CliRunner
 
-from segtrust import InputError
+from segtrust import InputError, assess_folder, load
+from segtrust.batch.journal import Journal
+from segtrust.cli import app
+from segtrust.io.source import Source
 from segtrust.parallel import bounded_map, threads
+from tests.review.folders import contents, write_frames
 
 
 @pytest.fixture(scope="module")
@@ -89,3 +94,31 @@ def test_an_address_without_a_scheduler_is_named():
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         with pytest.raises(InputError, match=f"No Dask scheduler answers at {address}"):
             list(bounded_map(abs, [1], address))
+
+
+def test_a_folder_equals_the_local_one_when_a_worker_is_killed_midway(
+    cluster, address, estimator, tmp_path, monkeypatch
+):
+    write_frames(tmp_path, [f"{i:03}" for i in range(30)])
+    (tmp_path / "outputs/007.npy").write_text("damaged")
+    monkeypatch.chdir(tmp_path)  # The workers stay where they are.
+    options = {"images": "images", "pictures": 3, "exports": ["quality"]}
+    assess_folder(estimator, "outputs", "local", **options)
+    workers, add = {worker.pid for worker in cluster.workers.values()}, Journal.add
+
+    def add_and_kill(journal, record):
+        if record.name == "003" and len(workers) == 2:
+            os.kill(workers.pop(), signal.SIGKILL)
+        add(journal, record)
+
+    monkeypatch.setattr(Journal, "add", add_and_kill)
+    monkeypatch.setattr(Source, "load", None)  # The driver reads no frame.
+    assert list(assess_folder(estimator, "outputs", "cluster", scheduler=address, **options).failed) == ["007"]
+    assert len(workers) == 1 and contents(tmp_path / "cluster") == contents(tmp_path / "local")
+
+
+def test_fit_on_the_cluster_gives_the_local_model(address, workspace, tmp_path):
+    command = ["fit", f"{workspace}/labelled/outputs", f"{workspace}/labelled/labels", "--model", "linear", "-o"]
+    for options in ([f"{tmp_path}/local"], [f"{tmp_path}/cluster", "--scheduler", address]):
+        assert CliRunner().invoke(app, command + options).exit_code == 0
+    assert load(tmp_path / "cluster").fingerprint == load(tmp_path / "local").fingerprint

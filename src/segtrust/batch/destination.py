@@ -53,12 +53,11 @@ class Destination:
         journal.execute("CREATE TEMP TABLE needed (stem PRIMARY KEY)")
         journal.execute_many("INSERT INTO needed VALUES (?)", zip(tables))
         journal.execute_many("INSERT INTO needed SELECT ? || '/' || name FROM wanted", zip(exports))
-        foreign = "SELECT path FROM present WHERE stem IN needed AND stem NOT IN claims AND path NOT IN (SELECT path FROM files)"
-        if path := journal.value(foreign):
+        journal.execute("CREATE TEMP TABLE fresh AS SELECT stem FROM needed WHERE stem NOT IN claims")
+        if path := journal.value("SELECT path FROM present WHERE stem IN fresh EXCEPT SELECT path FROM files"):
             raise InputError(
                 f"{join(self.folder, path)}: segtrust did not write this file. Move it, or choose another folder."
             )
-        journal.execute("CREATE TEMP TABLE fresh AS SELECT stem FROM needed WHERE stem NOT IN claims")
         journal.execute("INSERT INTO claims SELECT stem FROM fresh")
         journal.execute_many(
             "DELETE FROM frames WHERE name IN "

@@ -5,23 +5,23 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
 from segtrust.batch.destination import Destination, check_apart, journal_path, readable
-from segtrust.batch.job import EXPORTS, Job, Task
-from segtrust.batch.journal import WORST_FIRST, open_journal
-from segtrust.batch.record import LIKELY_FALSE
-from segtrust.batch.results import TABLES, Results
+from segtrust.batch.exports import Exports
+from segtrust.batch.job import Job, Task
+from segtrust.batch.journal import open_journal
+from segtrust.batch.results import Results
 from segtrust.batch.summary import FolderSummary
-from segtrust.decisions.cleaning import FILLS, Threshold
+from segtrust.decisions.cleaning import Threshold
 from segtrust.errors import InputError
 from segtrust.estimator import QualityEstimator, load
 from segtrust.io.conventions import Conventions
 from segtrust.io.dataset import Dataset
-from segtrust.io.files import Location, join
+from segtrust.io.files import Location
 from segtrust.io.pairing import absolute
-from segtrust.io.tables import write_csv
 from segtrust.parallel import bounded_map
 from segtrust.progress import track
 from segtrust.report.review import PICTURES
@@ -56,52 +56,37 @@ def assess_folder(
 
     A frame that cannot be read does not stop the others: it is logged, and listed in the summary's `failed`.
     """
-    estimator = load(model) if isinstance(model, str | os.PathLike) else model
-    folder, exports = absolute(folder), tuple(sorted({exports} if isinstance(exports, str) else set(exports)))
-    _check_options(pictures, exports, estimator.conventions)
-    exports += ("cleaned",) * (threshold is not None)
-    tables = [*TABLES, "failed.csv"]
+    if min(pictures, label_next) < 0:
+        raise InputError(f"pictures and label_next count frames: give 0 or more, not {min(pictures, label_next)}.")
+    estimator, folder = load(model) if isinstance(model, str | os.PathLike) else model, absolute(folder)
+    wanted = Exports.checked(exports, threshold, fill, estimator.conventions)
+    tables, subfolders = Results.files(wanted, label_next), [*wanted.kinds, PICTURES]
     inputs = _locations(outputs, images, labels, *(heatmaps or {}).values())
-    check_apart(folder, [*tables, *exports, PICTURES], inputs + _locations(model))
+    check_apart(folder, tables + subfolders, inputs)
     dataset = estimator.open(outputs, labels, images, conventions, heatmaps)
-    job = Job(estimator, folder, _fingerprint(estimator, dataset, inputs), exports, threshold, fill)
+    job = Job(estimator, folder, _fingerprint(estimator, dataset, inputs), wanted)
 
     with open_journal(journal_path(folder)) as journal:
         destination = Destination(folder, journal)
         journal.want(map(readable, dataset.names))
-        destination.claim(tables, exports)
-        journal.begin(job.run, repr((exports, job.threshold, job.fill)) if exports else "")
-        destination.sweep([*exports, PICTURES])
-        reused = _assess(job, dataset, range(len(dataset)), len(dataset) <= pictures, destination, scheduler)
+        destination.claim(tables, wanted.kinds)
+        journal.begin(job.run, repr(wanted) if wanted.kinds else None)
+        destination.sweep(subfolders)
+        run = _Run(job, dataset, destination, scheduler)
+        reused = run.assess(range(len(dataset)), pictured=len(dataset) <= pictures)
         # Which frames are the worst is known only now, so those are assessed once more for their pictures.
-        _assess(job, dataset, journal.choose_shown(pictures), True, destination, scheduler)
-        failed = dict(journal.execute("SELECT name, reason FROM failures ORDER BY name"))
-        if len(failed) == len(dataset):
+        run.assess(journal.choose_shown(pictures), pictured=True)
+        if not journal.value("SELECT 1 FROM frames"):
             destination.release()
-            others = f" All {len(failed):,} frames failed." * (len(failed) > 1)
-            raise InputError(next(iter(failed.values())) + others)
+            reason = journal.value("SELECT reason FROM failures ORDER BY name")
+            raise InputError(reason + f" All {len(dataset):,} frames failed." * (len(dataset) > 1))
         title = os.fspath(outputs) if isinstance(outputs, str | os.PathLike) else "Assessed frames"
-        facts = {
-            "title": readable(title),
-            "validation": estimator.validation,
-            "threshold": LIKELY_FALSE,
-            "labelNext": [],
-        }
-        summary = _write_results(Results(folder, journal, dataset.conventions, threshold), failed, reused, facts)
-        destination.tidy([name for name in tables if failed or name != "failed.csv"])
-    if failed:
+        results = Results(folder, journal, estimator.conventions, wanted)
+        summary = results.write(readable(title), estimator.validation, label_next, reused)
+        destination.tidy([name for name in tables if summary.failed or name != "failed.csv"])
+    if summary.failed:
         logging.getLogger("segtrust").warning("%s", summary.failures())
     return summary
-
-
-def _check_options(pictures: int, exports: Sequence[str], conventions: Conventions) -> None:
-    if pictures < 0:
-        raise InputError(f"pictures is a number of frames, 0 or more, not {pictures}.")
-    for export in exports:
-        if export not in EXPORTS:
-            raise InputError(f"There is no export {export!r}. Choose from {', '.join(EXPORTS)}.")
-        if export in ("geojson", "coco") and conventions.dimensions == 3:
-            raise InputError(f"{export} describes 2D frames, and these are volumes. Export segment_map instead.")
 
 
 def _locations(*given: Any) -> list[str]:
@@ -114,48 +99,29 @@ def _fingerprint(estimator: QualityEstimator, dataset: Dataset, inputs: Sequence
     return hashlib.sha256(repr(shared).encode()).hexdigest()[:16]
 
 
-def _assess(
-    job: Job,
-    dataset: Dataset,
-    positions: Sequence[int],
-    pictured: bool,
-    destination: Destination,
-    scheduler: str | None,
-) -> int:
-    """Bring these frames' records up to date, and count those that were so already."""
-    if not positions:
-        return 0
-    journal, reused = destination.journal, 0
-    sources = map(dataset.__getitem__, positions)
-    tasks = (
-        Task(each, pictured, journal.finished(readable(each.name), bool(job.exports), pictured)) for each in sources
-    )
-    with closing(bounded_map(job, tasks, scheduler)) as outcomes:
-        for name, record, files, failure in track(
-            outcomes, "Assessing and drawing" if pictured else "Assessing", len(positions)
-        ):
-            if failure:
-                journal.fail(name, failure)
-            elif record:
-                destination.wrote(files, name, record.fingerprint)
-                journal.add(record)
-            else:
-                reused += 1
-    journal.commit()
-    return reused
+@dataclass(frozen=True)
+class _Run:
+    job: Job
+    dataset: Dataset
+    destination: Destination
+    scheduler: str | None
 
-
-def _write_results(results: Results, failed: dict[str, str], reused: int, facts: dict[str, Any]) -> FolderSummary:
-    doubt, classes = results.write_segments(), results.write_classes()
-    miou = float(classes["iou_estimate"].mean())
-    results.write_frames()
-    if failed:
-        write_csv(join(results.folder, "failed.csv"), ["frame", "reason"], failed.items())
-    results.write_page(classes, failed, facts | {"doubt": doubt, "miou": miou})
-    totals = results.journal.execute("SELECT count(*), sum(drifted), sum(segments), sum(likely_false) FROM frames")
-    frames, drifted, segments, likely_false = totals.fetchone()
-    worst = results.journal.execute(
-        f"SELECT name, miou FROM frames WHERE miou NOT NULL {WORST_FIRST} LIMIT 3"
-    ).fetchall()
-    report = join(results.folder, "report.html")
-    return FolderSummary(report, frames, reused, drifted, miou, classes, segments, likely_false, worst, [], failed)
+    def assess(self, positions: Sequence[int], pictured: bool) -> int:
+        """Bring these frames' records up to date, and count those that were so already."""
+        if not positions:
+            return 0
+        journal, exported, reused = self.destination.journal, bool(self.job.exports.kinds), 0
+        sources = map(self.dataset.__getitem__, positions)
+        tasks = (Task(each, pictured, journal.finished(readable(each.name), exported, pictured)) for each in sources)
+        description = "Assessing, with pictures" if pictured else "Assessing"
+        with closing(bounded_map(self.job, tasks, self.scheduler)) as outcomes:
+            for name, record, files, failure in track(outcomes, description, len(positions)):
+                if failure:
+                    journal.fail(name, failure)
+                elif record:
+                    self.destination.wrote(files, name, record.fingerprint)
+                    journal.add(record)
+                else:
+                    reused += 1
+        journal.commit()
+        return reused

@@ -9,19 +9,16 @@ import numpy as np
 
 from segtrust.assessment import Assessment
 from segtrust.batch.destination import readable
+from segtrust.batch.exports import Exports
 from segtrust.batch.record import CLASS, LIKELY_FALSE, SEGMENT, Record, pack
-from segtrust.decisions.cleaning import Threshold
 from segtrust.errors import InputError
 from segtrust.estimator import QualityEstimator
 from segtrust.frame import Frame
 from segtrust.io.atomic import writing
-from segtrust.io.dataset import Source
-from segtrust.io.exports import write_coco, write_geojson, write_map
-from segtrust.io.files import join, split_suffix, stamp
+from segtrust.io.files import join, stamp
+from segtrust.io.source import Source
 from segtrust.report.review import PICTURES
 from segtrust.report.scene import scene_script, thumbnail
-
-EXPORTS = ("quality", "p_error", "segment_map", "geojson", "coco")
 
 
 class Task(NamedTuple):
@@ -47,10 +44,7 @@ class Job:
     folder: str
     run: str
     """A fingerprint of what all frames share."""
-    exports: tuple[str, ...]
-    """Some of EXPORTS, and "cleaned" where there is a threshold."""
-    threshold: Threshold | None
-    fill: str
+    exports: Exports
 
     def __call__(self, task: Task) -> Outcome:
         name = readable(task.source.name)
@@ -60,7 +54,7 @@ class Job:
             if fingerprint == task.finished:
                 return Outcome(name)
             frame = task.source.load()
-            result = self.estimator.assess_frame(frame, pixels=task.pictured or "p_error" in self.exports)
+            result = self.estimator.assess_frame(frame, pixels=task.pictured or "p_error" in self.exports.kinds)
         except (InputError, OSError) as error:
             return Outcome(name, failure=readable(str(error)))
         voxel = frame.geometry and frame.geometry.voxel_volume
@@ -72,7 +66,7 @@ class Job:
             name=name,
             fingerprint=fingerprint,
             key=key,
-            exported=bool(self.exports),
+            exported=bool(self.exports.kinds),
             pictured=task.pictured,
             drifted=result.drifted,
             drift=result.drift,
@@ -88,29 +82,9 @@ class Job:
             class_rows=pack(classes, CLASS),
             segment_rows=pack(segments, SEGMENT),
         )
-        paths = [self._export(export, name, task.source, frame, result, segments) for export in self.exports]
+        paths = self.exports.write(self.folder, name, result, frame.geometry, task.source.image)
         paths += self._pictures(key, frame, result, segments) if task.pictured else []
         return Outcome(name, record, tuple((path, stamp(join(self.folder, path))) for path in paths))
-
-    def _export(
-        self, export: str, name: str, source: Source, frame: Frame, result: Assessment, segments: dict[str, Any]
-    ) -> str:
-        stem, ids = join(self.folder, f"{export}/{name}"), result.segment_map
-        if export in ("geojson", "coco"):
-            names = self.estimator.conventions.class_names
-            table = result.segments.assign(class_name=np.take(names, segments["class"]))
-            table = table[~table.pop("background")]
-            if export == "geojson":
-                path = write_geojson(f"{stem}.geojson", ids, table, frame.geometry)
-            else:
-                path = write_coco(f"{stem}.json", [(_image_file(name, source), ids, table)], names)
-        elif export == "quality":
-            path = write_map(np.append(segments["iou_estimate"], np.float32("nan"))[ids], stem, frame.geometry)
-        elif export == "cleaned":
-            path = write_map(result.cleaned(self.threshold, self.fill), stem, frame.geometry)
-        else:
-            path = write_map(getattr(result, export), stem, frame.geometry)
-        return f"{export}/{name}{split_suffix(path)[1]}"
 
     def _pictures(self, key: str, frame: Frame, result: Assessment, segments: dict[str, Any]) -> Iterator[str]:
         script = scene_script(
@@ -132,11 +106,3 @@ class Job:
 
 def _with_volumes(columns: dict[str, Any], voxel: float | None) -> dict[str, Any]:
     return columns if voxel is None else {**columns, "size_mm3": columns["size"] * voxel}
-
-
-def _image_file(name: str, source: Source) -> str:
-    """What COCO calls the frame: its image's file, in the frame's subfolder."""
-    if not isinstance(source.image, str):
-        return name
-    folder, slash, _ = name.rpartition("/")
-    return folder + slash + readable(source.image.replace("\\", "/").rpartition("/")[2])

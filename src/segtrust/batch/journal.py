@@ -27,7 +27,7 @@ CREATE TEMP TABLE shown (name PRIMARY KEY);
 COMMIT;
 """
 _INSERT = f"INSERT OR REPLACE INTO frames VALUES ({', '.join('?' * len(Record._fields))})"
-WORST_FIRST = "ORDER BY miou NULLS LAST, name"
+WORST_FIRST = "ORDER BY miou, name"
 
 
 class Journal:
@@ -48,7 +48,7 @@ class Journal:
         except sqlite3.IntegrityError:
             raise InputError("Two frames have the same name. Give each file once, in one format.") from None
 
-    def begin(self, run: str, exports: str) -> None:
+    def begin(self, run: str, exports: str | None) -> None:
         """Forget what this run cannot use, before it overwrites a file that a record vouches for."""
         self.execute("DELETE FROM frames WHERE name NOT IN (SELECT name FROM wanted)")
         if self._changed("run", run):

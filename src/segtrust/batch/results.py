@@ -6,22 +6,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from segtrust.assessment import pool_classes
+from segtrust.batch.exports import Exports, merge_coco
 from segtrust.batch.journal import WORST_FIRST, Journal
-from segtrust.batch.record import CLASS, SEGMENT
-from segtrust.decisions.cleaning import Threshold, kept
-from segtrust.io.atomic import writing
+from segtrust.batch.parquet import ParquetTable
+from segtrust.batch.record import CLASS, LIKELY_FALSE, SEGMENT
+from segtrust.batch.summary import FolderSummary
 from segtrust.io.conventions import Conventions
 from segtrust.io.files import join
 from segtrust.io.tables import write_csv, write_table
 from segtrust.report.review import write_page
 
-TABLES = ("segments.parquet", "frame_classes.parquet", "frames.csv", "classes.csv", "report.html")
 MOST_FAILURES_ON_PAGE = 100
-_CHUNK_FRAMES, _CHUNK_BYTES = 1000, 2**23
+MOST_CANDIDATES = 10_000
+"""The frames to label next come from so many with the most expected error, or from ten times as many as are asked."""
 
 
 @dataclass(frozen=True)
@@ -29,89 +28,112 @@ class Results:
     folder: str
     journal: Journal
     conventions: Conventions
-    threshold: Threshold | None
+    exports: Exports
 
-    def write_segments(self) -> dict[str, list[float]]:
-        """Write segments.parquet, and give the count and the sum of p_false in each hundredth, for the page."""
-        totals = np.zeros((2, 101))
-        for rows in self._write_parquet("segments.parquet", "segment_rows", SEGMENT):
+    @staticmethod
+    def files(exports: Exports, to_label: int) -> list[str]:
+        """The files that `write` may write."""
+        always = ["segments.parquet", "frame_classes.parquet", "frames.csv", "classes.csv", "failed.csv", "report.html"]
+        return always + ["coco.json"] * ("coco" in exports.kinds) + ["label_next.csv"] * bool(to_label)
+
+    def write(self, title: str, validation: Mapping[str, Any], to_label: int, reused: int) -> FolderSummary:
+        query = self.journal.execute
+        doubt, classes = self._write_segments(), self._write_classes()
+        self._write_frames()
+        if failed := dict(query("SELECT name, reason FROM failures ORDER BY name")):
+            write_csv(self._path("failed.csv"), ["frame", "reason"], failed.items())
+        if "coco" in self.exports.kinds:
+            names = query("SELECT name FROM frames ORDER BY name")
+            merge_coco(self._path("coco.json"), (self._path(f"coco/{name}.json") for (name,) in names))
+        totals = "SELECT count(*), sum(drifted), sum(segments), sum(likely_false) FROM frames"
+        frames, drifted, segments, likely_false = query(totals).fetchone()
+        summary = FolderSummary(
+            report=self._path("report.html"),
+            frames=frames,
+            reused=reused,
+            drifted=drifted,
+            miou=float(classes["iou_estimate"].mean()),
+            classes=classes,
+            segments=segments,
+            likely_false=likely_false,
+            worst=query(f"SELECT name, miou FROM frames {WORST_FIRST} LIMIT 3").fetchall(),
+            label_next=self._write_label_next(to_label) if to_label else [],
+            failed=failed,
+        )
+        self._write_page(summary, {"title": title, "validation": validation, "doubt": doubt})
+        return summary
+
+    def _write_segments(self) -> dict[str, list[float]]:
+        """Also gives the count and the sum of p_false in each hundredth, for the page."""
+        table, totals = (
+            ParquetTable(SEGMENT, self._absent(), self.conventions, self.exports.threshold),
+            np.zeros((2, 101)),
+        )
+        frames = self.journal.execute("SELECT name, segment_rows FROM frames ORDER BY name")
+        for rows in table.write(self._path("segments.parquet"), frames):
             p_false = rows["p_false"][~rows["background"]]
             bins = np.ceil(100 * p_false).astype(int)
             totals += np.bincount(bins, minlength=101), np.bincount(bins, p_false, 101)
         return {"counts": totals[0].tolist(), "sums": totals[1].round(3).tolist()}
 
-    def write_classes(self) -> pd.DataFrame:
+    def _write_classes(self) -> pd.DataFrame:
         """Write each frame's classes and the folder's, and give the folder's."""
-        pooled: list[Any] = []
-        for rows in self._write_parquet("frame_classes.parquet", "class_rows", CLASS):
-            pooled = [pool_classes([*pooled, pd.DataFrame(rows)])]
-        table = pooled[0]
-        table.insert(1, "class_name", np.take(self.conventions.class_names, table["class"]))
-        write_table(join(self.folder, "classes.csv"), table)
-        return table
+        table, pooled = ParquetTable(CLASS, self._absent(), self.conventions), None
+        frames = self.journal.execute("SELECT name, class_rows FROM frames ORDER BY name")
+        for rows in table.write(self._path("frame_classes.parquet"), frames):
+            pooled = pool_classes([pooled, pd.DataFrame(rows)])
+        assert pooled is not None
+        pooled.insert(1, "class_name", np.take(self.conventions.class_names, pooled["class"]))
+        write_table(self._path("classes.csv"), pooled)
+        return pooled
 
-    def write_frames(self) -> None:
+    def _write_frames(self) -> None:
         columns = ["drifted", "drift", "miou", "dice", "expected_error", "segments", "likely_false"]
         columns += ["true_miou", "true_dice"] * self._has("true_miou")
-        rows = self.journal.execute(f"SELECT name, {', '.join(columns)} FROM frames {WORST_FIRST}")
-        write_csv(join(self.folder, "frames.csv"), ["frame", *columns], ((a, bool(b), *rest) for a, b, *rest in rows))
+        found = self.journal.execute(f"SELECT name, {', '.join(columns)} FROM frames {WORST_FIRST}")
+        rows = ((name, bool(drifted), *rest) for name, drifted, *rest in found)
+        write_csv(self._path("frames.csv"), ["frame", *columns], rows)
 
-    def write_page(self, classes: pd.DataFrame, failed: Mapping[str, str], facts: Mapping[str, Any]) -> None:
-        estimates = classes[["class", "iou_estimate", "dice_estimate"]].set_axis(["index", "iou", "dice"], axis=1)
-        folder = {
+    def _write_label_next(self, count: int) -> list[str]:
+        from segtrust.decisions.selection import label_next
+
+        query = "SELECT name, expected_error, drift, descriptor FROM frames ORDER BY expected_error DESC, name LIMIT ?"
+        rows = self.journal.execute(query, (max(MOST_CANDIDATES, 10 * count),)).fetchall()
+        descriptors = np.stack([np.frombuffer(row[-1], "<f4") for row in rows])
+        chosen = [rows[index][:-1] for index in label_next(descriptors, np.array([row[1] for row in rows]), count)]
+        write_csv(self._path("label_next.csv"), ["frame", "expected_error", "drift"], chosen)
+        return [name for name, *_ in chosen]
+
+    def _write_page(self, summary: FolderSummary, facts: dict[str, Any]) -> None:
+        classes = summary.classes[["class", "iou_estimate", "dice_estimate"]].set_axis(["index", "iou", "dice"], axis=1)
+        threshold = self.exports.threshold
+        folder = facts | {
             "classNames": self.conventions.class_names,
             "classColours": self.conventions.class_colours.tolist(),
             "background": self.conventions.background,
-            "classes": estimates.to_dict("records"),
-            "failures": len(failed),
-            "failed": list(failed.values())[:MOST_FAILURES_ON_PAGE],
+            "classes": classes.to_dict("records"),
+            "miou": summary.miou,
+            "threshold": LIKELY_FALSE if threshold is None or isinstance(threshold, Mapping) else float(threshold),
+            "labelNext": summary.label_next,
+            "failures": len(summary.failed),
+            "failed": list(summary.failed.values())[:MOST_FAILURES_ON_PAGE],
         }
-        write_page(join(self.folder, "report.html"), folder | dict(facts), self._page_rows())
+        write_page(summary.report, folder, self._page_rows())
 
     def _page_rows(self) -> Iterator[Sequence[Any]]:
-        numbers = "round(miou, 4), round(drift, 3), drifted, round(expected_error, 4), segments, likely_false"
-        query = f"SELECT name, key, pictured, {numbers}, round(true_miou, 4), class_rows FROM frames {WORST_FIRST}"
-        for *row, packed in self.journal.execute(query):
+        rounded = ", ".join(f"round({name}, 5)" for name in ("miou", "dice", "true_miou", "drift", "expected_error"))
+        query = f"SELECT name, key, pictured, drifted, segments, likely_false, {rounded}, class_rows FROM frames"
+        for *row, packed in self.journal.execute(f"{query} {WORST_FIRST}"):
             classes = np.frombuffer(packed, CLASS)
             pairs = zip(classes["class"].tolist(), classes["iou_estimate"].tolist(), strict=True)
             yield *row, [value for index, iou in pairs for value in (index, round(100 * iou))]
 
+    def _absent(self) -> list[str]:
+        """The columns that no frame fills."""
+        return ["iou", "dice"] * (not self._has("true_miou")) + ["size_mm3"] * (not self._has("voxel_mm3"))
+
     def _has(self, column: str) -> bool:
         return bool(self.journal.value(f"SELECT 1 FROM frames WHERE {column} IS NOT NULL"))
 
-    def _write_parquet(self, file: str, column: str, layout: np.dtype) -> Iterator[np.ndarray]:
-        """Write the frames' rows in the order of their names, and hand on each chunk."""
-        optional = {"iou": "true_miou", "dice": "true_miou", "size_mm3": "voxel_mm3"}
-        fields = [name for name in layout.names or () if name not in optional or self._has(optional[name])]
-        schema = self._table([], np.zeros(0, layout), fields).schema
-        with writing(join(self.folder, file)) as temporary, pq.ParquetWriter(temporary, schema) as writer:
-            for names, blobs in self._chunks(column):
-                rows = np.frombuffer(b"".join(blobs), layout)
-                frames = pa.array(names).take(np.repeat(range(len(names)), [len(b) // layout.itemsize for b in blobs]))
-                writer.write_table(self._table(frames, rows, fields))
-                yield rows
-
-    def _chunks(self, column: str) -> Iterator[tuple[list[str], list[bytes]]]:
-        names, blobs, size = [], [], 0
-        for name, blob in self.journal.execute(f"SELECT name, {column} FROM frames ORDER BY name"):
-            if len(names) == _CHUNK_FRAMES or size > _CHUNK_BYTES:
-                yield names, blobs
-                names, blobs, size = [], [], 0
-            names.append(name)
-            blobs.append(blob)
-            size += len(blob)
-        yield names, blobs
-
-    def _table(self, frames: Any, rows: np.ndarray, fields: Sequence[str]) -> pa.Table:
-        columns = {"frame": pa.array(frames, pa.string())}
-        for name in fields:
-            if name == "box":
-                width = 2 * (self.conventions.dimensions or 0)
-                columns[name] = pa.FixedSizeListArray.from_arrays(rows[name][:, :width].ravel(), width)
-            else:
-                columns[name] = pa.array(np.ascontiguousarray(rows[name]))
-            if name == "class":
-                columns["class_name"] = pa.array(self.conventions.class_names).take(columns[name])
-        if self.threshold is not None and "p_false" in fields:
-            columns["kept"] = pa.array(kept(rows, len(self.conventions.class_names), self.threshold))
-        return pa.table(columns)
+    def _path(self, name: str) -> str:
+        return join(self.folder, name)

@@ -1,6 +1,5 @@
 """What a run over a folder found."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,7 +33,7 @@ class FolderSummary:
 
     def __repr__(self) -> str:
         drift = (
-            f"DRIFT: {self.drifted:,} of {self.frames:,} frames are unlike the fitting data. Their estimates may not hold."
+            f"DRIFT: {self.drifted:,} of {self.frames:,} frames are unlike the fitting data; estimates may not hold."
             if self.drifted
             else "No drift: no frame is unlike the fitting data."
         )
@@ -64,4 +63,4 @@ def _listed(pairs: Any) -> str:
 
 def _printable(text: str) -> str:
     """A name must not steer the terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text)
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

@@ -6,6 +6,8 @@ import typer
 
 from segtrust.cli import network_options as network
 from segtrust.cli import options
+from segtrust.cli import pixel_options as pixels
+from segtrust.errors import InputError
 
 
 def assess(
@@ -25,6 +27,22 @@ def assess(
             metavar="KIND", help="A file per frame: quality, p_error, segment_map, geojson or coco. Repeat it."
         ),
     ] = None,
+    max_false_rate: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Write cleaned masks in which at most this share of the segments is false."),
+    ] = None,
+    confidence: Annotated[float, typer.Option(metavar="P", help="Cleaning: how sure that promise is.")] = 0.9,
+    per_class: Annotated[bool, typer.Option("--per-class", help="Cleaning: keep the promise for each class.")] = False,
+    min_iou: Annotated[
+        float | None, typer.Option(metavar="IOU", help="Cleaning: count a segment as false below this IoU.")
+    ] = None,
+    fill: Annotated[
+        str, typer.Option(metavar="unlabelled|runner_up", help="Cleaning: what a rejected segment becomes.")
+    ] = "unlabelled",
+    label_next: Annotated[
+        int, typer.Option(min=0, metavar="N", help="List N frames that are most worth labelling.")
+    ] = 0,
+    heatmaps: pixels.Heatmaps = None,
     ignore: options.Ignore = None,
     layout: options.Layout = None,
     kind: options.Kind = None,
@@ -42,17 +60,27 @@ def assess(
     Run it again to resume. Frames that cannot be read are listed in failed.csv, and make the exit status 2.
     """
     from segtrust.batch.folder import assess_folder
+    from segtrust.estimator import load
     from segtrust.progress import showing
 
+    estimator, threshold = load(model), None
+    if max_false_rate is not None:
+        threshold = estimator.threshold(max_false_rate, confidence, per_class, min_iou)
+    elif (confidence, per_class, min_iou) != (0.9, False, None):
+        raise InputError("--confidence, --per-class and --min-iou are for cleaned masks. Give --max-false-rate too.")
     with showing():
         summary = assess_folder(
-            model,
+            estimator,
             network.outputs_or_network(outputs, mean, std, device, batch_size, tile, overlap),
             folder,
             images=images,
             labels=labels,
+            heatmaps=pixels.parse_heatmaps(heatmaps),
             pictures=pictures,
             exports=export or (),
+            threshold=threshold,
+            fill=fill,
+            label_next=label_next,
             conventions=options.conventions(ignore, layout, kind, size=size),
             scheduler=scheduler,
         )

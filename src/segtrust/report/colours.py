@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-QUALITY = "a50026 e0492e f99858 fedf90 f1f3dc b5dbea 74add1 4575b4".split()
+QUALITY = ["a50026", "e0492e", "f99858", "fedf90", "f1f3dc", "b5dbea", "74add1", "4575b4"]
 """From an IoU of 0 to an IoU of 1."""
-ERROR = "000004 420a68 932667 dd513a fca50a fcffa4".split()
+ERROR = ["000004", "420a68", "932667", "dd513a", "fca50a", "fcffa4"]
 """From surely right to surely wrong."""
 
 

@@ -104,7 +104,7 @@ const gallery = {
 const options = (choices) => Object.entries(choices).map(([value, [text]]) => new Option(text, value));
 byId("filter").append(...options(FILTERS));
 byId("sort").append(...options(ORDERS));
-byId("class-filter").append(new Option("All classes", ""), ...folder.classes.map(({ index }) => new Option(folder.classNames[index], index)));
+byId("class-filter").append(new Option("All classes", ""), ...folder.classes.map(({ index }) => new Option(classNames[index], index)));
 byId("gallery-legend").append(rampLegend("Estimated IoU", folder.quality));
 for (const control of ["search", "class-filter", "filter", "sort"]) byId(control).oninput = () => gallery.list();
 

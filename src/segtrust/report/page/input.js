@@ -2,7 +2,11 @@
 "use strict";
 
 let dragged = 0; // How far the pointer has moved since its button went down.
-const segmentUnder = (event) => viewer.plane?.segmentAt(...stage.toPlane(event.offsetX, event.offsetY));
+
+function segmentUnder(event) {
+  const segment = viewer.plane?.segmentAt(...stage.toPlane(event.offsetX, event.offsetY));
+  return segment?.background ? undefined : segment;
+}
 
 Object.assign(byId("stage"), {
   onpointerdown: () => (dragged = 0),

@@ -9,7 +9,7 @@ const classLegend = (indices) =>
   [...new Set(indices)]
     .filter((index) => index >= 0 && index !== folder.background)
     .sort((a, b) => a - b)
-    .map((index) => entry(folder.classColours[index], folder.classNames[index]));
+    .map((index) => entry(folder.classColours[index], classNames[index]));
 const predictedLegend = (plane) => classLegend(plane.segments.map((segment) => segment.class));
 
 const LAYERS = [

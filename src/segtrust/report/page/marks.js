@@ -42,7 +42,7 @@ const marks = {
     return frames.flatMap((frame) =>
       Object.entries(this.all(frame)).map(([target, entry]) =>
         target === "frame"
-          ? [frame.name, "", entry.mark, "", "", frame.miou ?? ""]
+          ? [frame.name, "", entry.mark, "", "", frame.miou]
           : [frame.name, +target, entry.mark, folder.classNames[entry.class], entry.p_false, entry.iou_estimate],
       ),
     );

@@ -22,19 +22,23 @@ function showTiles() {
   const tile = (title, value, note) => element("div.panel", element("span", title), element("b", value), element("span.quiet", note));
   const { auroc, r2, entropy_auroc: entropyAuroc, entropy_r2: entropyR2, frames: validated } = folder.validation;
   const total = (name) => sum(frames.map((frame) => frame[name]));
-  byId("tiles").append(
-    tile("Estimated mIoU", decimal(folder.miou), `${folder.classes.length} classes, pooled over ${counted(frames.length, "frame")}`),
+  const group = (title, ...tiles) => element("div.tiles", { style: `flex: ${tiles.length} 1 ${240 * tiles.length}px` }, element("h2.quiet", title), ...tiles);
+  const estimates = [
+    tile("Estimated mIoU", decimal(folder.miou), `pooled over ${counted(frames.length, "frame")}`),
     tile("Expected wrong pixels", percent(total("error") / frames.length), "mean of the frames"),
     tile("Likely false segments", whole(total("doubtful")), `of ${whole(total("segments"))} have P(false) above 0.5`),
-    tile("Finds false segments", `${decimal(auroc)} AUROC`, `in validation; mean entropy gets ${decimal(entropyAuroc)}`),
-    tile("Estimates their IoU", `${decimal(r2)} R²`, `on ${counted(validated, "frame")}; mean entropy gets ${decimal(entropyR2)}`),
-  );
+  ];
+  const validation = [
+    tile("Finds false segments", `${decimal(auroc)} AUROC`, `mean entropy alone: ${decimal(entropyAuroc)}`),
+    tile("Estimates their IoU", `${decimal(r2)} R²`, `mean entropy alone: ${decimal(entropyR2)}`),
+  ];
+  byId("tiles").append(group("These frames", ...estimates), group(`The estimator, validated on ${counted(validated, "labelled frame")}`, ...validation));
 }
 
 function showClasses() {
   const bars = folder.classes.toSorted((a, b) => a.iou - b.iou).map(({ index, iou, dice }) => {
     const bar = classBar("button", index, iou);
-    bar.title = `Estimated IoU ${decimal(iou)}, Dice ${decimal(dice)}`;
+    bar.append(element("span.quiet", decimal(dice)));
     bar.onclick = () => gallery.choose("class-filter", byId("class-filter").value === String(index) ? "" : index);
     document.addEventListener("listed", () => (bar.ariaPressed = byId("class-filter").value === String(index)));
     return bar;
@@ -56,11 +60,10 @@ function histogram(counts, noun, colour) {
 }
 
 function showSpread() {
-  const rated = frames.filter((frame) => frame.miou != null);
-  const labelled = rated.filter((frame) => frame.trueMiou != null);
+  const labelled = frames.filter((frame) => frame.trueMiou != null);
   if (labelled.length) return showTruth(labelled);
   const counts = Array(40).fill(0);
-  for (const frame of rated) counts[Math.min(Math.floor(40 * frame.miou), 39)]++;
+  for (const frame of frames) counts[Math.min(Math.floor(40 * frame.miou), 39)]++;
   byId("spread").append(...histogram(counts, "frame", (miou) => css(onRamp(folder.quality, miou))));
 }
 

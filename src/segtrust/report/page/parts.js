@@ -1,11 +1,12 @@
 // The frames, and the small parts that every view is built from. Users' text only ever becomes text nodes.
 "use strict";
 
-const frames = frameRows.map(([name, key, pictured, miou, drift, drifted, error, segments, doubtful, trueMiou, flat]) => {
+const frames = frameRows.map(([name, key, pictured, drifted, segments, doubtful, miou, dice, trueMiou, drift, error, flat]) => {
   const classes = new Map();
   for (let i = 0; i < flat.length; i += 2) classes.set(flat[i], flat[i + 1] / 100);
-  return { name, key, pictured, miou, drift, drifted, error, segments, doubtful, trueMiou, classes };
+  return { name, key, pictured, miou, dice, drift, drifted, error, segments, doubtful, trueMiou, classes };
 });
+const classNames = folder.classNames.map((name, index) => (name === String(index) ? `class ${index}` : name));
 
 const byId = (id) => document.getElementById(id);
 const announce = (name) => document.dispatchEvent(new Event(name));
@@ -29,7 +30,7 @@ function element(selector, ...children) {
 }
 
 const swatch = (rgb) => element("span.swatch", { style: `background: ${css(rgb)}` });
-const className = (index) => element("span.name", { title: folder.classNames[index] }, folder.classNames[index]);
+const className = (index) => element("span.name", { title: classNames[index] }, classNames[index]);
 
 function classBar(tag, index, iou) {
   const fill = element("i", { style: `width: ${100 * iou}%; background: ${css(onRamp(folder.quality, iou))}` });

@@ -10,7 +10,7 @@ function describe(segment) {
   const heading = element(
     "div.heading",
     swatch(folder.classColours[segment.class]),
-    element("b.name", folder.classNames[segment.class]),
+    element("b.name", classNames[segment.class]),
     element("span.quiet", `#${segment.id} · ${sizeOf(segment)}`),
   );
   const values = numbers(
@@ -36,9 +36,10 @@ function showSidebar({ frame, selected, suspects }) {
   byId("frame-numbers").replaceChildren(
     ...numbers(
       ["Estimated mIoU", decimal(frame.miou)],
+      ["Estimated Dice", decimal(frame.dice)],
       frame.trueMiou != null && ["True mIoU", decimal(frame.trueMiou)],
       ["Expected wrong pixels", percent(frame.error)],
-      ["Drift score", decimal(frame.drift)],
+      ["Drift (flagged above 1)", decimal(frame.drift)],
     ),
   );
   byId("frame-marks").replaceChildren(...marks.buttons(frame));
@@ -56,6 +57,7 @@ function showSidebar({ frame, selected, suspects }) {
         element("span.quiet", sizeOf(segment)),
         element("span", marks.SIGNS[marks.of(frame, segment)]),
         element("span", decimal(segment.p_false)),
+        element("span", decimal(segment.iou_estimate)),
       ),
     ),
   );

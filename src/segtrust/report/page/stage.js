@@ -58,7 +58,7 @@ const stage = {
   /** A cleared context in the plane's pixels, and the size there of one pixel of the screen. */
   context(canvas) {
     const context = freshContext(canvas);
-    if (!this.plane) return [];
+    if (!this.plane || !byId("viewer").open) return [];
     const [scale, left, top] = this.placement();
     context.transform(scale, 0, 0, scale, left, top);
     context.lineCap = "round";

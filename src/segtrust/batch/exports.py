@@ -1,0 +1,90 @@
+"""The files that a user can ask for of each frame."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from segtrust.assessment import Assessment
+from segtrust.decisions.cleaning import Threshold
+from segtrust.errors import InputError
+from segtrust.io.atomic import writing
+from segtrust.io.conventions import Conventions
+from segtrust.io.exports import write_coco, write_geojson, write_map
+from segtrust.io.files import join, on_disk, split_suffix
+from segtrust.io.geometry import Geometry
+
+KINDS = ("quality", "p_error", "segment_map", "geojson", "coco")
+
+
+@dataclass(frozen=True)
+class Exports:
+    kinds: tuple[str, ...]
+    """Some of KINDS, and "cleaned" where there is a threshold. Each names a subfolder."""
+    threshold: Threshold | None
+    fill: str
+
+    @classmethod
+    def checked(
+        cls, kinds: Sequence[str], threshold: Threshold | None, fill: str, conventions: Conventions
+    ) -> "Exports":
+        kinds = [kinds] if isinstance(kinds, str) else sorted(set(kinds))
+        for kind in kinds:
+            if kind not in KINDS:
+                raise InputError(f"There is no export {kind!r}. Choose from {', '.join(KINDS)}.")
+            if kind in ("geojson", "coco") and conventions.dimensions == 3:
+                raise InputError(f"{kind} describes 2D frames, and these are volumes. Export segment_map instead.")
+        if threshold is None and fill != "unlabelled":
+            raise InputError("fill is for cleaned masks. Give a threshold too, or --max-false-rate.")
+        return cls((*kinds, "cleaned") if threshold is not None else tuple(kinds), threshold, fill)
+
+    def write(self, folder: str, name: str, result: Assessment, geometry: Geometry | None, image: Any) -> list[str]:
+        """Write one frame's files, and give their paths below the folder. `image` is its file, if it has one."""
+        paths, ids = [], result.segment_map
+        for kind in self.kinds:
+            stem = join(folder, f"{kind}/{name}")
+            if kind == "geojson":
+                path = write_geojson(f"{stem}.geojson", ids, _foreground(result), geometry)
+            elif kind == "coco":
+                frame = (_image_file(name, image), ids, _foreground(result))
+                path = write_coco(f"{stem}.json", [frame], result.class_names)
+            else:
+                path = write_map(self._map(kind, result), stem, geometry)
+            paths.append(f"{kind}/{name}{split_suffix(path)[1]}")
+        return paths
+
+    def _map(self, kind: str, result: Assessment) -> np.ndarray:
+        if kind == "quality":
+            return np.append(result.segment_columns["iou_estimate"], np.float32("nan"))[result.segment_map]
+        return result.cleaned(self.threshold, self.fill) if kind == "cleaned" else getattr(result, kind)
+
+
+def _foreground(result: Assessment) -> Any:
+    table = result.segments.assign(class_name=np.take(result.class_names, result.segment_columns["class"]))
+    return table[~table.pop("background")]
+
+
+def _image_file(name: str, image: Any) -> str:
+    """What COCO calls the frame: its image's file, in the frame's subfolder."""
+    if not isinstance(image, str):
+        return name
+    subfolder, slash, _ = name.rpartition("/")
+    return subfolder + slash + image.replace("\\", "/").rpartition("/")[2]
+
+
+def merge_coco(path: str, files: Iterable[str]) -> None:
+    """Stream the frames' COCO files into one, with new numbers for their images and annotations."""
+    images, count, coco = [], 0, {}
+    with writing(path) as temporary, open(temporary, "w", encoding="utf-8") as merged:
+        merged.write('{"annotations": [')
+        for image_id, file in enumerate(files, 1):
+            with on_disk(file) as local:
+                coco = json.loads(Path(local).read_bytes())
+            images.append(coco["images"][0] | {"id": image_id})
+            for annotation in coco.pop("annotations"):
+                count += 1
+                merged.write("," * (count > 1) + json.dumps(annotation | {"id": count, "image_id": image_id}))
+        merged.write("], " + json.dumps(coco | {"images": images})[1:])

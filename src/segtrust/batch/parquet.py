@@ -1,0 +1,61 @@
+"""The journal's rows of segments or classes as a Parquet file, a bounded chunk at a time."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from segtrust.decisions.cleaning import Threshold, kept
+from segtrust.io.atomic import writing
+from segtrust.io.conventions import Conventions
+
+_CHUNK_FRAMES, _CHUNK_BYTES = 1000, 2**23
+
+
+@dataclass(frozen=True)
+class ParquetTable:
+    layout: np.dtype
+    left_out: Sequence[str]
+    conventions: Conventions
+    threshold: Threshold | None = None
+
+    def write(self, path: str, frames: Iterable[tuple[str, bytes]]) -> Iterator[np.ndarray]:
+        """Write (name, packed rows) of each frame, and hand on the rows of each chunk."""
+        schema = self._table(pa.array([], pa.string()), np.zeros(0, self.layout)).schema
+        with writing(path) as temporary, pq.ParquetWriter(temporary, schema) as writer:
+            for names, packed in _chunks(frames):
+                rows = np.frombuffer(b"".join(packed), self.layout)
+                owners = np.repeat(np.arange(len(names)), [len(each) // self.layout.itemsize for each in packed])
+                writer.write_table(self._table(pa.array(names).take(owners), rows))
+                yield rows
+
+    def _table(self, frames: pa.Array, rows: np.ndarray) -> pa.Table:
+        columns, class_names = {"frame": frames}, self.conventions.class_names
+        for name in self.layout.names or ():
+            if name == "box":
+                width = 2 * (self.conventions.dimensions or 0)
+                columns[name] = pa.FixedSizeListArray.from_arrays(rows[name][:, :width].ravel(), width)
+            elif name not in self.left_out:
+                columns[name] = pa.array(np.ascontiguousarray(rows[name]))
+            if name == "class":
+                columns["class_name"] = pa.array(class_names).take(columns[name])
+        if self.threshold is not None:
+            judged = {name: rows[name] for name in ("class", "p_false", "background")}
+            columns["kept"] = pa.array(kept(judged, len(class_names), self.threshold))
+        return pa.table(columns)
+
+
+def _chunks(frames: Iterable[tuple[str, bytes]]) -> Iterator[tuple[list[str], list[bytes]]]:
+    names: list[str] = []
+    packed: list[bytes] = []
+    size = 0
+    for name, rows in frames:
+        if len(names) == _CHUNK_FRAMES or size > _CHUNK_BYTES:
+            yield names, packed
+            names, packed, size = [], [], 0
+        names.append(name)
+        packed.append(rows)
+        size += len(rows)
+    yield names, packed
