@@ -8,6 +8,7 @@ from segtrust.errors import InputError as InputError
 if TYPE_CHECKING:
     from segtrust.assessment import Assessment as Assessment
     from segtrust.assessment import pool_classes as pool_classes
+    from segtrust.auditing import audit as audit
     from segtrust.batch.folder import assess_folder as assess_folder
     from segtrust.comparison import compare as compare
     from segtrust.estimator import QualityEstimator as QualityEstimator
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 # Exports are lazy so that `import segtrust` loads nothing heavy.
 _HOMES = {
+    "audit": "auditing",
     "disagreement": "pixels.disagreement",
     "DDU": "pixels.baselines",
     "TemperatureScaling": "pixels.baselines",
