@@ -23,12 +23,14 @@ if TYPE_CHECKING:
     from segtrust.pixels.baselines import Softmax as Softmax
     from segtrust.pixels.baselines import TemperatureScaling as TemperatureScaling
     from segtrust.pixels.disagreement import disagreement as disagreement
+    from segtrust.pixels.dropout_rate import choose_dropout_rate as choose_dropout_rate
     from segtrust.pixels.qipf import QIPF as QIPF
     from segtrust.searching import search as search
     from segtrust.segments.graph import segment_graph as segment_graph
 
 # Exports are lazy so that `import segtrust` loads nothing heavy.
 _HOMES = {
+    "choose_dropout_rate": "pixels.dropout_rate",
     "audit": "auditing",
     "disagreement": "pixels.disagreement",
     "DDU": "pixels.baselines",
