@@ -11,12 +11,14 @@ import pandas as pd
 
 from segtrust.errors import InputError
 from segtrust.estimator import QualityEstimator
+from segtrust.frame import UNLABELLED
 from segtrust.io.agreement import check_agreement
 from segtrust.io.conventions import Conventions
 from segtrust.io.files import Location, join
 from segtrust.io.source import Source
 from segtrust.io.tables import write_table
 from segtrust.metrics.breakdown import Bootstrap, frame_summary, segment_breakdown
+from segtrust.metrics.pixels import PixelMetrics
 from segtrust.parallel import bounded_map
 from segtrust.progress import track
 
@@ -81,13 +83,13 @@ def evaluate(
         raise InputError("An evaluation needs labels, and 0 or more resamples.")
     dataset = estimator.open(outputs, labels, images, Conventions(ignore, layout, kind, size=size), heatmaps)
     check_agreement(dataset)
-    frame_rows, tables = [], []
-    pixel_metrics = None
-    for row, table, counts in track(
-        bounded_map(partial(_assess, estimator, pixels), dataset, scheduler), "Assessing", len(dataset)
-    ):
+    frame_rows, tables, pixel_metrics = [], [], PixelMetrics()
+    results = bounded_map(partial(_assess, estimator, pixels), dataset, scheduler)
+    for row, table, pixel_maps in track(results, "Assessing", len(dataset)):
         frame_rows.append(row)
         tables.append(table)
+        if pixels:
+            pixel_metrics.add(*pixel_maps)
     frames = pd.DataFrame(frame_rows)
     numbers = np.repeat(frames.index, [len(table["id"]) for table in tables])
     columns = {name: np.concatenate([table[name] for table in tables]) for name in _COLUMNS}
@@ -100,10 +102,15 @@ def evaluate(
     metrics["frame_miou"] = frame_summary(frames, "miou", bootstrap)
     if conventions.background is not None:
         metrics["foreground_dice"] = frame_summary(frames, "dice", bootstrap)
+    if pixels:
+        metrics["pixels"] = {
+            name: None if np.isnan(value) else value for name, value in pixel_metrics.summary().items()
+        }
     return Evaluation(metrics, segments.assign(frame=frames.frame.array[numbers]), frames)
 
 
 def _assess(estimator: QualityEstimator, pixels: bool, source: Source) -> tuple[dict[str, Any], dict[str, Any], Any]:
+    """The frame's row, its judged segments, and with `pixels` the maps that `PixelMetrics.add` takes."""
     frame = source.load()
     result = estimator.assess_frame(frame, pixels)
     row = {
@@ -116,4 +123,11 @@ def _assess(estimator: QualityEstimator, pixels: bool, source: Source) -> tuple[
     }
     columns = result.segment_columns
     judged = ~np.isnan(columns["iou"]) & ~columns["background"]
-    return row, {name: columns[name][judged] for name in _COLUMNS}, None
+    pixel_maps = None
+    if pixels:
+        pixel_maps = (
+            result.p_error,
+            result.predicted != frame.labels,
+            (frame.labels != UNLABELLED) & (result.predicted >= 0),
+        )
+    return row, {name: columns[name][judged] for name in _COLUMNS}, pixel_maps

@@ -1,3 +1,4 @@
+import distributed
 import numpy as np
 import pytest
 
@@ -14,8 +15,8 @@ def in_turn(monkeypatch):
     monkeypatch.setattr(parallel, "_limit", 1)
 
 
-def run(file, trials, frames=FRAMES, task="p_false"):
-    return search.search_graphs(frames, np.arange(len(frames)), file, task, trials, 16, 0, "cpu", None)
+def run(file, trials, frames=FRAMES, task="p_false", scheduler=None):
+    return search.search_graphs(frames, np.arange(len(frames)), file, task, trials, 16, 0, "cpu", scheduler)
 
 
 def test_it_stays_in_the_papers_space_prunes_and_finds_a_model_that_fits(tmp_path):
@@ -44,6 +45,13 @@ def test_an_interrupted_search_repeats_only_the_trial_that_was_running(tmp_path,
     table = run(tmp_path / "study.db", 4)
     assert len(started) == 5 and started[3] == started[2] and sorted(table.spec) == sorted(set(started))
     assert run(tmp_path / "study.db", 4).equals(table) and len(started) == 5
+
+
+def test_trials_on_a_cluster_score_as_they_do_here(tmp_path):
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=50, **options) as cluster:
+        remote = run(tmp_path / "remote.db", 3, scheduler=cluster.scheduler_address)
+    assert remote.score.notna().any() and remote.equals(run(tmp_path / "local.db", 3))
 
 
 def test_a_study_of_something_else_is_refused(tmp_path):

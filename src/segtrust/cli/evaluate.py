@@ -18,6 +18,11 @@ _TITLES = {
     "calibration_error": "calibration error",
     "interval_coverage": "90% coverage",
 }
+_PIXEL_TITLES = {name: _TITLES[name] for name in ("auroc", "average_precision", "calibration_error")} | {
+    "fpr95": "FPR at 95% TPR",
+    "aurc": "area under risk-coverage",
+    "error_rate": "wrong pixels",
+}
 
 
 def evaluate(
@@ -85,6 +90,10 @@ def _print(metrics: Mapping[str, Any]) -> None:
             ]
             print()
             print_table([title, "segtrust", "mean entropy"], rows)
+    if "pixels" in metrics:
+        print()
+        rows = [[title, percent(metrics["pixels"][name])] for name, title in _PIXEL_TITLES.items()]
+        print_table(["pixels", "p_error"], rows)
 
 
 def _with_interval(summary: Mapping[str, Any], name: str) -> str:

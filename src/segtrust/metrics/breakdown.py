@@ -98,7 +98,7 @@ def frame_summary(frames: pd.DataFrame, quality: str, bootstrap: Bootstrap) -> d
 def _frame_metrics(
     truth: np.ndarray, estimate: np.ndarray, entropy: np.ndarray, weights: np.ndarray
 ) -> dict[str, float]:
-    # Entropy is no estimate of quality, so it gets the best straight line for these very frames, which flatters it.
+    # Entropy is no estimate of quality, so it gets the least-squares line through these very frames.
     centred = entropy - metrics.mean(entropy, weights)
     slope = np.nan_to_num(metrics.ratio(metrics.mean(centred * truth, weights), metrics.variance(entropy, weights)))
     return {

@@ -17,7 +17,6 @@ from segtrust.models.stored import checked
 from segtrust.models.torch_threads import one_thread
 from segtrust.models.training import Run
 from segtrust.models.two_tasks import TASKS, CollapseError, Rater, Task, TwoTaskModel, known_targets, varies
-from segtrust.progress import track
 
 _ATTEMPTS = 4
 _INNER_FOLDS = 8
@@ -57,7 +56,7 @@ class GraphNetworks(TwoTaskModel):
                 )
                 architecture = slower
             run = Run(architecture, task, training, validation, random, device)
-            for _ in track(range(architecture.epochs), "Training"):
+            for _ in range(architecture.epochs):
                 run.epoch()
                 if run.stalled:
                     break

@@ -43,7 +43,7 @@ def roc_plot(segments: pd.DataFrame) -> Figure:
 
 def scatter_plot(segments: pd.DataFrame) -> Figure:
     score = r2(segments.iou.to_numpy(), segments.iou_estimate.to_numpy())
-    figure, axes = _unit_square(f"Segments (larger dots are larger): R² {score:.3f}", "estimated IoU", "true IoU")
+    figure, axes = _unit_square(f"Segments, drawn by size: R² {score:.3f}", "estimated IoU", "true IoU")
     dots = segments.iloc[:: len(segments) // _MOST_DOTS + 1]
     axes.scatter(dots.iou_estimate, dots.iou, 1 + np.log10(dots["size"]) ** 2, alpha=0.25, linewidths=0)
     return figure
