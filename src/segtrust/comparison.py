@@ -75,13 +75,13 @@ def compare(
 
 def open_sets(fitting: Sequence[Any], test: Sequence[Any], said: Conventions) -> tuple[Dataset, Dataset | None]:
     """The frames to fit on, and those to score on if there are any. Each is given as (outputs, labels, images)."""
-    dataset = open_dataset(as_outputs(fitting[0]), *fitting[1:], conventions=said)
+    dataset = open_dataset(as_outputs(fitting[0]), fitting[1], fitting[2], said)
     check_agreement(dataset)
     if all(part is None for part in test):
         return dataset, None
     if test[0] is None or test[1] is None:
         raise InputError("Test frames need both outputs and labels.")
-    test_set = open_dataset(as_outputs(test[0]), *test[1:], conventions=dataset.conventions)
+    test_set = open_dataset(as_outputs(test[0]), test[1], test[2], dataset.conventions)
     check_agreement(test_set)
     return dataset, test_set
 

@@ -70,7 +70,9 @@ def test_the_compare_command_has_the_default_as_a_row(workspace):
         "models"
     ]
     assert [row["model"] for row in rows] == ["default", "linear"] and min(row["auroc"] for row in rows) > 0.6
-    assert f"{100 * rows[1]['r2']:.2f} ± 0.00" in invoke("compare", workspace, "--model=linear")
+    both = invoke("compare", workspace, "--model=linear", "--method=entropy")
+    assert f"{100 * rows[1]['r2']:.2f} ± 0.00" in both and "PAvPU" in both
+    assert list(json.loads(invoke("compare", workspace, "--method=entropy", "--json"))) == ["pixels"]
 
 
 def test_the_search_command_names_a_winner_that_fit_takes(workspace, tmp_path):

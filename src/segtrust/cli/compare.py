@@ -1,24 +1,27 @@
 """segtrust compare"""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from segtrust.cli import options
+from segtrust.cli import compare_pixels, options, pixel_options
 from segtrust.cli.printing import percent, print_json, print_table
 
 
 def compare(
     outputs: options.Outputs,
     labels: options.Labels,
+    segments: Annotated[bool, typer.Option("--segments", help="Compare segment models, as --model does.")] = False,
+    pixels: Annotated[bool, typer.Option("--pixels", help="Compare pixel scores, as --method does.")] = False,
     models: Annotated[
         list[str] | None,
         typer.Option(
             "--model",
             metavar="NAME",
-            help="A row of the table; repeat it. By default linear, boosting, LS:no-edges, LS and default.",
+            help="A segment model; repeat it for several. By default linear, boosting, LS:no-edges, LS and default.",
         ),
     ] = None,
+    methods: compare_pixels.Methods = None,
     images: options.Images = None,
     ignore: options.Ignore = None,
     groups: options.Groups = None,
@@ -27,34 +30,55 @@ def compare(
     ] = None,
     test_labels: Annotated[str | None, typer.Option(metavar="DIR", help="Their labels.")] = None,
     test_images: Annotated[str | None, typer.Option(metavar="DIR", help="Their images.")] = None,
-    seeds: Annotated[int, typer.Option(min=1, help="Train each model with this many seeds.")] = 5,
+    bank: pixel_options.Bank = None,
+    ensemble: pixel_options.Ensemble = None,
+    test_ensemble: compare_pixels.TestEnsemble = None,
+    plots: compare_pixels.Plots = None,
+    seeds: Annotated[int, typer.Option(min=1, help="Train each segment model with this many seeds.")] = 5,
     classes: options.Classes = None,
     background: options.Background = None,
     layout: options.Layout = None,
     kind: options.Kind = None,
     size: options.Size = None,
     threshold: options.Threshold = None,
-    device: Annotated[str, typer.Option(metavar="NAME", help="Where to train: cpu, cuda or cuda:1.")] = "cpu",
+    device: Annotated[
+        str, typer.Option(metavar="NAME", help="Where segment models train: cpu, cuda or cuda:1.")
+    ] = "cpu",
     scheduler: options.Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
-    """Train several models on the same frames, and print each one's mean and deviation over seeds."""
-    from segtrust.comparison import METRICS, MODELS, compare_models, open_sets
+    """Put segment models and pixel scores side by side on your frames.
+
+    Options that belong to one of the two tables select it. Without any, both are printed.
+    """
+    from segtrust.comparison import MODELS, compare_models, open_sets
     from segtrust.progress import showing
 
+    segments, pixels = segments or bool(models), any((pixels, methods, bank, ensemble, test_ensemble, plots))
     said = options.conventions(ignore, layout, kind, classes, background, size, threshold)
-    with showing():
-        datasets = open_sets((outputs, labels, images), (test_outputs, test_labels, test_images), said)
-        rows = compare_models(*datasets, models or MODELS, groups, seeds, device, scheduler).to_dict("records")
+    datasets = open_sets((outputs, labels, images), (test_outputs, test_labels, test_images), said)
+    tables = {}
+    if segments or not pixels:
+        with showing():
+            tables["models"] = compare_models(*datasets, models or MODELS, groups, seeds, device, scheduler)
+        if not as_json:
+            _show(tables["models"])
+    if pixels or not segments:
+        with showing():
+            tables["pixels"] = compare_pixels.run(*datasets, groups, methods, bank, ensemble, test_ensemble, plots)
+        if not as_json:
+            compare_pixels.show(tables["pixels"])
     if as_json:
-        print_json({"models": rows})
-        return
+        print_json({name: table.to_dict("records") for name, table in tables.items()})
+
+
+def _show(table: Any) -> None:
     print_table(
         ["model", "AUROC (%)", "F1 (%)", "R² (%)", "collapsed runs", "failed seeds", "seconds"],
         (
             [row["model"]]
-            + [f"{percent(row[metric], 2)} ± {percent(row[f'{metric}_std'], 2)}" for metric in METRICS]
+            + [f"{percent(row[name], 2)} ± {percent(row[f'{name}_std'], 2)}" for name in ("auroc", "f1", "r2")]
             + [row["collapsed"], row["failed"], f"{row['seconds']:.1f}"]
-            for row in rows
+            for row in table.to_dict("records")
         ),
     )

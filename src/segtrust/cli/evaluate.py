@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from segtrust.cli import network_options as network
-from segtrust.cli import options
+from segtrust.cli import options, pixel_options
 from segtrust.cli.printing import percent, print_json, print_table
 
 _TITLES = {
@@ -37,6 +37,7 @@ def evaluate(
     pixels: Annotated[bool, typer.Option("--pixels", help="Also score each pixel's p_error.")] = False,
     resamples: Annotated[int, typer.Option(min=0, help="Bootstrap resamples of the frames; 0 for no intervals.")] = 500,
     seed: options.Seed = 0,
+    heatmaps: pixel_options.Heatmaps = None,
     ignore: options.Ignore = None,
     layout: options.Layout = None,
     kind: options.Kind = None,
@@ -64,6 +65,7 @@ def evaluate(
             pixels=pixels,
             resamples=resamples,
             seed=seed,
+            heatmaps=pixel_options.parse_heatmaps(heatmaps),
             layout=layout,
             kind=kind,
             size=options.parse_size(size),

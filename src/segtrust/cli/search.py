@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from segtrust.cli import options
+from segtrust.cli import options, pixel_options
 
 
 def search(
@@ -19,6 +19,7 @@ def search(
     trials: Annotated[int, typer.Option(min=1, help="Stop when the study has this many trials.")] = 50,
     epochs: Annotated[int, typer.Option(min=1, help="The epochs of a trial that is not pruned.")] = 200,
     seed: options.Seed = 0,
+    heatmaps: pixel_options.Heatmaps = None,
     classes: options.Classes = None,
     background: options.Background = None,
     layout: options.Layout = None,
@@ -48,6 +49,7 @@ def search(
             trials=trials,
             epochs=epochs,
             seed=seed,
+            heatmaps=pixel_options.parse_heatmaps(heatmaps),
             classes=classes,
             background=background,
             layout=layout,
