@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import roc_auc_score
 from torch import nn
 
-from segtrust import InputError, Network, dropout_passes, ensemble_passes
+from segtrust import InputError, Network, choose_dropout_rate, dropout_passes, ensemble_passes
 from tests.networks.made import expected, mixed, picture, seeded, small, write_onnx
 
 ONES = np.ones((64, 64, 3), np.float32)
@@ -87,6 +88,21 @@ def test_passes_that_would_all_be_equal_are_refused():
         dropout_passes(torch.relu, picture())
     with pytest.raises(InputError, match="between 0 and 1"):
         dropout_passes(small(), picture(), rate=0)
+
+
+def test_the_chosen_rate_finds_wrong_pixels_best():
+    module, image, rates = small(), picture(), (0.6, 0.05, 0.9)
+    module[3].weight.data *= 20
+    logits = expected(module, image)
+    labels = (logits + np.random.default_rng(0).normal(0, 0.5, logits.shape)).argmax(0)
+
+    def auroc(rate):
+        passes = torch.from_numpy(np.stack(list(dropout_passes(module, image, 10, rate)))).softmax(1)
+        return roc_auc_score((logits.argmax(0) != labels).ravel(), passes.var(0).mean(0).ravel())
+
+    assert choose_dropout_rate(module, [labels], [image], rates=rates) == max(rates, key=auroc) != rates[0]
+    with pytest.raises(InputError, match="right and wrong"):
+        choose_dropout_rate(module, [logits.argmax(0)], [image], rates=rates)
 
 
 def test_an_ensemble_mixes_runtimes_and_runs_one_member_at_a_time(tmp_path):

@@ -1,3 +1,5 @@
+"""segtrust predict"""
+
 from typing import Annotated
 
 import typer

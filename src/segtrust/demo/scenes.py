@@ -53,7 +53,7 @@ def street(seed: int, worst_weather: float = 1.0) -> tuple[np.ndarray, np.ndarra
 
 
 def _pick(rng: Generator, palette: list[tuple[int, int, int]]) -> np.ndarray:
-    return (palette[rng.integers(len(palette))] + rng.normal(0, 6) + rng.normal(0, 2, 3)).clip(0, 255)
+    return (rng.choice(palette) + rng.normal(0, 6) + rng.normal(0, 2, 3)).clip(0, 255)
 
 
 def _sky(canvas: Canvas, rng: Generator) -> None:
@@ -61,7 +61,7 @@ def _sky(canvas: Canvas, rng: Generator) -> None:
     for x, y in rng.uniform((-60, 18), (60, 48), (rng.integers(2, 7), 2)):
         for across, up in rng.normal(0, (4, 0.7), (7, 2)):
             canvas.oval((x + across, y + up, 120), rng.uniform(3, 6), rng.uniform(1, 2.2), (250, 250, 252), SKY)
-    for x in np.arange(-170, 170, 9):
+    for x in range(-170, 170, 9):
         canvas.panel((x, 0, 190), (x + rng.uniform(9, 13), rng.uniform(6, 34), 190), _pick(rng, _WALLS) * 0.7, BUILDING)
 
 
