@@ -23,7 +23,8 @@ _NOISE = 0.7
 _WIDTHS = (64, 32)
 _SEGMENT_COLUMNS = 3
 _STRIDE = 3
-_SURE = -1.0  # The log-odds below which a pixel takes its neighbour's word.
+_SMALL_FRAME = 256 * 256
+_SURE, _FADE = -1.2, 0.2  # The log-odds below which a pixel takes its neighbour's word.
 _FOLLOW = 0.6  # How much of a change in the softmax's log-odds the perceptron's tend to follow.
 _HOST_CHUNK, _DEVICE_CHUNK = 3072, 2**19
 
@@ -119,40 +120,39 @@ class ErrorMap:
     def predict(self, frame: Frame, graph: "SegmentGraph", estimates: Estimates) -> np.ndarray:
         """The map, float32 on the host. It is 0 where there is no data.
 
-        The perceptron first rates the middle pixel of each block of 3 a side. The others move its answer by their
-        own softmax, and are rated themselves only if they then seem doubtful or lie in another segment.
+        In a large frame the perceptron first rates the middle pixel of each block of 3 a side. The others move its
+        answer by their own softmax, and are rated themselves if they then seem doubtful or lie in another segment.
         """
         self._check(frame)
         if not len(graph):
             return np.zeros(frame.shape, np.float32)
         net = self.plain if frame.image is None or self.with_image is None else self.with_image
         around = Surroundings(frame)
-        xp, prior = library(around.prior), _FOLLOW * around.prior
-        segments = beside(graph.segment_map.reshape(-1), prior)
-        table = beside(_segment_columns(*estimates, graph.sizes), prior)
+        xp, segments = library(around.prior), beside(graph.segment_map.reshape(-1), around.prior)
+        table, has_data = beside(_segment_columns(*estimates, graph.sizes), around.prior), segments >= 0
+        rated, step = xp.zeros_like(around.prior), _DEVICE_CHUNK if frame.on_device else _HOST_CHUNK
 
-        def rate_chunk(pixels: Any) -> Any:
-            features = xp.concatenate([*around.describe(pixels), rows_of(table, segments[pixels])], 1)
-            return net.log_odds(features, around.predicted[pixels], around.runner_up[pixels])
-
-        def rate(pixels: Any, into: Any) -> None:
+        def rate(pixels: Any) -> None:
             def rate_span(span: tuple[int, int]) -> None:
                 for start in range(*span, step):
-                    chunk = pixels[start : min(start + step, span[1])]
-                    into[chunk] = rate_chunk(chunk)
+                    some = pixels[start : min(start + step, span[1])]
+                    features = xp.concatenate([*around.describe(some), rows_of(table, segments[some])], 1)
+                    rated[some] = net.log_odds(features, around.predicted[some], around.runner_up[some])
 
-            step = _DEVICE_CHUNK if frame.on_device else _HOST_CHUNK
             together(rate_span, spans(len(pixels), 0 if frame.on_device else 200 * len(pixels)))
 
-        middles, middle_of = _middles(frame.shape, prior)
-        middles = middles[segments[middles] >= 0]
-        rated = xp.zeros_like(prior)
-        rate(middles, rated)
-        result = prior + rows_of(rated - prior, middle_of)
-        wanted = ((result > _SURE) | (segments != rows_of(segments, middle_of))) & (segments >= 0)
-        wanted[middles] = False
-        rate(xp.where(wanted)[0], result)
-        return on_host(sigmoid(result) * (segments >= 0)).reshape(frame.shape)
+        if len(rated) <= _SMALL_FRAME:
+            rate(xp.where(has_data)[0])
+            return on_host(sigmoid(rated) * has_data).reshape(frame.shape)
+        middles, middle_of = _middles(frame.shape, rated)
+        rate(middles[has_data[middles]])
+        guess = _FOLLOW * around.prior + rows_of(rated - _FOLLOW * around.prior, middle_of)
+        # The rating fades in, so that a rounding error in the scores cannot make the map jump.
+        need = ((xp.maximum(guess, around.prior) - _SURE) / _FADE).clip(0, 1)
+        need[segments != rows_of(segments, middle_of)] = 1
+        need[middles] = 0
+        rate(xp.where((need > 0) & has_data)[0])
+        return on_host(sigmoid(guess + need * (rated - guess)) * has_data).reshape(frame.shape)
 
     def _check(self, frame: Frame) -> None:
         fitted = len(self.plain.predicted), self.dimensions, self.heatmaps
@@ -169,6 +169,8 @@ class ErrorMap:
     def restore(cls, state: Mapping[str, Any], classes: int) -> "ErrorMap":
         """Take back a `state()` that may be hostile."""
         dimensions, heatmaps = state["dimensions"], tuple(map(str, state["heatmaps"]))
+        if dimensions not in (2, 3):
+            raise ValueError("bad error map")
         count = len(_kinds(classes, dimensions, len(heatmaps)))
         with_image = None if state["with_image"] is None else Perceptron.restore(state["with_image"], count, classes)
         return cls(Perceptron.restore(state["plain"], count, classes), with_image, dimensions, heatmaps)

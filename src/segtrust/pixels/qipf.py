@@ -179,6 +179,10 @@ class QIPF(PixelMethod):
 
         return self._planes(1, "float32", str(self.readout), frame, maps, fill)[0]
 
+    @property
+    def heatmap_names(self) -> list[str]:
+        return [f"qipf_{k or 'potential'}" for k in range(1 + self.modes)]
+
     def with_heatmaps(self, frame: Frame) -> Frame:
         """The frame with the heatmaps qipf_potential and qipf_1 onwards: ψ and the modes, on logarithmic scales."""
 
@@ -186,8 +190,7 @@ class QIPF(PixelMethod):
             into[0], into[1:] = signed_log(-found.log_psi), signed_log(found.modes)
 
         planes = self._planes(1 + self.modes, "float32", "mode", frame, self.checked_maps(frame), fill)
-        names = [f"qipf_{k or 'potential'}" for k in range(len(planes))]
-        return replace(frame, heatmaps={**frame.heatmaps, **dict(zip(names, planes, strict=True))})
+        return replace(frame, heatmaps={**frame.heatmaps, **dict(zip(self.heatmap_names, planes, strict=True))})
 
     def save(self, path: Location) -> None:
         write_model(path, self.state(), "qipf")
@@ -217,3 +220,12 @@ class QIPF(PixelMethod):
         qipf.fields = Fields.restore(state["fields"], scope.count(classes), classes)
         qipf._readout = Readout.restore(state["readout"], qipf.modes, classes)
         return qipf
+
+
+def as_qipf(qipf: Any, bank: Any, conventions: Conventions, seed: int) -> QIPF | None:
+    """A fitted QIPF or its file, or else one fitted now on the outputs in `bank`, or None without either."""
+    if qipf is not None and bank is not None:
+        raise InputError("Give a fitted QIPF or a bank to fit one on, not both.")
+    if bank is not None:
+        return QIPF(seed=seed).learn(open_dataset(bank, conventions=conventions))
+    return qipf if qipf is None or isinstance(qipf, QIPF) else QIPF.load(qipf)

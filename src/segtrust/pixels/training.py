@@ -6,15 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from scipy.special import expit
+from torch.optim.adam import adam
 
+from segtrust.models.logistic import fit_logistic
 from segtrust.models.torch_threads import one_thread
 from segtrust.parallel import bounded_map
 from segtrust.pixels.perceptron import Perceptron
 from segtrust.progress import track
 
 _EPOCHS, _BATCH, _FEWEST_BATCHES = 6, 1024, 20
-_RATE, _DECAY = 6e-3, 0.2
+_RATE = 6e-3
+_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False, "fused": True}
+_ADAM |= {"weight_decay": 0.2, "decoupled_weight_decay": True}
 _BLOCKS = 16
 _CHUNK = 2**15
 
@@ -61,7 +64,8 @@ def train(
             features = examples.features[part].astype(np.float32)
             log_odds[part] = net.log_odds(features, examples.predicted[part], examples.runner_up[part])
     first = (examples.features[:, 0] - start.mean[0]) * start.scale[0]
-    blend = _logistic(np.stack([log_odds, first, np.ones(len(rows))]), examples).astype(np.float32)
+    design, weight = np.stack([log_odds, first, np.ones(len(rows))]).T, examples.weight / examples.weight.mean()
+    blend = fit_logistic(design, examples.wrong, np.array([1, 0, 0]), 1.0, weight).astype(np.float32)
     return [net._replace(last=blend[0] * net.last, direct=blend[0] * net.direct + blend[1:]) for net in nets]
 
 
@@ -87,7 +91,10 @@ def _descend(
     features, predicted, runner_up, wrong = (torch.as_tensor(part, device=device) for part in examples[:4])
     size = min(_BATCH, -(-len(rows) // _FEWEST_BATCHES))
     batches = len(rows) // size
-    optimiser = torch.optim.AdamW([part.requires_grad_() for part in net[2:]], weight_decay=_DECAY, fused=True)
+    # The optimiser classes import PyTorch's compiler, which takes seconds.
+    weights = [part.requires_grad_() for part in net[2:]]
+    means, squares = ([torch.zeros_like(part) for part in weights] for _ in range(2))
+    steps = [torch.zeros((), device=device) for _ in weights]
     # Drawing noise for each step would cost as much as the step.
     jitter = torch.tensor(rng.standard_normal((4 * size, len(noise))) * noise, dtype=torch.float32, device=device)
     for epoch in range(_EPOCHS):
@@ -95,22 +102,9 @@ def _descend(
         columns = (order, predicted[order].long(), runner_up[order].long(), wrong[order].float())
         for step, (batch, *classes, target) in enumerate(zip(*(c.view(batches, size) for c in columns), strict=True)):
             done = (epoch + (step + 1) / batches) / _EPOCHS
-            optimiser.param_groups[0]["lr"] = _RATE * min(10 * done, 1) * math.cos(done * math.pi / 2) ** 2
+            rate = _RATE * min(10 * done, 1) * math.cos(done * math.pi / 2) ** 2
             x = net.standardised(features.index_select(0, batch).float())
             x += jitter[rng.integers(3 * size) :][:size]
-            optimiser.zero_grad()
-            torch.nn.functional.binary_cross_entropy_with_logits(net.forward(x, *classes), target).backward()
-            optimiser.step()
+            loss = torch.nn.functional.binary_cross_entropy_with_logits(net.forward(x, *classes), target)
+            adam(weights, list(torch.autograd.grad(loss, weights)), means, squares, [], steps, lr=rate, **_ADAM)
     return Perceptron(*(part.numpy(force=True) for part in net))
-
-
-def _logistic(x: np.ndarray, examples: Examples) -> np.ndarray:
-    """Weighted logistic regression on the rows of x. A prior on (1, 0, 0) keeps it finite where no pixel is wrong."""
-    weight, blend = examples.weight / examples.weight.mean(), np.zeros(3)
-    for _ in range(30):
-        p = expit(np.einsum("ij,i", x, blend))
-        gradient = np.einsum("ij,j", x, weight * (p - examples.wrong)) + blend - (1, 0, 0)
-        blend -= (step := np.linalg.solve(np.einsum("ij,kj", x, x * (weight * p * (1 - p))) + np.eye(3), gradient))
-        if np.abs(step).max() < 1e-4:
-            break
-    return blend

@@ -1,0 +1,218 @@
+"""Pixel uncertainties side by side on the user's frames, as in the QIPF paper's table 1 and figures 4 and 5."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from segtrust.comparison import open_sets
+from segtrust.errors import InputError
+from segtrust.examples import group_numbers
+from segtrust.frame import UNLABELLED
+from segtrust.io.conventions import Conventions
+from segtrust.io.dataset import Dataset, open_dataset
+from segtrust.io.source import Source
+from segtrust.io.tensors import on_host
+from segtrust.metrics.patches import SWEEP, PatchMetrics
+from segtrust.metrics.pixels import PixelMetrics
+from segtrust.models.folds import assign_folds
+from segtrust.pixel_methods import Methods, Rater, fit_methods
+from segtrust.pixels.ensembles import Passes, with_disagreement
+from segtrust.pixels.method import segment_map_of, segment_means
+from segtrust.pixels.softmax import softmax_maps
+from segtrust.progress import track
+from segtrust.report.pixel_plots import Picture, curves_plot, maps_plot
+from segtrust.report.views import reduction
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_RANGE_FRAMES, _PICTURES, _PICTURE_PIXELS = 32, 4, 100_000
+
+Row = tuple[str, str]
+"""A method, and what it is averaged over."""
+
+
+class _Case(NamedTuple):
+    source: Source
+    others: Mapping[str, Any]
+    """The same frame in an ensemble, and with dropout."""
+
+
+@dataclass(frozen=True, eq=False)
+class PixelComparison:
+    table: pd.DataFrame
+    """Two rows for each method: `averaged` is "pixels" for its own map, and "segments" for its segment means."""
+    curves: pd.DataFrame
+    """For the same rows, the patch metrics at each threshold `t`."""
+    pictures: Sequence[Picture]
+
+    def curves_plot(self) -> "Figure":
+        return curves_plot(self.curves)
+
+    def maps_plot(self) -> "Figure":
+        return maps_plot(self.pictures)
+
+    def __repr__(self) -> str:
+        return self.table.round(3).to_string(index=False)
+
+
+def compare_pixels(
+    outputs: Any,
+    labels: Any,
+    images: Any = None,
+    ignore: int | Sequence[int] | None = None,
+    groups: Any = None,
+    *,
+    methods: Methods = None,
+    test_outputs: Any = None,
+    test_labels: Any = None,
+    test_images: Any = None,
+    bank: Any = None,
+    ensemble: Sequence[Any] = (),
+    test_ensemble: Sequence[Any] = (),
+    passes: Passes | None = None,
+    heatmaps: Mapping[str, Any] | None = None,
+    test_heatmaps: Mapping[str, Any] | None = None,
+    layout: str | None = None,
+    kind: str | None = None,
+) -> PixelComparison:
+    """How well each method finds the wrong pixels of the test frames, or without any of the last fifth.
+
+    methods: names, or a dict from a title to a name, a method such as `QIPF(...)`, or a fitted `QualityEstimator`.
+    bank: the network's outputs on its training frames, for QIPF and DDU.
+    ensemble, passes: further members, and dropout passes, as `with_disagreement` takes them. Each adds two rows.
+    heatmaps: maps of your own by name, each a folder or a sequence. Each adds a row.
+    """
+    said = Conventions(ignore, layout, kind)
+    dataset, test = open_sets((outputs, labels, images), (test_outputs, test_labels, test_images), said)
+    if set(test_heatmaps or ()) != (set(heatmaps or ()) if test else set()):
+        raise InputError("Give test_heatmaps, with the names of heatmaps, if and only if there are test frames.")
+    if heatmaps:
+        dataset = open_dataset(dataset.network or outputs, labels, images, dataset.conventions, heatmaps)
+    if test and test_heatmaps:
+        test = open_dataset(test.network or test_outputs, test_labels, test_images, test.conventions, test_heatmaps)
+    return compare_methods(
+        dataset, test, methods, groups, bank=bank, ensemble=ensemble, test_ensemble=test_ensemble, passes=passes
+    )
+
+
+def compare_methods(
+    dataset: Dataset,
+    test: Dataset | None,
+    methods: Methods = None,
+    groups: Any = None,
+    *,
+    bank: Any = None,
+    ensemble: Sequence[Any] = (),
+    test_ensemble: Sequence[Any] = (),
+    passes: Passes | None = None,
+) -> PixelComparison:
+    """`compare_pixels` for open datasets."""
+    if len(test_ensemble) != (len(ensemble) if test else 0):
+        raise InputError("Give the ensemble's outputs for the test frames if and only if there are test frames.")
+    units, cases = group_numbers(dataset.names, groups), _cases(dataset, ensemble, passes)
+    folds = assign_folds(units, 5)
+    fitting = np.arange(len(dataset)) if test else np.flatnonzero(folds < folds.max())
+    if not len(fitting):
+        raise InputError("There are too few frames or groups to both fit and test. Give more, or give test frames.")
+    tested = _cases(test, test_ensemble, passes) if test else [cases[i] for i in np.flatnonzero(folds == folds.max())]
+    bank = None if bank is None else open_dataset(bank, conventions=dataset.conventions)
+    raters = fit_methods(methods, _subset(dataset, fitting), None if groups is None else units[fitting], bank)
+    some = [cases[i] for i in fitting[:: -(-len(fitting) // _RANGE_FRAMES)]]
+    return _measure(tested, raters, _ranges(some, raters), dataset.conventions.class_colours)
+
+
+def _cases(dataset: Dataset, ensemble: Sequence[Any], passes: Passes | None) -> list[_Case]:
+    sets = {"ensemble": with_disagreement(dataset, ensemble), "dropout": with_disagreement(dataset, passes=passes)}
+    return [
+        _Case(source, {name: frames[i] for name, frames in sets.items() if frames is not dataset})
+        for i, source in enumerate(dataset)
+    ]
+
+
+def _subset(dataset: Dataset, rows: np.ndarray) -> Dataset:
+    """Some of the frames, without heatmaps."""
+
+    def pick(column: Any) -> Any:
+        return column and (lambda i: column(int(rows[i])))
+
+    columns = {name: pick(getattr(dataset, name)) for name in ("scores", "labels", "images")}
+    return replace(dataset, names=[dataset.names[i] for i in rows], heatmaps={}, **columns)
+
+
+class _Rated:
+    """One frame with every method's map, each made when it is asked for."""
+
+    def __init__(self, case: _Case, raters: Mapping[str, Rater]) -> None:
+        self._case, self._raters, self.frame = case, raters, case.source.load()
+        self.predicted = on_host(softmax_maps(self.frame).predicted)
+        self.segment_map = segment_map_of(self.predicted)
+        if taken := self.frame.heatmaps.keys() & raters.keys():
+            raise InputError(f"A heatmap and a method are both called {taken.pop()}. Rename one.")
+
+    def maps(self) -> Iterator[tuple[Row, np.ndarray, float]]:
+        """Each row's map, and the seconds that it took."""
+        for name, values, seconds in self._timed():
+            yield (name, "pixels"), values, seconds
+            yield (name, "segments"), segment_means(values, self.segment_map), seconds
+
+    def _timed(self) -> Iterator[tuple[str, np.ndarray, float]]:
+        for name, rater in self._raters.items():
+            start = time.perf_counter()
+            yield name, on_host(rater.rate(self.frame)), time.perf_counter() - start
+        for name, source in self._case.others.items():
+            start = time.perf_counter()
+            found, seconds = source.disagreement(self.frame), time.perf_counter() - start
+            yield f"{name}:std", on_host(found.std), seconds
+            yield f"{name}:information", on_host(found.mutual_information), seconds
+        for name, values in self.frame.heatmaps.items():
+            yield name, on_host(values), np.nan
+
+
+def _ranges(cases: Sequence[_Case], raters: Mapping[str, Rater]) -> dict[Row, tuple[float, float]]:
+    extremes = defaultdict(list)
+    for case in track(cases, "Finding each method's range", len(cases)):
+        rated = _Rated(case, raters)
+        for row, values, _ in rated.maps():
+            known = values[rated.predicted >= 0]
+            extremes[row] += [float(known.min()), float(known.max())] if len(known) else []
+    return {row: (min(values, default=0), max(values, default=0)) for row, values in extremes.items()}
+
+
+def _measure(
+    cases: Sequence[_Case], raters: Mapping[str, Rater], ranges: Mapping[Row, tuple[float, float]], colours: np.ndarray
+) -> PixelComparison:
+    meters = {row: (PixelMetrics(), PatchMetrics(*extent)) for row, extent in ranges.items()}
+    times, pictures = defaultdict(list), []
+    for number, case in enumerate(track(cases, "Comparing pixel scores", len(cases))):
+        rated, shown = _Rated(case, raters), {}
+        labelled, wrong = rated.frame.labels != UNLABELLED, rated.predicted != rated.frame.labels
+        # Of a volume, the slice with the most mistakes.
+        depth = [(wrong & labelled).sum((1, 2)).argmax()] if wrong.ndim == 3 else []
+        view = (*depth, *reduction(wrong.shape[-2:], _PICTURE_PIXELS))
+        for row, values, seconds in rated.maps():
+            for meter in meters[row]:
+                meter.add(values, wrong, labelled)
+            times[row].append(seconds)
+            if row[1] == "segments" and row[0] != "constant":
+                shown[row[0]] = np.where(
+                    rated.predicted[view] < 0, np.nan, np.interp(values[view], ranges[row], (0, 1))
+                )
+        if number % -(-len(cases) // _PICTURES) == 0:
+            mistaken, known = (segment_means(mask, rated.segment_map)[view] for mask in (wrong & labelled, labelled))
+            mostly_wrong = np.where(known > 0, mistaken >= known / 2, np.nan)
+            pictures.append(Picture(case.source.name, colours[rated.predicted[view]], mostly_wrong, shown))
+
+    rows, curves = [], []
+    for row, (pixels, patches) in meters.items():
+        key, scores = {"method": row[0], "averaged": row[1]}, pixels.summary() | patches.summary()
+        costs = {"ms": 1e3 * np.median(times[row]), "fit_seconds": raters[row[0]][1] if row[0] in raters else np.nan}
+        rows.append(key | scores | costs)
+        curves.append(pd.DataFrame(key | {"t": SWEEP, "threshold": patches.thresholds} | patches.curves()))
+    table = pd.DataFrame(rows).sort_values("averaged", kind="stable", ignore_index=True)
+    return PixelComparison(table, pd.concat(curves, ignore_index=True), pictures)
