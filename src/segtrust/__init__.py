@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from segtrust.networks.ensemble import ensemble_passes as ensemble_passes
     from segtrust.networks.network import Network as Network
     from segtrust.parallel import set_threads as set_threads
+    from segtrust.pixel_comparison import compare_pixels as compare_pixels
     from segtrust.pixels.baselines import DDU as DDU
     from segtrust.pixels.baselines import Softmax as Softmax
     from segtrust.pixels.baselines import TemperatureScaling as TemperatureScaling
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 # Exports are lazy so that `import segtrust` loads nothing heavy.
 _HOMES = {
+    "compare_pixels": "pixel_comparison",
     "choose_dropout_rate": "pixels.dropout_rate",
     "audit": "auditing",
     "disagreement": "pixels.disagreement",
