@@ -77,7 +77,7 @@ def rows(workloads: Path | None) -> Iterator[Row]:
     else:
         dataset = open_dataset(*scenes(176, classes=11)[:2])
     graphs = paper_graphs(dataset)[0][:176]
-    for name, epochs in (("LS", 30), ("LSS", 8)):
+    for name, epochs in (("LS", 30), ("LSS", 20)):
         seconds(f"{name}:epochs=3", graphs[:40])
         ours, theirs = seconds(f"{name}:epochs={epochs}", graphs)
         yield Row(f"training {name}, 176 frames, {epochs} epochs", ours, "PyTorch Geometric, float64", theirs)

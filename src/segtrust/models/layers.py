@@ -117,14 +117,15 @@ class _NarrowingSage(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
         values, weight = context.saved_tensors
-        bias_gradient, width = gradient.sum(0), gradient.shape[1]
-        rows: Tensor | slice = slice(None)
-        if width > 32 and gradient.is_cpu:
-            # At the paper's learning rates ReLU soon silences half the units or more. Their gradient is zero.
-            live = gradient.abs().sum(0).nonzero().view(-1)
-            if len(live):
-                gradient, rows = gradient.index_select(1, live), torch.cat([live, live + width])
-        both = torch.cat([gradient, context.neighbours.weighted_sum(gradient, context.neighbours.share_back)], 1)
-        weight_gradient = torch.zeros_like(weight)
-        weight_gradient[rows] = both.T @ values
-        return both @ weight[rows], weight_gradient, bias_gradient, None
+        neighbours, width = context.neighbours, gradient.shape[1]
+
+        def to_inputs(gradient: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+            both = torch.cat([gradient, neighbours.weighted_sum(gradient, neighbours.share_back)], 1)
+            return both @ weight, both.T @ values
+
+        # At the paper's learning rates ReLU soon silences half the units or more. Their gradient is zero.
+        if width < 32 or not gradient.is_cpu or not len(live := gradient.abs().sum(0).nonzero().view(-1)):
+            return *to_inputs(gradient, weight), gradient.sum(0), None
+        rows = torch.cat([live, live + width])
+        to_values, to_rows = to_inputs(gradient.index_select(1, live), weight.index_select(0, rows))
+        return to_values, torch.zeros_like(weight).index_copy_(0, rows, to_rows), gradient.sum(0), None
