@@ -50,7 +50,7 @@ def inputs(workloads: Path | None) -> Iterator[tuple[str, np.ndarray, np.ndarray
 
 def reference(scores: np.ndarray, labels: np.ndarray | None = None) -> object:
     """The reference takes probabilities, so it pays for the softmax of logits."""
-    return describe(softmax(scores.astype(np.float32)) if scores.dtype == np.float16 else scores, labels)
+    return describe(softmax(scores.astype(np.float32)) if scores[:, 0].max() > 1 else scores, labels)
 
 
 def rows(workloads: Path | None) -> Iterator[Row]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from segtrust.assessment import Assessment
-from segtrust.decisions.drift import describe
+from segtrust.decisions.descriptor import describe
 from segtrust.errors import InputError
 from segtrust.examples import collect
 from segtrust.fitting import Fitted, calibration_of, fit_all
@@ -21,8 +21,11 @@ from segtrust.models.classes import gather, true_iou
 from segtrust.models.ensemble import new_model
 from segtrust.models.protocol import Estimates
 from segtrust.models.reasons import Explainer
-from segtrust.networks import Network, as_outputs
+from segtrust.networks import as_outputs
 from segtrust.networks.settings import Settings
+from segtrust.pixels.disagreement import HEATMAPS
+from segtrust.pixels.ensembles import Passes, with_disagreement
+from segtrust.pixels.qipf import QIPF, as_qipf
 
 
 class QualityEstimator:
@@ -52,6 +55,10 @@ class QualityEstimator:
         groups: Any = None,
         *,
         heatmaps: Mapping[str, Any] | None = None,
+        ensemble: Sequence[Any] = (),
+        passes: Passes | None = None,
+        qipf: Any = None,
+        bank: Any = None,
         classes: Any = None,
         background: int | None = None,
         layout: str | None = None,
@@ -68,16 +75,30 @@ class QualityEstimator:
         ignore: the label values that mean "unlabelled". By default 255, wherever it cannot be a class.
         groups: a video or patient for each frame, or a pattern that finds it in the frame's name.
         heatmaps: further pixel scores by name, each a folder or a sequence. `assess` then needs them too.
+        ensemble, passes: further members' outputs, or dropout passes, whose disagreement becomes such heatmaps.
+        qipf, bank: a fitted QIPF, or the network's training outputs to fit one on. Its modes become features.
         classes, background, layout, kind, size, threshold: see `Conventions`. They are stored with the model.
         device: where to train. By default, where the scores are.
         scheduler: the address of a Dask cluster that reads the frames.
         """
         outputs, said = as_outputs(outputs), Conventions(ignore, layout, kind, classes, background, size, threshold)
-        dataset = open_dataset(outputs, labels, images, said, heatmaps)
-        self._fitted, self._folds = fit_all(dataset, self.model, groups, self.seed, device, scheduler)
-        self.network = outputs.settings if isinstance(outputs, Network) else None
+        dataset = with_disagreement(open_dataset(outputs, labels, images, said, heatmaps), ensemble, passes)
+        self.learn(dataset, groups, as_qipf(qipf, bank, dataset.conventions, self.seed), device, scheduler)
         if not quiet:
             print(self.summary())
+        return self
+
+    def learn(
+        self,
+        dataset: Dataset,
+        groups: Any = None,
+        qipf: QIPF | None = None,
+        device: str | None = None,
+        scheduler: str | None = None,
+    ) -> "QualityEstimator":
+        """`fit` for an open dataset."""
+        self._fitted, self._folds = fit_all(dataset, self.model, groups, self.seed, qipf, device, scheduler)
+        self.network = dataset.network.settings if dataset.network else None
         return self
 
     def assess(
@@ -104,6 +125,7 @@ class QualityEstimator:
     def assess_frame(self, frame: Frame, pixels: bool = False, unseen: int | None = None) -> Assessment:
         """`assess` for a checked frame. `unseen` is its place in the latest `fit`, to rate it out of fold."""
         fitted, frame = self.fitted, replace(frame, heatmaps=self._in_fitted_order(frame.heatmaps, frame.origin))
+        frame = fitted.qipf.with_heatmaps(frame) if fitted.qipf else frame
         graph, view, blocks = fitted.viewer.look(frame)
         rating = (
             fitted.ensemble.rate(view) if unseen is None else fitted.ensemble.rate_unseen(view, self._folds[unseen])
@@ -156,11 +178,19 @@ class QualityEstimator:
         images: Any = None,
         conventions: Conventions | None = None,
         heatmaps: Mapping[str, Any] | None = None,
+        ensemble: Sequence[Any] = (),
+        passes: Passes | None = None,
     ) -> Dataset:
         """Frames, read as `fit` read its own unless `conventions` say otherwise."""
-        heatmaps = self._in_fitted_order(heatmaps or {}, "the new frames")
+        heatmaps, computed = heatmaps or {}, dict.fromkeys(HEATMAPS if ensemble or passes else ())
+        ordered = {
+            name: heatmaps[name]
+            for name in self._in_fitted_order({**heatmaps, **computed}, "the new frames")
+            if name in heatmaps
+        }
         reading = self.conventions.amended(conventions or UNSAID)
-        return open_dataset(as_outputs(outputs, self.network), labels, images, reading, heatmaps)
+        dataset = open_dataset(as_outputs(outputs, self.network), labels, images, reading, ordered)
+        return with_disagreement(dataset, ensemble, passes)
 
     def threshold(
         self,
@@ -183,11 +213,13 @@ class QualityEstimator:
         groups: Any = None,
         *,
         heatmaps: Mapping[str, Any] | None = None,
+        ensemble: Sequence[Any] = (),
+        passes: Passes | None = None,
     ) -> "QualityEstimator":
         """Base `threshold` on these labelled frames, which `fit` must not have seen, in place of its own."""
         fitted = self.fitted
-        dataset = self.open(outputs, labels, images, heatmaps=heatmaps)
-        examples, units = collect(dataset, fitted.viewer, groups)
+        dataset = self.open(outputs, labels, images, None, heatmaps, ensemble, passes)
+        examples, units = collect(dataset, fitted.viewer, groups, qipf=fitted.qipf)
         ratings = (fitted.ensemble.rate(example.view) for example in examples)
         estimates = [Estimates(fitted.calibrator.p_false(rating[:, 0]), rating[:, 1]) for rating in ratings]
         self._fitted = replace(
@@ -215,6 +247,10 @@ class QualityEstimator:
             seen = f"{false:,} of the segments are false positives" if false else "There is no false positive"
             lines.append(f"{seen}, so p_false could {'hardly' if rarer else 'not'} be learned. Give more frames.")
         return "\n".join(lines)
+
+    @property
+    def is_fitted(self) -> bool:
+        return self._fitted is not None
 
     @property
     def fitted(self) -> Fitted:
@@ -245,8 +281,9 @@ class QualityEstimator:
     def _in_fitted_order(self, heatmaps: Mapping[str, Any], origin: str) -> dict[str, Any]:
         if set(heatmaps) != set(self.fitted.heatmaps):
             wanted, found = (", ".join(names) or "none" for names in (self.fitted.heatmaps, heatmaps))
+            option = "--ensemble" if set(HEATMAPS) <= set(heatmaps) ^ set(self.fitted.heatmaps) else "--heatmap"
             raise InputError(
-                f"The heatmaps of {origin} are: {found}. Give those that the model was fitted with: {wanted}."
+                f"The heatmaps of {origin} are {found}, but the model's are {wanted}. Use {option} as in fit."
             )
         return {name: heatmaps[name] for name in self.fitted.heatmaps}
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from segtrust.decisions.drift import describe
+from segtrust.decisions.descriptor import describe
 from segtrust.errors import InputError
 from segtrust.frame import Frame
 from segtrust.io.dataset import Dataset
@@ -17,6 +17,7 @@ from segtrust.models.ensemble import FOLDS
 from segtrust.models.views import View, Viewer
 from segtrust.parallel import bounded_map
 from segtrust.pixels.error_map import PixelSample, pixels_per_frame, sample_pixels
+from segtrust.pixels.qipf import QIPF
 from segtrust.progress import track
 from segtrust.segments.graph import SegmentGraph
 
@@ -46,11 +47,13 @@ class _Collector:
     tiles: int
     perturb: bool
     pixels: bool
+    qipf: QIPF | None
 
     def __call__(self, numbered: tuple[int, Source]) -> Example:
         frame, seed = numbered[1].load(), (self.seed, numbered[0])
         if frame.labels is None:
             raise InputError(f"{frame.origin} has no labels. Fitting needs them for every frame.")
+        frame = self.qipf.with_heatmaps(frame) if self.qipf else frame
         graph, view, _ = self.viewer.look(frame)
         assert graph.truth is not None
         tile_of, variants = self._tile_of(graph), []
@@ -94,17 +97,18 @@ def collect(
     *,
     perturb: bool = False,
     pixels: bool = False,
+    qipf: QIPF | None = None,
     scheduler: str | None = None,
 ) -> tuple[list[Example], np.ndarray]:
     """An example for each frame, and the group of each of their parts, numbered from 0."""
-    numbers = _group_numbers(dataset.names, groups)
+    numbers = group_numbers(dataset.names, groups)
     tiles = _TILES if groups is None and len(dataset) < FOLDS else 1
-    collector = _Collector(viewer, len(dataset), seed, tiles, perturb, pixels)
+    collector = _Collector(viewer, len(dataset), seed, tiles, perturb, pixels, qipf)
     examples = list(track(bounded_map(collector, enumerate(dataset), scheduler), "Reading frames", len(dataset)))
     return examples, numbers if tiles == 1 else np.arange(sum(len(example.parts) for example in examples))
 
 
-def _group_numbers(names: Sequence[str], groups: Any) -> np.ndarray:
+def group_numbers(names: Sequence[str], groups: Any) -> np.ndarray:
     """`groups` is a value for each frame, or a pattern whose first group (or whole match) is found in its name."""
     if groups is None:
         return np.arange(len(names))

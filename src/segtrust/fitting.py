@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from segtrust.decisions.drift import Drift, describe
+from segtrust.decisions.descriptor import describe
+from segtrust.decisions.drift import Drift
 from segtrust.decisions.guarantee import Calibration
 from segtrust.errors import InputError
 from segtrust.examples import Example, collect
@@ -24,16 +25,19 @@ from segtrust.models.reasons import sound_features
 from segtrust.models.stored import checked
 from segtrust.models.views import View, Viewer
 from segtrust.pixels.error_map import ErrorMap
+from segtrust.pixels.qipf import QIPF
 from segtrust.segments.grid import cell_size
 
 FEWEST_SEGMENTS = 12
-_VALIDATION = ("auroc", "r2", "entropy_auroc", "entropy_r2", "frames", "segments", "false_segments")
+_SCORES, _COUNTS = ("auroc", "r2", "entropy_auroc", "entropy_r2"), ("frames", "segments", "false_segments")
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
     conventions: Conventions
     heatmaps: tuple[str, ...]
+    """Those that the user gives, in the order of their features."""
+    qipf: QIPF | None
     viewer: Viewer
     ensemble: Ensemble
     calibrator: Calibrator
@@ -61,13 +65,17 @@ class Fitted:
             or viewer.bands not in (0, conventions.image_bands)
         ):
             raise ValueError("bad viewer")
+        qipf = None if state["qipf"] is None else QIPF.restore(state["qipf"])
+        names = (*heatmaps, *(qipf.heatmap_names if qipf else ()))
+        validation = state["validation"]
         speck = np.zeros((classes, *[1] * conventions.dimensions), np.float32)
-        graph, view, _ = viewer.look(frame := Frame(speck, "logits", heatmaps=dict.fromkeys(heatmaps, speck[0])))
+        graph, view, _ = viewer.look(frame := Frame(speck, "logits", heatmaps=dict.fromkeys(names, speck[0])))
         drift, features = Drift.restore(state["drift"]), view.features.shape[1]
         drift.score(describe(frame, graph))
         return cls(
             conventions,
             heatmaps,
+            qipf,
             viewer,
             Ensemble.restore(state["ensemble"], classes, features),
             Calibrator.restore(state["calibrator"]),
@@ -76,10 +84,8 @@ class Fitted:
             drift,
             Calibration.restore(state["calibration"], classes),
             checked(state["sound"], np.float32, classes, features),
-            {
-                name: None if state["validation"][name] is None else state["validation"][name] + 0
-                for name in _VALIDATION
-            },
+            {name: None if validation[name] is None else float(validation[name]) for name in _SCORES}
+            | {name: int(validation[name]) for name in _COUNTS},
         )
 
 
@@ -96,7 +102,7 @@ def viewer_for(model: Any, frame: Frame) -> tuple[Viewer, int]:
 
 
 def fit_all(
-    dataset: Dataset, model: Any, groups: Any, seed: int, device: str | None, scheduler: str | None
+    dataset: Dataset, model: Any, groups: Any, seed: int, qipf: QIPF | None, device: str | None, scheduler: str | None
 ) -> tuple[Fitted, list[np.ndarray]]:
     """What was learned, and for each frame the fold of each of its segments."""
     conventions, first = dataset.conventions, dataset[0].load()
@@ -106,7 +112,7 @@ def fit_all(
     del first
     check_agreement(dataset)
     examples, units = collect(
-        dataset, viewer, groups, seed, perturb=is_default(model), pixels=True, scheduler=scheduler
+        dataset, viewer, groups, seed, perturb=is_default(model), pixels=True, qipf=qipf, scheduler=scheduler
     )
     views = [example.view for example in examples]
     rated = np.arange(classes) != conventions.background
@@ -129,6 +135,7 @@ def fit_all(
     fitted = Fitted(
         conventions,
         heatmaps,
+        qipf,
         viewer,
         ensemble,
         calibrator,
@@ -180,4 +187,4 @@ def _validation(
     line = design @ np.linalg.lstsq(design, iou)[0]
     scores = auroc(iou == 0, p_false), r2(iou, estimate), auroc(iou == 0, entropy), r2(iou, line)
     values = [None if np.isnan(score) else float(score) for score in scores]
-    return dict(zip(_VALIDATION, [*values, frames, len(iou), int((iou == 0).sum())], strict=True))
+    return dict(zip(_SCORES + _COUNTS, [*values, frames, len(iou), int((iou == 0).sum())], strict=True))

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from segtrust.cli import network_options as network
-from segtrust.cli import options
+from segtrust.cli import options, pixel_options
 
 
 def fit(
@@ -26,6 +26,10 @@ def fit(
     kind: options.Kind = None,
     size: options.Size = None,
     threshold: options.Threshold = None,
+    heatmaps: pixel_options.Heatmaps = None,
+    ensemble: pixel_options.Ensemble = None,
+    bank: pixel_options.Bank = None,
+    qipf: pixel_options.QipfFile = None,
     scheduler: options.Scheduler = None,
     mean: network.Mean = None,
     std: network.Std = None,
@@ -48,6 +52,10 @@ def fit(
             images,
             ignore or None,
             groups,
+            heatmaps=pixel_options.parse_heatmaps(heatmaps),
+            ensemble=ensemble or (),
+            qipf=qipf,
+            bank=bank,
             classes=classes,
             background=background,
             layout=layout,

@@ -4,7 +4,7 @@ import numpy as np
 
 from segtrust.frame import Frame
 from segtrust.jit import kernel
-from segtrust.segments.appearance import _band as read_band
+from segtrust.segments.appearance import read_band
 from segtrust.segments.graph import SegmentGraph
 from segtrust.strided import Strided, strided
 

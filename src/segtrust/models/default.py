@@ -32,7 +32,7 @@ class DefaultModel:
         """For each segment: p_false, the IoU, and the true share of each of its slots."""
         nodes = gated.class_nodes(graph.classes, graph.sizes)
         inputs = gated.Inputs(gated.scaled(graph.features, self._scaling), graph.classes, graph.runner_up, *nodes)
-        outputs = np.nan_to_num(gated.forward(self._weights, inputs, gated.KERNELS)[:, : graph.slots.shape[1] + 3])
+        outputs = gated.forward(self._weights, inputs, gated.KERNELS)[:, : graph.slots.shape[1] + 3]
         odds = np.exp(outputs.clip(-30, 30))
         totals = np.column_stack([1 + odds[:, :2], odds[:, 2:].sum(1)])
         return np.column_stack([odds[:, :2] / totals[:, :2], odds[:, 2:-1] / totals[:, 2:]])

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from segtrust.errors import InputError
 from segtrust.models.default import DefaultModel
 from segtrust.models.paper import make_model
 from segtrust.models.views import View
@@ -42,7 +43,10 @@ class Ensemble:
         members = self.members if member is None else [self.members[member]]
         parts = spans(len(members), 8 * len(members) * view.features.size)
         ratings = together(lambda span: [_rate(each, view) for each in members[slice(*span)]], parts)
-        return np.mean([rating for part in ratings for rating in part], 0, np.float32)
+        mean = np.mean([rating for part in ratings for rating in part], 0, np.float32)
+        if not np.isfinite(mean).all():
+            raise InputError("The model gives estimates that are no numbers, so its file is damaged. Fit it anew.")
+        return mean
 
     def rate_unseen(self, view: View, folds: np.ndarray) -> np.ndarray:
         """The same for a fitting frame: each segment by the member of its fold, which did not train on it."""

@@ -12,7 +12,7 @@ from segtrust import dense, simd
 from segtrust.jit import kernel
 from segtrust.simd import LANES, load, maximum, minimum, store, where_greater
 
-WIDTH, BLOCKS = 96, 2
+WIDTH = 96
 _CLIP = 5.0
 
 
@@ -39,36 +39,28 @@ class Operations(NamedTuple):
 def weight_shapes(features: int, classes: int, slots: int) -> dict[str, tuple[int, ...]]:
     """The outputs are the log-odds of p_false and IoU, then logits for the share of each slot, and of the rest."""
     outputs = -(-(slots + 3) // dense.COLUMNS) * dense.COLUMNS
-    shapes: dict[str, tuple[int, ...]] = {
+    return {
         "emphasis": (classes, features),
         "own": (classes, 2 * WIDTH),
         "rival": (classes, 2 * WIDTH),
         "first": (features, 2 * WIDTH),
+        "node": (WIDTH, 2 * WIDTH),
+        "bias": (1, 2 * WIDTH),
+        "self": (WIDTH, 2 * WIDTH),
+        "back": (WIDTH, WIDTH),
+        "prior": (classes, outputs),
         "direct": (features, outputs),
         "head": (WIDTH, outputs),
-        "prior": (classes, outputs),
     }
-    for block in range(BLOCKS):
-        shapes |= {
-            f"self{block}": (WIDTH, 2 * WIDTH),
-            f"node{block}": (WIDTH, 2 * WIDTH),
-            f"bias{block}": (1, 2 * WIDTH),
-        }
-        shapes |= {f"back{block}": (WIDTH, WIDTH)}
-    return shapes
 
 
 def forward(weights: Mapping[str, Any], inputs: Inputs, operations: Operations) -> Any:
     affine, gate, rows, node_means = operations
     x = inputs.features * rows(1 + 3 * weights["emphasis"], inputs.classes)
-    hidden = gate(
-        affine(rows(weights["own"], inputs.classes) + rows(weights["rival"], inputs.runner_up), x, weights["first"])
-    )
-    for block in range(BLOCKS):
-        heard = affine(weights[f"bias{block}"], node_means(hidden, inputs), weights[f"node{block}"])
-        hidden = affine(
-            hidden, gate(affine(rows(heard, inputs.node), hidden, weights[f"self{block}"])), weights[f"back{block}"]
-        )
+    pair = rows(weights["own"], inputs.classes) + rows(weights["rival"], inputs.runner_up)
+    hidden = gate(affine(pair, x, weights["first"]))
+    heard = rows(affine(weights["bias"], node_means(hidden, inputs), weights["node"]), inputs.node)
+    hidden = affine(hidden, gate(affine(heard, hidden, weights["self"])), weights["back"])
     return affine(affine(rows(weights["prior"], inputs.classes), x, weights["direct"]), hidden, weights["head"])
 
 
@@ -128,21 +120,23 @@ def _affine(bias: np.ndarray, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 @kernel
 def _gate(both: np.ndarray) -> np.ndarray:
-    result = np.empty((len(both), WIDTH), np.float32)
+    width = both.shape[1] // 2
+    result = np.empty((len(both), width), np.float32)
     for row in range(len(both)):
-        for column in range(0, WIDTH, LANES):
-            left, right = load(both, 2 * row * WIDTH + column), load(both, (2 * row + 1) * WIDTH + column)
-            store(result, row * WIDTH + column, left * right / (1 + simd.exp(minimum(0 - left, 60))))
+        for column in range(0, width, LANES):
+            left, right = load(both, 2 * row * width + column), load(both, (2 * row + 1) * width + column)
+            store(result, row * width + column, left * right / (1 + simd.exp(minimum(0 - left, 60))))
     return result
 
 
 @kernel
 def _node_means(hidden: np.ndarray, node: np.ndarray, weight: np.ndarray, nodes: int) -> np.ndarray:
-    means = np.zeros((nodes, WIDTH), np.float32)
+    width = hidden.shape[1]
+    means = np.zeros((nodes, width), np.float32)
     for row in range(len(hidden)):
-        for column in range(0, WIDTH, LANES):
-            at = node[row] * WIDTH + column
-            store(means, at, load(means, at) + weight[row] * load(hidden, row * WIDTH + column))
+        for column in range(0, width, LANES):
+            at = node[row] * width + column
+            store(means, at, load(means, at) + weight[row] * load(hidden, row * width + column))
     return means
 
 

@@ -1,14 +1,19 @@
 """Small logistic regressions, pulled towards a prior so that few rows do no harm."""
 
+from typing import Any
+
 import numpy as np
 
-
-def log_odds(share: np.ndarray, floor: float = 1e-4) -> np.ndarray:
-    return np.log((share + floor) / (1 - share + floor))
+from segtrust.io.tensors import library
 
 
-def sigmoid(x: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(-x.clip(-60, 60)))
+def log_odds(share: Any, floor: float = 1e-4) -> Any:
+    """For arrays and tensors, like `sigmoid`. `floor` keeps it finite."""
+    return library(share).log((share + floor) / (1 - share.clip(max=1) + floor))
+
+
+def sigmoid(x: Any) -> Any:
+    return 1 / (1 + library(x).exp(-x.clip(-60, 60)))
 
 
 def fit_logistic(

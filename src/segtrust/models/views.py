@@ -57,7 +57,7 @@ class Viewer:
 
     def look(self, frame: Frame, bias: np.ndarray | None = None) -> tuple[SegmentGraph, View, list[Block]]:
         """The frame's graph, its view, and the view's features in blocks. `bias` is added to the logits."""
-        scan = scanner(frame)(frame, self.cell) if bias is None else scanner(frame)(frame, self.cell, bias)
+        scan = scanner(frame)(frame, self.cell, bias)
         graph = build_graph(frame, scan)
         slots = class_slots(graph)
         counted = slots != slots[:, :1]

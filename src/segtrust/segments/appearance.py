@@ -38,7 +38,7 @@ class Appearance:
 
 
 @inner
-def _band(image: Strided, band: int, z: int, y: int, x: int) -> float:
+def read_band(image: Strided, band: int, z: int, y: int, x: int) -> float:
     address = image.address + band * image.plane_stride + z * image.z_stride + y * image.y_stride + x * image.x_stride
     return float(read_uint8(address, 0)) if image.itemsize == 1 else read_value(address, image.itemsize)
 
@@ -51,7 +51,7 @@ def _grey(image: Strided, valid: int, scale: np.ndarray, z: int, y: int, x: int,
         return outside
     total = 0.0
     for band in range(image.planes):
-        total += _band(image, band, z, y, x) * scale[band]
+        total += read_band(image, band, z, y, x) * scale[band]
     return total / image.planes
 
 
@@ -77,7 +77,7 @@ def _describe(
             row[1] += (here - level) / count
             row[2] += (here - level) ** 2 / count
             for band in range(bands):
-                row[3 + band] += ((_band(image, band, z, y, x) - mean[band]) * scale[band] - here + level) / count
+                row[3 + band] += ((read_band(image, band, z, y, x) - mean[band]) * scale[band] - here + level) / count
             for axis in range(3 - dimensions, 3):
                 for distance in _DISTANCES:
                     dz, dy, dx = distance * (axis == 0), distance * (axis == 1), distance * (axis == 2)

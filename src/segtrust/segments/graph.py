@@ -148,7 +148,7 @@ def build_graph(frame: Frame, scan: Any = None) -> SegmentGraph:
 
     def describe() -> np.ndarray:
         paint(runs, segment_map.reshape(-1, runs.width))
-        sums = scan.sums(segment_map, runs.count)
+        sums = scan.sums(runs, segment_map)
         if not fill_features(sums, classes, sizes, moments, dimensions, frame.classes, matrix):
             raise _refusal(frame)
         return sums[:, frame.classes].astype(np.int64)

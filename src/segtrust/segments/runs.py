@@ -41,7 +41,7 @@ def earlier_line(line: int, which: int, height: int) -> int:
 
 
 @inner
-def _root(parent: np.ndarray, run: int) -> int:
+def root(parent: np.ndarray, run: int) -> int:
     while parent[run] != run:
         parent[run] = parent[parent[run]]
         run = parent[run]
@@ -80,7 +80,7 @@ def _components(lines: np.ndarray, height: int) -> Runs:
                 touching = near
                 while touching < last and start[touching] <= stop[run]:
                     if value[touching] == value[run]:
-                        a, b = _root(parent, touching), _root(parent, run)
+                        a, b = root(parent, touching), root(parent, run)
                         parent[max(a, b)] = min(a, b)
                     touching += 1
     segments = 0

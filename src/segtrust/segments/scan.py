@@ -13,6 +13,7 @@ from segtrust.frame import Frame
 from segtrust.jit import inner, kernel
 from segtrust.parallel import spans, together
 from segtrust.segments import grid, lines
+from segtrust.segments.runs import Runs
 from segtrust.segments.sums import BUILT_IN_HEATMAPS, most_segments, refuse_fragmented, sum_count
 from segtrust.simd import LANES, padded
 from segtrust.strided import Strided, read_line, read_uint8, strided
@@ -43,7 +44,7 @@ class Scan:
     With a `cell` size it also fills the grid that `window_means` reads. `bias` is added to each class's logit.
     """
 
-    def __init__(self, frame: Frame, cell: int = 0, bias: np.ndarray = _NO_BIAS) -> None:
+    def __init__(self, frame: Frame, cell: int = 0, bias: np.ndarray | None = None) -> None:
         self.predicted = np.empty(frame.shape, np.int16)
         width = frame.shape[-1]
         heatmaps = np.stack([np.asarray(heat) for heat in frame.heatmaps.values()]) if frame.heatmaps else None
@@ -52,7 +53,7 @@ class Scan:
         valid = 0 if frame.valid is None else frame.valid.ctypes.data
         most, rows = 2 * most_segments(frame.classes), self.predicted.reshape(-1, width)
         self._grid = np.zeros((*grid.grid_shape(frame.shape, cell), frame.classes + 1) if cell else (0, 0, 0, 0))
-        job = _Job(scores, frame.kind == "logits", bias, extra, valid, cell, most)
+        job = _Job(scores, frame.kind == "logits", _NO_BIAS if bias is None else bias, extra, valid, cell, most)
         self._pieces: Sequence[Pieces] = together(
             lambda span: Pieces(*_scan(job, rows, self._grid, *span)),
             spans(len(rows), self.predicted.size * (frame.classes + 8)),
@@ -60,9 +61,9 @@ class Scan:
         if any(len(pieces.anchors) >= most for pieces in self._pieces):
             raise refuse_fragmented(frame)
 
-    def sums(self, segment_map: np.ndarray, count: int) -> np.ndarray:
+    def sums(self, runs: Runs, segment_map: np.ndarray) -> np.ndarray:
         """A row for each segment, laid out as `sums.py` says."""
-        sums = np.zeros((count, self._pieces[0].sums.shape[1]))
+        sums = np.zeros((runs.count, self._pieces[0].sums.shape[1]))
         for pieces in self._pieces:
             _add_pieces(pieces.anchors, pieces.sums, segment_map.reshape(-1), sums)
         self._pieces = ()
