@@ -36,7 +36,7 @@ class Job:
 
 def run_jobs(jobs: Sequence[Job], workers: int = 1) -> None:
     """Run the missing jobs, which are listed after those that they need. Earlier ones go first."""
-    waiting = [job for job in jobs if not job.target.exists()]
+    waiting = list({job.target: job for job in jobs if not job.target.exists()}.values())
     if workers == 1:
         for job in waiting:
             job.run()

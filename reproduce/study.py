@@ -1,5 +1,6 @@
 """What both papers share: a folder to work in, the networks under test, and their outputs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -46,6 +47,9 @@ class Study:
     def outputs(self, subject: Subject, part: str) -> Path:
         return self.work / "outputs" / subject.name / part
 
+    def results(self, subject: Subject) -> Path:
+        return self.work / "results" / subject.name
+
     def training_jobs(self, subject: Subject, members: int) -> list[Job]:
         if subject.architecture is None:
             return []
@@ -54,13 +58,17 @@ class Study:
         return [Job(self._weights(subject, seed), partial(recipe, seed), runs_networks=True) for seed in range(members)]
 
     def first_member_jobs(self, subject: Subject, parts: tuple[str, ...]) -> list[Job]:
-        """Train the first member, and save its outputs."""
+        """Train the first member, save its outputs, and score them."""
         training = self.training_jobs(subject, 1)
         needs = [job.target for job in training]
-        return training + [
+        predicting = [
             Job(self.outputs(subject, part), partial(self._predict, subject, part), needs, runs_networks=True)
             for part in parts
         ]
+        scoring = Job(
+            self.results(subject) / "miou.txt", partial(self._score, subject), [self.outputs(subject, "test")]
+        )
+        return [*training, *predicting, scoring]
 
     def network(self, subject: Subject, member: int = 0, batch_size: int = 1) -> segtrust.Network:
         if subject.architecture is None:
@@ -69,15 +77,18 @@ class Study:
         module.load_state_dict(load_file(self._weights(subject, member)))
         return segtrust.Network(module.to(DEVICE, memory_format=torch.channels_last).eval(), batch_size=batch_size)
 
-    def miou(self, subject: Subject) -> float:
-        """Of the network on `test`."""
+    def accuracies(self, subjects: Sequence[Subject]) -> str:
+        scores = (f"{each.name} {(self.results(each) / 'miou.txt').read_text()}" for each in subjects)
+        return f"The networks' mIoU on the test frames (%): {', '.join(scores)}"
+
+    def _score(self, subject: Subject, target: Path) -> None:
         counts = np.zeros(256 * self.classes, int)
         for label in files(self.labels("test")):
             predicted = np.load(self.outputs(subject, "test") / label.name).astype(np.float32).argmax(0)
             counts += np.bincount((np.load(label).astype(int) * self.classes + predicted).ravel(), None, len(counts))
         confusion = counts.reshape(256, -1)[: self.classes]
         union = confusion.sum(0) + confusion.sum(1) - confusion.diagonal()
-        return float(np.mean(confusion.diagonal()[union > 0] / union[union > 0]))
+        target.write_text(f"{100 * np.mean(confusion.diagonal()[union > 0] / union[union > 0]):.1f}")
 
     def _weights(self, subject: Subject, member: int) -> Path:
         return self.work / "networks" / subject.name / f"{member}.safetensors"
