@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from segtrust.cli.assess import assess
+from segtrust.cli.audit import audit
 from segtrust.cli.compare import compare
 from segtrust.cli.demo import demo
 from segtrust.cli.evaluate import evaluate
@@ -15,6 +16,7 @@ from segtrust.cli.search import search
 from segtrust.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(audit)
 app.command()(compare)
 app.command()(demo)
 app.command()(search)
