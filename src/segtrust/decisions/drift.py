@@ -41,6 +41,7 @@ def _gaussian(descriptors: np.ndarray, count: int) -> _Usual:
     covariance = np.cov(traits.T, bias=True)
     # Few frames show neither how traits go together nor how far they range.
     ridge = covariance.diagonal() * (0.02 + (0.5 * count / frames) ** 2) + 0.01**2 + (0.3 / frames) ** 2
+    ridge[-1] += (2 / frames) ** 2  # They also lie too close to their own mean sketch.
     return _Usual(sketch, traits.mean(0), np.linalg.cholesky(np.linalg.inv(covariance + np.diag(ridge))))
 
 

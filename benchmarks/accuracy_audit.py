@@ -1,0 +1,70 @@
+"""How well the audit and cleanlab find mistakes that were made on purpose in half of the frames' labels.
+
+python -m benchmarks.accuracy_audit WORKLOADS/strong/held
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+import segtrust
+from benchmarks.audit import camvid, cleanlab, for_cleanlab
+from benchmarks.label_mistakes import KINDS, UNPLANTED_KINDS, candidates, corrupt, region_precision
+from segtrust.metrics.segments import average_precision
+
+MISALIGNED = "Seq05VD_f02610"
+"""CamVid's own labels for this frame are shifted: finding them is no false alarm, so the frame does not count."""
+
+
+def by_segtrust(probabilities, labels, changed):
+    result = segtrust.audit(probabilities, labels, ignore=-1)
+    scores = result.regions["score"].to_numpy()
+    found = [row for i, mask in enumerate(changed) for row in candidates(i, result.region_map(str(i)), scores, mask)]
+    yield "segtrust", result.frames.set_index("frame")["score"][list(map(str, range(len(labels))))].to_numpy(), found
+
+
+def by_cleanlab(probabilities, labels, changed):
+    """cleanlab marks pixels, not regions. Its marks are joined into components, and ranked in three ways."""
+    filled = for_cleanlab(probabilities, labels)
+    frame_quality, quality = cleanlab("rank").get_label_quality_scores(filled, probabilities, verbose=False)
+    marked = cleanlab("filter").find_label_issues(filled, probabilities, verbose=False)
+    found = {"mean": [], "sum": [], "sum of logs": []}
+    for i, mask in enumerate(changed):
+        components = ndimage.label(marked[i], np.ones((3, 3)))[0]
+        size, doubt, surprise = (
+            np.bincount(components.ravel(), weights)[1:]
+            for weights in (None, 1 - quality[i].ravel(), -np.log(quality[i].ravel() + 1e-7))
+        )
+        for rows, scores in zip(found.values(), (doubt / size, doubt, surprise), strict=True):
+            rows += candidates(i, components - 1, scores, mask)
+    frames = -frame_quality, marked.sum((1, 2)), -np.log(quality + 1e-7).sum((1, 2))
+    for (name, rows), by_frame in zip(found.items(), frames, strict=True):
+        yield f"cleanlab, {name}", by_frame, rows
+
+
+def measure(probabilities, labels, kinds, seed):
+    rng, wrong = np.random.default_rng(seed), labels.copy()
+    for i in rng.permutation(len(labels))[: len(labels) // 2]:
+        wrong[i] = corrupt(labels[i], probabilities.shape[1], rng.choice(kinds), rng)
+    changed = wrong != labels
+    corrupted = changed.any((1, 2))
+    for method in (by_segtrust, by_cleanlab):
+        for name, by_frame, found in method(probabilities, wrong, changed):
+            yield name, (average_precision(corrupted, by_frame), region_precision(found, corrupted.sum()))
+
+
+def main(part: Path) -> None:
+    names, probabilities, labels = camvid(part)
+    if MISALIGNED in names:
+        probabilities, labels = (np.delete(each, names.index(MISALIGNED), 0) for each in (probabilities, labels))
+    for kinds, seeds in ((KINDS, 3), (UNPLANTED_KINDS, 1)):
+        runs = [dict(measure(probabilities, labels, kinds, seed)) for seed in range(seeds)]
+        print(f"{' and '.join(kinds)}: average precision for frames and for regions, mean of {seeds} seeds")
+        for name in runs[0]:
+            print(f"  {name:24}", np.mean([run[name] for run in runs], 0).round(3), flush=True)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,163 @@
+"""`audit`: likely mistakes in the labels, ranked."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from segtrust.batch.destination import check_apart, readable
+from segtrust.decisions.cells import cut
+from segtrust.decisions.planting import Search
+from segtrust.decisions.regions import find_regions
+from segtrust.decisions.suspicion import Findings, examine, mistakes
+from segtrust.errors import InputError
+from segtrust.examples import group_numbers
+from segtrust.frame import Frame
+from segtrust.io.agreement import check_agreement
+from segtrust.io.atomic import writing
+from segtrust.io.conventions import Conventions
+from segtrust.io.dataset import Dataset, open_dataset
+from segtrust.io.files import Location, join
+from segtrust.io.pairing import absolute
+from segtrust.io.tables import write_table
+from segtrust.models.folds import assign_folds
+from segtrust.networks import as_outputs
+from segtrust.parallel import bounded_map
+from segtrust.progress import track
+from segtrust.report.crops import crop, write_crops_page
+
+FILES = REGIONS, FRAMES, PAGE, CROPS = "audit_regions.csv", "audit_frames.csv", "audit.html", "audit_crops"
+_FOLDS = 4
+_ROUNDS, _PLANTED_FRAMES, _MOST_ROUNDS = 500, 100, 25
+"""So many rounds of planting in all, spread over about so many frames, with at most so many in one."""
+_CROPS_PER_FRAME = 3
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit:
+    """Likely mistakes, likeliest first. A `score` runs from 0 to 1, and a higher one is more suspect."""
+
+    regions: pd.DataFrame
+    """frame, score, label, predicted, label_name, predicted_name, size, box."""
+    frames: pd.DataFrame
+    """frame, the score of its most suspect region, and how many of its regions score above 0.5."""
+    _dataset: Dataset
+    _search: Search
+    _rows: dict[str, tuple[int, np.ndarray]]
+    """For each frame, its place in the dataset and the row of each of its disagreements."""
+
+    def region_map(self, frame: str) -> np.ndarray:
+        """Each pixel's row in `regions`, or -1. The frame is read again."""
+        return self._read(frame)[2]
+
+    def save(self, folder: Location, crops: int = 50) -> str:
+        """Write both tables, and a page with pictures of the first regions, three a frame at most. Gives its path."""
+        if crops < 0:
+            raise InputError(f"crops is a number of regions, 0 or more, not {crops}.")
+        folder = absolute(folder)
+        check_apart(folder, FILES, {os.path.dirname(absolute(path)) for path in self._dataset[0].paths})
+        shown = self.regions.groupby("frame").head(_CROPS_PER_FRAME).head(crops)
+        shown = shown.assign(crop=[f"{CROPS}/{row}.png" for row in shown.index])
+        for stale in Path(folder, CROPS).glob("*.png"):
+            if stale.stem.isdecimal():
+                stale.unlink()
+        for file, picture in track(self._crops(shown), "Drawing", len(shown)):
+            with writing(join(folder, file)) as temporary:
+                picture.save(temporary)
+        write_table(join(folder, REGIONS), self.regions.assign(crop=shown["crop"]))
+        write_table(join(folder, FRAMES), self.frames)
+        write_crops_page(join(folder, PAGE), shown, self._dataset.conventions.class_colours, len(self.frames))
+        return join(folder, PAGE)
+
+    def _crops(self, shown: pd.DataFrame) -> Iterator[tuple[str, Any]]:
+        for name, rows in shown.groupby("frame"):
+            frame, predicted, regions = self._read(name)
+            for row, file in rows["crop"].items():
+                colours = self._dataset.conventions.class_colours
+                yield file, crop(regions == row, frame.image, frame.labels, predicted, colours)
+
+    def _read(self, name: str) -> tuple[Frame, np.ndarray, np.ndarray]:
+        """A frame, its prediction and its region map."""
+        if name not in self._rows:
+            raise InputError(f"There is no frame {name!r}. Give a name from the column `frame`.")
+        place, rows = self._rows[name]
+        cells = cut(frame := self._dataset[place].load())
+        of_cell, sizes, _ = find_regions(cells, cells.labels, self._search.min_size, self._search.unlabelled)
+        if len(sizes) != len(rows):
+            raise InputError(f"{frame.origin} or its labels changed since the audit. Run it again.")
+        predicted, regions = (
+            cells.painted(each, frame.shape) for each in (cells.predicted, np.append(rows, -1)[of_cell])
+        )
+        return frame, predicted, regions
+
+    def summary(self) -> str:
+        suspect = self.frames["suspect"]
+        return f"Regions that score above 0.5: {suspect.sum():,}, in {(suspect > 0).sum():,} of {len(suspect):,} frames"
+
+    def __repr__(self) -> str:
+        return f"Audit({self.summary()})"
+
+
+def audit(
+    outputs: Any,
+    labels: Any,
+    images: Any = None,
+    ignore: int | Sequence[int] | None = None,
+    groups: Any = None,
+    *,
+    min_size: int = 10,
+    unlabelled: bool = False,
+    seed: int = 0,
+    classes: Any = None,
+    background: int | None = None,
+    layout: str | None = None,
+    kind: str | None = None,
+    size: Sequence[int] | None = None,
+    threshold: float | None = None,
+) -> Audit:
+    """Rank the regions where a trusted prediction and the label disagree, in frames that the network never trained on.
+
+    min_size: disagreements of fewer pixels are left out.
+    unlabelled: also look for objects that were left unlabelled.
+    The other arguments are those of `QualityEstimator.fit`. Images serve only the pictures.
+    """
+    if min_size < 1 or seed < 0:
+        raise InputError(f"min_size must be 1 or more and seed 0 or more, not {min_size} and {seed}.")
+    if labels is None:
+        raise InputError("An audit needs labels. Give them as a folder or a sequence.")
+    said = Conventions(ignore, layout, kind, classes, background, size, threshold)
+    dataset = open_dataset(as_outputs(outputs), labels, images, said)
+    folds = assign_folds(group_numbers(dataset.names, groups), _FOLDS)
+    check_agreement(dataset)
+    search, step = Search(min_size, unlabelled, dataset.conventions.background), len(dataset) // _PLANTED_FRAMES or 1
+    rounds = min(round(_ROUNDS * step / len(dataset)), _MOST_ROUNDS)
+
+    def look(place: int) -> Findings:
+        frame = dataset[place].load()
+        if frame.labels is None:
+            raise InputError(f"{frame.origin} has no labels. An audit needs them for every frame.")
+        return examine(frame, search, rounds * (place % step == 0), np.random.default_rng((seed, place)))
+
+    columns, rows = mistakes(list(track(bounded_map(look, range(len(dataset))), "Auditing", len(dataset))), folds)
+    names = [readable(name) for name in dataset.names]
+    regions, frames = _tables(columns, np.array(names, object), dataset.conventions.class_names)
+    return Audit(regions, frames, dataset, search, dict(zip(names, enumerate(rows), strict=True)))
+
+
+def _tables(columns: dict[str, Any], names: np.ndarray, classes: Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    place, score, worst = columns["frame"], columns["score"], np.zeros(len(names))
+    np.maximum.at(worst, place, score)
+    frames = {"frame": names, "score": worst, "suspect": np.bincount(place[score > 0.5], minlength=len(names))}
+    class_names = np.array([*classes, "unlabelled"], object)
+    regions = {"frame": names[place], "score": score, "label": columns["label"], "predicted": columns["predicted"]}
+    regions |= {f"{side}_name": class_names[columns[side]] for side in ("label", "predicted")}
+    regions |= {
+        "size": columns["size"],
+        "box": list(zip(*np.vstack(columns["box"].transpose(1, 2, 0)).tolist(), strict=True)),
+    }
+    by_score = pd.DataFrame(frames).sort_values("score", ascending=False, kind="stable", ignore_index=True)
+    return pd.DataFrame(regions), by_score
