@@ -133,7 +133,7 @@ def test_the_frame_view_draws_and_tells_what_was_assessed(page, root, estimator)
             *result.reasons([row])[0],
         ):
             expect(page.locator("#tooltip")).to_contain_text(text)
-        grey = colour_at(page, point) - 0.7 * ramp(QUALITY)[as_bytes(segment["iou_estimate"])]
+        grey = colour_at(page, point) - 0.6 * ramp(QUALITY)[as_bytes(segment["iou_estimate"])]
         assert np.ptp(grey) < 4
     drawings = set()
     for key in "1234576":

@@ -27,7 +27,7 @@ def test_a_volume_shows_its_most_doubtful_slice_with_names_as_text():
     figure = draw(volume(), SEGMENTS, NAMES, COLOURS, title=r"$\title$")
     prediction = figure.axes[0].images[0].get_array()
     assert figure.get_suptitle() == r"$\title$ (slice 4)"
-    assert prediction[5, 3, 2] > 200 and len(set(prediction[1, 1])) == 1
+    assert prediction[5, 3, 2] > 180 and len(set(prediction[1, 1])) == 1
     assert [text.get_text() for text in figure.legends[0].get_texts()] == ["_hidden"]
     assert Image.open(io.BytesIO(png(figure))).width > 500
 

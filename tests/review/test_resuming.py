@@ -188,3 +188,11 @@ def test_two_runs_do_not_share_a_folder_and_a_damaged_journal_is_named(estimator
     journal.write_bytes(b"rubbish" * 1000)
     with pytest.raises(InputError, match="journal is damaged"):
         assess_folder(estimator, frames / "outputs", tmp_path / "out")
+
+
+def test_an_export_that_serves_as_an_input_is_not_overwritten(estimator, frames, tmp_path):
+    outputs, out = [frames / "outputs/000.npy", frames / "outputs/001.npy"], tmp_path / "out"
+    assess_folder(estimator, outputs, out, threshold=1, pictures=0)
+    for labels in (out / "cleaned", sorted(out.glob("cleaned/*"))):
+        with pytest.raises(InputError, match="mix with the input"):
+            assess_folder(estimator, outputs, out, labels=labels, threshold=0.5)

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -11,7 +11,7 @@ from typing import Any
 
 from segtrust.batch.destination import Destination, check_apart, journal_path, readable
 from segtrust.batch.exports import Exports
-from segtrust.batch.job import Job, Task
+from segtrust.batch.job import Job, Outcome, Task
 from segtrust.batch.journal import open_journal
 from segtrust.batch.results import Results
 from segtrust.batch.summary import FolderSummary
@@ -20,11 +20,14 @@ from segtrust.errors import InputError
 from segtrust.estimator import QualityEstimator, load
 from segtrust.io.conventions import Conventions
 from segtrust.io.dataset import Dataset
-from segtrust.io.files import Location
+from segtrust.io.files import Location, is_url
 from segtrust.io.pairing import absolute
 from segtrust.parallel import bounded_map
+from segtrust.pixels.ensembles import Passes
 from segtrust.progress import track
 from segtrust.report.review import PICTURES
+
+_SMALL_FRAME = 100_000  # scores
 
 
 def assess_folder(
@@ -35,6 +38,8 @@ def assess_folder(
     images: Any = None,
     labels: Any = None,
     heatmaps: Mapping[str, Any] | None = None,
+    ensemble: Sequence[Any] = (),
+    passes: Passes | None = None,
     pictures: int = 200,
     exports: Sequence[str] = (),
     threshold: Threshold | None = None,
@@ -46,7 +51,7 @@ def assess_folder(
     """Assess many frames and write the results to `folder`. Called again, it does only what is left or has changed.
 
     model: a fitted estimator, or its file.
-    outputs, images, labels, heatmaps: as for `fit`. Labels change no estimate; they add the truth beside it.
+    outputs, images, labels, heatmaps, ensemble, passes: as for `fit`. Labels only add the truth beside the estimates.
     pictures: at most so many frames get pictures on the review page.
     exports: files for each frame, any of "quality", "p_error", "segment_map", "geojson" and "coco".
     threshold, fill: write cleaned masks, as `Assessment.cleaned` makes them from what `estimator.threshold` gave.
@@ -61,9 +66,13 @@ def assess_folder(
     estimator, folder = load(model) if isinstance(model, str | os.PathLike) else model, absolute(folder)
     wanted = Exports.checked(exports, threshold, fill, estimator.conventions)
     tables, subfolders = Results.files(wanted, label_next), [*wanted.kinds, PICTURES]
-    inputs = _locations(outputs, images, labels, *(heatmaps or {}).values())
-    check_apart(folder, tables + subfolders, inputs)
-    dataset = estimator.open(outputs, labels, images, conventions, heatmaps)
+    dataset = estimator.open(outputs, labels, images, conventions, heatmaps, ensemble, passes)
+    given = (outputs, images, labels, *(heatmaps or {}).values(), *ensemble)
+    inputs, listed = (
+        _locations(given),
+        _locations(item for each in given if isinstance(each, list | tuple) for item in each),
+    )
+    check_apart(folder, tables + subfolders, inputs + listed)
     job = Job(estimator, folder, _fingerprint(estimator, dataset, inputs), wanted)
 
     with open_journal(journal_path(folder)) as journal:
@@ -72,7 +81,9 @@ def assess_folder(
         destination.claim(tables, wanted.kinds)
         journal.begin(job.run, repr(wanted) if wanted.kinds else None)
         destination.sweep(subfolders)
-        run = _Run(job, dataset, destination, scheduler)
+        run = _Run(
+            job, dataset, destination, scheduler, bool(dataset.network) or any(map(is_url, [folder, *inputs, *listed]))
+        )
         reused = run.assess(range(len(dataset)), pictured=len(dataset) <= pictures)
         # Which frames are the worst is known only now, so those are assessed once more for their pictures.
         run.assess(journal.choose_shown(pictures), pictured=True)
@@ -89,7 +100,7 @@ def assess_folder(
     return summary
 
 
-def _locations(*given: Any) -> list[str]:
+def _locations(given: Iterable[Any]) -> list[str]:
     return [absolute(each) for each in given if isinstance(each, str | os.PathLike)]
 
 
@@ -105,6 +116,8 @@ class _Run:
     dataset: Dataset
     destination: Destination
     scheduler: str | None
+    waits: bool
+    """Whether frames spend their time outside the interpreter whatever their size: behind URLs, or in a network."""
 
     def assess(self, positions: Sequence[int], pictured: bool) -> int:
         """Bring these frames' records up to date, and count those that were so already."""
@@ -114,8 +127,8 @@ class _Run:
         sources = map(self.dataset.__getitem__, positions)
         tasks = (Task(each, pictured, journal.finished(readable(each.name), exported, pictured)) for each in sources)
         description = "Assessing, with pictures" if pictured else "Assessing"
-        with closing(bounded_map(self.job, tasks, self.scheduler)) as outcomes:
-            for name, record, files, failure in track(outcomes, description, len(positions)):
+        with closing(self._outcomes(tasks)) as outcomes:
+            for name, record, files, failure, _ in track(outcomes, description, len(positions)):
                 if failure:
                     journal.fail(name, failure)
                 elif record:
@@ -125,3 +138,12 @@ class _Run:
                     reused += 1
         journal.commit()
         return reused
+
+    def _outcomes(self, tasks: Iterator[Task]) -> Generator[Outcome, None, None]:
+        """Threads start at the first large frame. On small ones they would only fight for the interpreter's lock."""
+        if self.scheduler is None and not self.waits:
+            for outcome in map(self.job, tasks):
+                yield outcome
+                if outcome.values > _SMALL_FRAME:
+                    break
+        yield from bounded_map(self.job, tasks, self.scheduler)

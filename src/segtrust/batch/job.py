@@ -36,6 +36,8 @@ class Outcome(NamedTuple):
     files: tuple[tuple[str, str], ...] = ()
     """(path below the folder, stamp) of each file written."""
     failure: str | None = None
+    values: int = 0
+    """How many scores were read."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +57,10 @@ class Job:
                 return Outcome(name)
             frame = task.source.load()
             result = self.estimator.assess_frame(frame, pixels=task.pictured or "p_error" in self.exports.kinds)
-        except (InputError, OSError) as error:
+        except InputError as error:
             return Outcome(name, failure=readable(str(error)))
+        except (OSError, MemoryError) as error:
+            return Outcome(name, failure=readable(f"{name}: {error}"))
         voxel = frame.geometry and frame.geometry.voxel_volume
         segments, classes = (_with_volumes(each, voxel) for each in (result.segment_columns, result.class_columns))
         rated = ~segments["background"]
@@ -84,7 +88,8 @@ class Job:
         )
         paths = self.exports.write(self.folder, name, result, frame.geometry, task.source.image)
         paths += self._pictures(key, frame, result, segments) if task.pictured else []
-        return Outcome(name, record, tuple((path, stamp(join(self.folder, path))) for path in paths))
+        files = tuple((path, stamp(join(self.folder, path))) for path in paths)
+        return Outcome(name, record, files, values=frame.classes * result.segment_map.size)
 
     def _pictures(self, key: str, frame: Frame, result: Assessment, segments: dict[str, Any]) -> Iterator[str]:
         script = scene_script(

@@ -13,8 +13,10 @@ from segtrust.batch.journal import WORST_FIRST, Journal
 from segtrust.batch.parquet import ParquetTable
 from segtrust.batch.record import CLASS, LIKELY_FALSE, SEGMENT
 from segtrust.batch.summary import FolderSummary
+from segtrust.decisions.selection import label_next
 from segtrust.io.conventions import Conventions
 from segtrust.io.files import join
+from segtrust.io.schemes import distinct_colours
 from segtrust.io.tables import write_csv, write_table
 from segtrust.report.review import write_page
 
@@ -95,8 +97,6 @@ class Results:
         write_csv(self._path("frames.csv"), ["frame", *columns], rows)
 
     def _write_label_next(self, count: int) -> list[str]:
-        from segtrust.decisions.selection import label_next
-
         query = "SELECT name, expected_error, drift, descriptor FROM frames ORDER BY expected_error DESC, name LIMIT ?"
         rows = self.journal.execute(query, (max(MOST_CANDIDATES, 10 * count),)).fetchall()
         descriptors = np.stack([np.frombuffer(row[-1], "<f4") for row in rows])
@@ -109,7 +109,8 @@ class Results:
         threshold = self.exports.threshold
         folder = facts | {
             "classNames": self.conventions.class_names,
-            "classColours": self.conventions.class_colours.tolist(),
+            "safeColours": distinct_colours(len(self.conventions.class_names)).tolist(),
+            "schemeColours": self.conventions.class_colours.tolist(),
             "background": self.conventions.background,
             "classes": classes.to_dict("records"),
             "miou": summary.miou,

@@ -43,6 +43,7 @@ def assess(
         int, typer.Option(min=0, metavar="N", help="List N frames that are most worth labelling.")
     ] = 0,
     heatmaps: pixels.Heatmaps = None,
+    ensemble: pixels.Ensemble = None,
     ignore: options.Ignore = None,
     layout: options.Layout = None,
     kind: options.Kind = None,
@@ -76,6 +77,7 @@ def assess(
             images=images,
             labels=labels,
             heatmaps=pixels.parse_heatmaps(heatmaps),
+            ensemble=ensemble or (),
             pictures=pictures,
             exports=export or (),
             threshold=threshold,

@@ -58,7 +58,7 @@ def plane(segment_map: np.ndarray, segments: Columns, slice_index: int | None, m
 def tinted(rgb: np.ndarray, segment_map: np.ndarray, segments: Columns, colours: np.ndarray) -> np.ndarray:
     """The picture in grey, with each foreground segment in its colour."""
     grey = rgb.mean(-1, keepdims=True, dtype=np.float32)
-    opacity = per_pixel(np.float32(0.7) * foreground(segments), segment_map)[..., None]
+    opacity = per_pixel(np.float32(0.6) * foreground(segments), segment_map)[..., None]
     return (grey + opacity * (per_pixel(colours, segment_map) - grey)).astype(np.uint8)
 
 

@@ -29,6 +29,12 @@ Object.assign(byId("stage"), {
 byId("previous").onclick = () => viewer.open(viewer.position - 1);
 byId("next").onclick = () => viewer.open(viewer.position + 1);
 byId("slice").oninput = (event) => viewer.slice(+event.target.value);
+byId("opacity").oninput = () => stage.draw();
+byId("scheme").hidden = String(folder.schemeColours) === String(folder.safeColours);
+byId("scheme").oninput = (event) => {
+  useColours(event.target.checked ? folder.schemeColours : folder.safeColours);
+  viewer.show(viewer.layer);
+};
 byId("close").onclick = () => byId("viewer").close();
 byId("viewer").onclose = () => {
   history.replaceState(null, "", location.href.split("#")[0]);

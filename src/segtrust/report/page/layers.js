@@ -9,14 +9,14 @@ const classLegend = (indices) =>
   [...new Set(indices)]
     .filter((index) => index >= 0 && index !== folder.background)
     .sort((a, b) => a - b)
-    .map((index) => entry(folder.classColours[index], classNames[index]));
+    .map((index) => entry(classColours[index], classNames[index]));
 const predictedLegend = (plane) => classLegend(plane.segments.map((segment) => segment.class));
 
 const LAYERS = [
   { name: "Image", legend: () => [] },
   {
     name: "Prediction",
-    colour: () => (segment) => !segment.background && folder.classColours[segment.class],
+    colour: () => (segment) => !segment.background && classColours[segment.class],
     segmented: true,
     legend: predictedLegend,
   },
@@ -46,7 +46,7 @@ const LAYERS = [
   {
     name: "Labels",
     needs: "labels",
-    colour: (plane) => (_, pixel) => plane.labels[pixel] !== folder.background && folder.classColours[plane.labels[pixel]],
+    colour: (plane) => (_, pixel) => plane.labels[pixel] !== folder.background && classColours[plane.labels[pixel]],
     legend: (plane) => classLegend(plane.labels),
   },
 ];

@@ -30,11 +30,12 @@ function element(selector, ...children) {
 }
 
 const swatch = (rgb) => element("span.swatch", { style: `background: ${css(rgb)}` });
+const classSwatch = (index) => element("span.swatch", { style: `background: var(--class-${index})` });
 const className = (index) => element("span.name", { title: classNames[index] }, classNames[index]);
 
 function classBar(tag, index, iou) {
   const fill = element("i", { style: `width: ${100 * iou}%; background: ${css(onRamp(folder.quality, iou))}` });
-  const parts = [swatch(folder.classColours[index]), className(index), element("span.track", fill)];
+  const parts = [classSwatch(index), className(index), element("span.track", fill)];
   return element(`${tag}.bar`, ...parts, element("span", decimal(iou)));
 }
 
@@ -56,6 +57,13 @@ function freshContext(canvas) {
   context.scale(devicePixelRatio, devicePixelRatio);
   return context;
 }
+
+let classColours;
+function useColours(colours) {
+  classColours = colours;
+  colours.forEach((rgb, index) => document.body.style.setProperty(`--class-${index}`, css(rgb)));
+}
+useColours(folder.safeColours);
 
 /** The largest P(false) to keep. The overview and the viewer each have a slider for it. */
 const threshold = {

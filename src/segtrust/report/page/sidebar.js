@@ -9,7 +9,7 @@ const sizeOf = (segment) =>
 function describe(segment) {
   const heading = element(
     "div.heading",
-    swatch(folder.classColours[segment.class]),
+    classSwatch(segment.class),
     element("b.name", classNames[segment.class]),
     element("span.quiet", `#${segment.id} · ${sizeOf(segment)}`),
   );
@@ -52,7 +52,7 @@ function showSidebar({ frame, selected, suspects }) {
       element(
         "button.suspect",
         { ariaPressed: segment === selected, onclick: () => viewer.visit(segment) },
-        swatch(folder.classColours[segment.class]),
+        classSwatch(segment.class),
         className(segment.class),
         element("span.quiet", sizeOf(segment)),
         element("span", marks.SIGNS[marks.of(frame, segment)]),

@@ -71,15 +71,16 @@ const stage = {
     if (!context) return;
     const { image, width, height, borders } = this.plane;
     if (this.dropped) {
-      context.imageSmoothingEnabled = false;
+      Object.assign(context, { globalAlpha: +byId("opacity").value, imageSmoothingEnabled: false });
       context.drawImage(this.dropped, 0, 0);
+      context.globalAlpha = 1;
       this.fill(context, "source-in", hatching(context, dot));
     }
     // Everything else goes underneath the hatching, from the top down.
     context.globalCompositeOperation = "destination-over";
     if (this.layer.segmented) stroke(context, borders, "#0007", Math.min(dot, 0.6));
     if (this.overlay) {
-      Object.assign(context, { globalAlpha: 0.7, imageSmoothingEnabled: dot > 1 });
+      Object.assign(context, { globalAlpha: +byId("opacity").value, imageSmoothingEnabled: dot > 1 });
       context.drawImage(this.overlay, 0, 0);
     }
     Object.assign(context, { globalAlpha: 1, imageSmoothingEnabled: true, filter: this.overlay ? "grayscale(1)" : "none" });
@@ -99,7 +100,7 @@ const stage = {
     stroke(context, this.edges(() => true), "#fffb", dot);
     for (const segment of this.plane.segments) {
       const radius = 2 + Math.log10(segment.size) * 1.4;
-      disc(context, this.plane.centre(segment), radius * dot, css(folder.classColours[segment.class]), "#000", dot);
+      disc(context, this.plane.centre(segment), radius * dot, css(classColours[segment.class]), "#000", dot);
     }
   },
 
@@ -148,7 +149,7 @@ function disc(context, centre, radius, fillStyle, strokeStyle, lineWidth) {
 /** Diagonal stripes that keep their size on the screen at any zoom. */
 function hatching(context, dot) {
   const tile = element("canvas", { width: 6, height: 6 });
-  stroke(tile.getContext("2d"), new Path2D("M-1 1 l2 -2 M0 6 l6 -6 M5 7 l2 -2"), "#000d", 1.6);
+  stroke(tile.getContext("2d"), new Path2D("M-1 1 l2 -2 M0 6 l6 -6 M5 7 l2 -2"), "#000", 1.6);
   const pattern = context.createPattern(tile, "repeat");
   pattern.setTransform(new DOMMatrix().scale(dot));
   return pattern;
