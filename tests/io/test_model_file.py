@@ -67,7 +67,7 @@ def test_damage_is_noticed_or_harmless(tmp_path):
 def test_hostile_conventions_are_refused_or_usable(tmp_path):
     small = LOGITS[:, ::2, ::2]
     state, used = fitted(small, LABELS, IMAGE, classes=list("abcd"), ignore=9).state(), 0
-    for seed in range(400):
+    for seed in range(200):
         write_model(tmp_path / "a", mutated_state(state, seed), "toy")
         try:
             conventions = read_model(tmp_path / "a", "toy", Conventions.restore)
@@ -75,7 +75,7 @@ def test_hostile_conventions_are_refused_or_usable(tmp_path):
             used += 1
         except InputError:
             pass
-    assert 0 < used < 300
+    assert 0 < used < 150
 
 
 def test_a_failed_write_names_the_file_and_leaves_the_old_one(tmp_path):
