@@ -6,9 +6,6 @@ import numpy as np
 
 from segtrust.io.tensors import library
 
-FLOOR = 1e-3
-"""Keeps log-odds finite."""
-
 
 def beside(values: np.ndarray, other: Any) -> Any:
     """A host array, moved to where `other` lies."""
@@ -18,14 +15,6 @@ def beside(values: np.ndarray, other: Any) -> Any:
 def rows_of(table: Any, rows: Any) -> Any:
     """`table[rows]`, which NumPy does several times as fast through `take`."""
     return table.take(rows, 0) if isinstance(table, np.ndarray) else table[rows]
-
-
-def log_odds(share: Any, floor: float = FLOOR) -> Any:
-    return library(share).log((share + floor) / (1 + floor - share.clip(max=1)))
-
-
-def sigmoid(logit: Any) -> Any:
-    return 1 / (1 + library(logit).exp(-logit.clip(-60, 60)))
 
 
 def log_sum_exp(values: Any) -> Any:

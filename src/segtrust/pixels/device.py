@@ -7,8 +7,9 @@ from weakref import WeakKeyDictionary
 import torch
 
 from segtrust.frame import Frame
+from segtrust.models.logistic import log_odds
 from segtrust.pixels import rings
-from segtrust.pixels.arrays import beside, log_odds
+from segtrust.pixels.arrays import beside
 from segtrust.pixels.softmax import CELL, FAINTEST, SoftmaxMaps
 
 _VALUES_AT_ONCE = 2**26
@@ -67,7 +68,7 @@ class DeviceRings:
             torch.stack([own, rival], 2).mean(-1),
             torch.stack([shares * own, shares * rival, weight, light / (light + brightness)], 2).mean(-1),
         )
-        return log_odds(torch.cat([block.flatten(1) for block in blocks], 1))
+        return log_odds(torch.cat([block.flatten(1) for block in blocks], 1), rings.FLOOR)
 
 
 def field_sums(fields: Any, logits: torch.Tensor, which: torch.Tensor) -> torch.Tensor:

@@ -9,9 +9,10 @@ import numpy as np
 from segtrust.errors import InputError
 from segtrust.frame import UNLABELLED, Frame
 from segtrust.io.tensors import library, on_host
+from segtrust.models.logistic import log_odds, sigmoid
 from segtrust.models.protocol import Estimates
 from segtrust.parallel import spans, together
-from segtrust.pixels.arrays import beside, log_odds, rows_of, sigmoid
+from segtrust.pixels.arrays import beside, rows_of
 from segtrust.pixels.perceptron import Perceptron
 from segtrust.pixels.surroundings import Surroundings, column_kinds
 

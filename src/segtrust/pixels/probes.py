@@ -18,6 +18,7 @@ from segtrust.pixels.softmax import SoftmaxMaps, logits_at
 
 FACTORS = (0.5, 0.7, 1.0, 1.4, 2.0, 3.0, 5.0, 10.0, 30.0, 100.0)
 """The multiples of Silverman's bandwidth to try. The paper's choices run from 1 to 100."""
+READOUT_WIDTHS = (32, 16)
 _PIXELS_FOR_A_FACTOR = 40_000
 _UNDERFLOW = -87.0  # Of ψ in float32.
 
@@ -72,7 +73,7 @@ class Validation:
         from segtrust.pixels.training import Examples, train
 
         examples = Examples(learned_features(found, pixels), *pixels[:2], wrong, np.ones(len(wrong)))
-        return replace(readout, net=train(examples, len(self._log_shares), (32, 16), seed)[0])
+        return replace(readout, net=train(examples, len(self._log_shares), READOUT_WIDTHS, seed)[0])
 
     def _readout(self, name: str, found: Potentials, pixels: Pixels) -> Readout:
         weighted = found.log_psi + self._log_shares[pixels.predicted]

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from segtrust.io.tensors import library
+from segtrust.models.logistic import log_odds, sigmoid
 from segtrust.models.stored import checked
-from segtrust.pixels.arrays import beside, log_odds, sigmoid, signed_log
+from segtrust.pixels.arrays import beside, signed_log
 from segtrust.pixels.fields import Fields
 from segtrust.pixels.perceptron import Perceptron
 

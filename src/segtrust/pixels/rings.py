@@ -13,7 +13,6 @@ import numpy as np
 
 from segtrust import simd
 from segtrust.jit import inner, kernel
-from segtrust.pixels.arrays import FLOOR
 from segtrust.pixels.softmax import SoftmaxMaps
 from segtrust.simd import LANES, load, minimum, splat, store, total
 
@@ -21,6 +20,8 @@ RADII = (1, 2, 4, 8, 16, 32)
 DIRECTED = (1, 3)
 """The rings whose taps also count one by one: networks misplace borders in some directions more than in others."""
 TAPS = 8
+FLOOR = 1e-3
+"""Keeps log-odds finite."""
 LIKENESS = 0.45
 """A tap's weight is 1 / (1 + d)², where d = LIKENESS * squared distance of the colours / (DARK + the pixel's sum)."""
 DARK = 24.0

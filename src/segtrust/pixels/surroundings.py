@@ -10,8 +10,9 @@ import numpy as np
 
 from segtrust.frame import Frame
 from segtrust.io.tensors import library
+from segtrust.models.logistic import log_odds
 from segtrust.pixels import rings
-from segtrust.pixels.arrays import beside, log_odds, rows_of, signed_log
+from segtrust.pixels.arrays import beside, rows_of, signed_log
 from segtrust.pixels.softmax import CELL, logits_at, softmax_maps
 
 MOST_CLASS_COLUMNS = 32
@@ -44,7 +45,7 @@ class Surroundings:
         self._heatmaps = [xp.asarray(heat, device=self.doubt.device).reshape(-1) for heat in frame.heatmaps.values()]
         self._cell_shape = tuple(maps.cells.shape[:-1])
         windows = list(_window_means(maps.cells))
-        odds = [log_odds(window[:, :-1]) for window in windows]
+        odds = [log_odds(window[:, :-1], rings.FLOOR) for window in windows]
         self._class_table = xp.stack(odds, -1).reshape(-1, len(windows))
         places = np.indices(self._cell_shape, np.float32).reshape(len(frame.shape), -1).T + 0.5
         columns = [beside(places / np.float32(self._cell_shape), self.doubt), *(window[:, -1:] for window in windows)]

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch.optim.adam import adam
 
+from segtrust.models.adam import Adam
 from segtrust.models.logistic import fit_logistic
 from segtrust.models.torch_threads import one_thread
 from segtrust.parallel import bounded_map
@@ -15,9 +15,7 @@ from segtrust.pixels.perceptron import Perceptron
 from segtrust.progress import track
 
 _EPOCHS, _BATCH, _FEWEST_BATCHES = 6, 1024, 20
-_RATE = 6e-3
-_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False, "fused": True}
-_ADAM |= {"weight_decay": 0.2, "decoupled_weight_decay": True}
+_RATE, _DECAY = 6e-3, 0.2
 _BLOCKS = 16
 _CHUNK = 2**15
 
@@ -91,10 +89,7 @@ def _descend(
     features, predicted, runner_up, wrong = (torch.as_tensor(part, device=device) for part in examples[:4])
     size = min(_BATCH, -(-len(rows) // _FEWEST_BATCHES))
     batches = len(rows) // size
-    # The optimiser classes import PyTorch's compiler, which takes seconds.
-    weights = [part.requires_grad_() for part in net[2:]]
-    means, squares = ([torch.zeros_like(part) for part in weights] for _ in range(2))
-    steps = [torch.zeros((), device=device) for _ in weights]
+    optimiser = Adam([part.requires_grad_() for part in net[2:]], _DECAY)
     # Drawing noise for each step would cost as much as the step.
     jitter = torch.tensor(rng.standard_normal((4 * size, len(noise))) * noise, dtype=torch.float32, device=device)
     for epoch in range(_EPOCHS):
@@ -106,5 +101,5 @@ def _descend(
             x = net.standardised(features.index_select(0, batch).float())
             x += jitter[rng.integers(3 * size) :][:size]
             loss = torch.nn.functional.binary_cross_entropy_with_logits(net.forward(x, *classes), target)
-            adam(weights, list(torch.autograd.grad(loss, weights)), means, squares, [], steps, lr=rate, **_ADAM)
+            optimiser.step(torch.autograd.grad(loss, net[2:]), rate)
     return Perceptron(*(part.numpy(force=True) for part in net))
