@@ -4,25 +4,30 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from segtrust.decisions.guarantee import KEEP_NONE
+from segtrust.decisions.guarantee import KEEP_NONE, IouAtLeast
+from segtrust.decisions.guarantee import Threshold as Threshold
 from segtrust.errors import InputError
 from segtrust.frame import UNLABELLED
 
 FILLS = ("unlabelled", "runner_up")
-Threshold = float | Mapping[int, float]
 
 
 def kept(segments: Mapping[str, np.ndarray], class_count: int, threshold: Threshold) -> np.ndarray:
     """Which segments pass. Background always does, and a class that a mapping lacks never does."""
     by_class = threshold if isinstance(threshold, Mapping) else dict.fromkeys(range(class_count), threshold)
-    limits = np.full(class_count, KEEP_NONE)
+    most_false, least_iou = np.full(class_count, KEEP_NONE), np.zeros(class_count)
     for index, limit in by_class.items():
         if index not in range(class_count):
             raise InputError(f"There is a threshold for class {index!r}, but the classes are 0 to {class_count - 1}.")
-        if not (0 <= limit <= 1 or limit == KEEP_NONE):
+        if isinstance(limit, IouAtLeast):
+            most_false[index], least_iou[index] = 1, limit.iou_estimate
+        elif 0 <= limit <= 1 or limit == KEEP_NONE:
+            most_false[index] = limit
+        else:
             raise InputError(f"A threshold is the largest p_false to keep, between 0 and 1, not {limit}.")
-        limits[index] = limit
-    return (segments["p_false"] <= limits[segments["class"]]) | segments["background"]
+    classes = segments["class"]
+    passed = (segments["p_false"] <= most_false[classes]) & (segments["iou_estimate"] >= least_iou[classes])
+    return passed | segments["background"]
 
 
 def cleaned(

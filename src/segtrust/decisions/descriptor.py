@@ -57,7 +57,7 @@ def _sketch(predicted: np.ndarray, into: np.ndarray) -> None:
 
 @kernel
 def _image_traits(image: Strided, predicted: np.ndarray, into: np.ndarray) -> None:
-    """Contrast, level, darkest value and skew; colour; and roughness over 1 and 4 pixels, on average and at its least."""
+    """Contrast, level, darkest value and skew; colour; and the mean and typical roughness over 1 and 4 pixels."""
     bands = min(image.planes, 3)
     grey, bends, colour, count = np.empty(_POINTS), np.zeros((_POINTS, 2)), np.zeros(3), 0
     for place in _PLACES:
@@ -73,11 +73,11 @@ def _image_traits(image: Strided, predicted: np.ndarray, into: np.ndarray) -> No
         middle = read_band(image, image.planes // 2, z, y, x)
         for scale, step in enumerate((1, 4)):
             for dy, dx in ((0, step), (step, 0)):
-                if dy <= y < image.height - dy and dx <= x < image.width - dx:
-                    if min(predicted[z, y - dy, x - dx], predicted[z, y + dy, x + dx]) >= 0:
-                        before = read_band(image, image.planes // 2, z, y - dy, x - dx)
-                        after = read_band(image, image.planes // 2, z, y + dy, x + dx)
-                        bends[count, scale] += abs(before + after - 2 * middle)
+                in_frame = dy <= y < image.height - dy and dx <= x < image.width - dx
+                if in_frame and min(predicted[z, y - dy, x - dx], predicted[z, y + dy, x + dx]) >= 0:
+                    before = read_band(image, image.planes // 2, z, y - dy, x - dx)
+                    after = read_band(image, image.planes // 2, z, y + dy, x + dx)
+                    bends[count, scale] += abs(before + after - 2 * middle)
         grey[count], count = here, count + 1
     if count == 0:
         return

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from segtrust.decisions.descriptor import IMAGE, PREDICTION, SKETCH
-from segtrust.decisions.descriptor import describe as describe
 from segtrust.models.folds import assign_folds
 from segtrust.models.stored import checked
 

@@ -8,7 +8,7 @@ import logging
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,9 +20,20 @@ KEEP_NONE = -math.inf
 FEWEST_UNITS = 10
 _MOST_UNITS = 500  # A test is quadratic in them, so more are joined into blocks.
 _GROWTH = 1.01  # Each threshold keeps so many times the segments of the one before.
-_STARTS = np.array([4, 16, 64])
-"""Testing starts afresh where the rate allows so many false segments. Keeping fewer proves nothing."""
+_FEWEST_ALLOWED = 3  # Testing starts where the rate allows so many false segments. Keeping fewer proves nothing.
+_RESERVE = 0.2
 _COLUMNS = {"unit": np.int32, "classes": np.int32, "p_false": np.float32, "iou_estimate": np.float32, "iou": np.float32}
+_log = logging.getLogger("segtrust")
+
+
+class IouAtLeast(NamedTuple):
+    """A threshold on `iou_estimate`. It is no float, so that it cannot pass for one on `p_false`."""
+
+    iou_estimate: float
+
+
+Limit = float | IouAtLeast
+Threshold = Limit | Mapping[int, Limit]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,29 +55,41 @@ class Calibration:
         confidence: float = 0.9,
         per_class: bool = False,
         min_iou: float | None = None,
-    ) -> float | dict[int, float]:
+    ) -> Threshold:
         """The largest `p_false` to keep, so that with this confidence at most that share of kept segments is false.
 
         per_class: give a threshold for each class, valid for all at once. Where none can be shown, it is -inf.
-        min_iou: count a segment as false below this IoU, not only where it misses its class altogether.
+        min_iou: count a segment as false below this IoU, and give the smallest `iou_estimate` to keep.
         """
         self._check(max_false_rate, confidence, min_iou)
-        false = self.iou <= 0 if min_iou is None else self.iou < np.float32(min_iou)
+        if min_iou is None:
+            false, scores, promising = self.iou <= 0, self.p_false, max_false_rate
+        else:
+            false, scores, promising = self.iou < np.float32(min_iou), -self.iou_estimate, -(1 + min_iou) / 2
         blocks = self.unit.astype(np.int64) * min(self.units, _MOST_UNITS) // self.units
         sets = {int(c): self.classes == c for c in np.unique(self.classes)} if per_class else {0: self.classes >= 0}
-        testable = {key: rows for key, rows in sets.items() if rows.sum() * max_false_rate >= _STARTS[0]}
-        found = dict.fromkeys(sets, KEEP_NONE)
+        testable = {key: rows for key, rows in sets.items() if rows.sum() * max_false_rate >= _FEWEST_ALLOWED}
+        found: dict[int, Limit] = dict.fromkeys(sets, KEEP_NONE)
         for key, rows in testable.items():
             risk = (1 - confidence) / len(testable)
-            found[key] = _largest_safe(self.p_false[rows], false[rows], blocks[rows], max_false_rate, risk)
-        if unsupported := [key for key in found if found[key] == KEEP_NONE] or not found:
-            cause = f"at most {100 * max_false_rate:g}% false segments with {100 * confidence:g}% confidence"
-            if max(found.values(), default=KEEP_NONE) == KEEP_NONE:
-                raise InputError(
-                    f"{len(false):,} segments in {self.units:,} calibration frames or groups cannot support {cause} "
-                    "at any threshold. Allow a higher rate or a lower confidence, or label more frames."
-                )
-            logging.getLogger("segtrust").warning("Classes %s cannot support %s: none is kept.", unsupported, cause)
+            limit = _largest_safe(scores[rows], false[rows], blocks[rows], max_false_rate, risk, promising)
+            found[key] = limit if min_iou is None or limit == KEEP_NONE else IouAtLeast(-limit)
+        unsupported = [key for key, limit in found.items() if limit == KEEP_NONE]
+        promise = f"at most {100 * max_false_rate:g}% false segments with {100 * confidence:g}% confidence"
+        if len(unsupported) == len(found):
+            raise InputError(
+                f"{len(false):,} segments in {self.units:,} calibration frames or groups cannot support {promise} "
+                "at any threshold. Allow a higher rate or a lower confidence, or label more frames."
+            )
+        if unsupported:
+            _log.warning("The classes %s cannot support %s, so none of their segments is kept.", unsupported, promise)
+        if self.units < (enough := math.ceil(math.log(1 - confidence, 1 - max_false_rate))):
+            _log.warning(
+                "With %d calibration frames or groups, fewer than %d, the threshold holds only if new ones never fail "
+                "far worse than these.",
+                self.units,
+                enough,
+            )
         return found if per_class else found[0]
 
     def _check(self, rate: float, confidence: float, min_iou: float | None) -> None:
@@ -95,23 +118,30 @@ class Calibration:
         return cls(unit, predicted, p_false, iou_estimate, iou, units)
 
 
-def _largest_safe(scores: np.ndarray, false: np.ndarray, unit: np.ndarray, rate: float, risk: float) -> float:
-    """Test rising thresholds by the fallback procedure: each start adds a share of the risk, and a failure spends it."""
-    order = np.argsort(scores)
+def _largest_safe(
+    scores: np.ndarray, false: np.ndarray, unit: np.ndarray, rate: float, risk: float, promising: float
+) -> float:
+    """Test rising thresholds by the fallback procedure: a start adds a share of the risk, and a failure spends it.
+
+    Most of the risk starts at the `promising` score, where calibrated scores would give the strongest evidence.
+    """
+    order, fewest = np.argsort(scores), _FEWEST_ALLOWED / rate
     scores, excess, unit = scores[order], false[order] - rate, unit[order]
-    starts = _STARTS[rate * len(scores) >= _STARTS] / rate
-    counts = np.geomspace(starts[0], len(scores), 2 + int(math.log(len(scores) / starts[0], _GROWTH))).round()
-    ends = np.unique(np.searchsorted(scores, scores[counts.astype(int) - 1], "right"))
-    shares = np.bincount(np.searchsorted(ends, starts.astype(int)), minlength=len(ends)) * risk / len(starts)
-    totals, level, best = np.zeros(unit.max() + 1), 0.0, KEEP_NONE
+    counts = np.geomspace(fewest, len(scores), 2 + int(math.log(len(scores) / fewest, _GROWTH))).round().astype(int)
+    ends = np.unique(np.searchsorted(scores, scores[counts - 1], "right"))
+    starts = np.searchsorted(ends, (counts[0], 4 * counts[0], np.count_nonzero(scores <= promising)), "right") - 1
+    shares = risk * np.bincount(starts.clip(0), (0.1, 0.1, 0.8), len(ends))
+    totals, level, safe = np.zeros(unit.max() + 1), 0.0, {}
     for begin, end, share in zip((0, *ends), ends, shares, strict=False):
         totals += np.bincount(unit[begin:end], excess[begin:end], len(totals))
         level += share
-        if level and p_value(totals, rate) <= level:
-            best = float(scores[end - 1])
+        if level and (p := p_value(totals, rate)) <= level:
+            safe[float(scores[end - 1])] = p
         else:
             level = 0.0
-    return best
+    # A batch of new frames scatters round the long-run rate, so the very last safe thresholds are passed over.
+    margin = max(risk * _RESERVE, min(safe.values(), default=0))
+    return max((threshold for threshold, p in safe.items() if p <= margin), default=KEEP_NONE)
 
 
 def p_value(excess: np.ndarray, rate: float) -> float:

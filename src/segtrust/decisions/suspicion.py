@@ -8,16 +8,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit
 
 from segtrust.decisions.cells import cut, merge
 from segtrust.decisions.planting import Search, draw_stencils, plant
 from segtrust.decisions.regions import commonest, find_regions
 from segtrust.frame import Frame
+from segtrust.models.logistic import fit_logistic, sigmoid
 
-_RIDGE = 30.0
-_MOST_ROWS = 30_000
+_PRIOR_SLOPES, _PRIOR_CONSTANT, _PULL = (1.5, 0.75), -4.5, 30.0
+"""What is believed without examples: the more surprising the label and the larger the region, the likelier."""
+_MOST_ROWS = 12_000
 _DOUBTFUL, _SUSPECT, _EVEN = 2.5, 3.5, 5.0
 """Log-likelihood ratios: a given region is no safe example; touching regions are one mistake; the score is 0.5."""
 
@@ -74,42 +74,24 @@ def mistakes(frames: Sequence[Findings], folds: np.ndarray) -> tuple[dict[str, n
     row = np.argsort(order)[group]
     by_size = np.argsort(-sizes, kind="stable")
     largest = by_size[np.unique(row[by_size], return_index=True)[1]]
-    columns = {"frame": place[largest], "score": expit(pooled[order] - _EVEN)}
+    columns = {"frame": place[largest], "score": sigmoid(pooled[order] - _EVEN)}
     columns |= {"label": labels[largest], "predicted": predicted[largest]}
     columns |= {"size": np.bincount(row, sizes).astype(np.int64), "box": _boxes(row, boxes, len(order))}
     return columns, np.split(row, starts[1:-1])
 
 
-def _prior(features: np.ndarray) -> np.ndarray:
-    """What is believed without examples: the more surprising the label and the larger the region, the likelier."""
-    return 1.5 * (features[:, 0] + features[:, 1] / 2 - 3)
-
-
 def _evidence(rated: np.ndarray, given: np.ndarray, planted: np.ndarray) -> np.ndarray:
     """For each rated region, the log-likelihood ratio of a wrong label to a wrong prediction."""
+    slopes = np.zeros(rated.shape[1])
+    slopes[:2] = _PRIOR_SLOPES
     if not len(given) or not len(planted):
-        return _prior(rated)
+        return rated @ slopes + _PRIOR_CONSTANT
     rows = np.concatenate([given[:: len(given) // _MOST_ROWS + 1], planted])
-    is_planted, centre, scale = np.arange(len(rows)) >= len(rows) - len(planted), rows.mean(0), rows.std(0) + 0.05
-
-    def design(features: np.ndarray) -> np.ndarray:
-        # The constant is large, so that the ridge hardly holds it back.
-        return np.column_stack([(features - centre) / scale, np.full(len(features), 5.0)])
-
-    inputs, prior = design(rows), _prior(rows)
-    base = np.log(len(planted) / (len(rows) - len(planted)))
-    weights = _regress(inputs, prior + base, is_planted, np.zeros(inputs.shape[1]))
+    is_planted = np.arange(len(rows)) >= len(rows) - len(planted)
+    rows, odds = np.insert(rows, len(slopes), 1, 1), np.log(is_planted.sum() / (~is_planted).sum())
+    prior, pull = np.append(slopes, _PRIOR_CONSTANT + odds), _PULL * rows.var(0) + 0.01
+    first = fit_logistic(rows, is_planted, prior, pull)
     # Real mistakes among the given labels would teach the model to excuse their like.
-    safe = is_planted | (prior + inputs @ weights < _DOUBTFUL)
-    return _prior(rated) + design(rated) @ _regress(inputs[safe], prior[safe] + base, is_planted[safe], weights)
-
-
-def _regress(inputs: np.ndarray, offset: np.ndarray, target: np.ndarray, start: np.ndarray) -> np.ndarray:
-    """Ridge logistic regression on top of an offset, which scikit-learn's does not take."""
-
-    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        odds = offset + inputs @ weights
-        value = np.logaddexp(0, odds).sum() - odds[target].sum() + _RIDGE / 2 * weights @ weights
-        return value, (expit(odds) - target) @ inputs + _RIDGE * weights
-
-    return minimize(loss, start, method="L-BFGS-B", jac=True, options={"ftol": 1e-5}).x
+    safe = is_planted | (rows @ first - odds < _DOUBTFUL)
+    found = fit_logistic(rows[safe], is_planted[safe], prior, pull)
+    return rated @ found[:-1] + found[-1] - odds
