@@ -39,7 +39,7 @@ def reproduce(
     ] = None,
     steps: Annotated[int | None, typer.Option(min=1, help="Train for so many steps, not the scale's.")] = None,
     height: Annotated[int | None, typer.Option(min=32, help="Shrink frames to this height, not the scale's.")] = None,
-    workers: Annotated[int, typer.Option(min=1, help="Run so many jobs at once, each on one thread.")] = 1,
+    workers: Annotated[int, typer.Option(min=1, help="Run so many jobs at once, beside those on a GPU.")] = 1,
 ) -> None:
     """Repeat a paper's experiments, and write its tables to DIR/PAPER.md. Run the command again to resume."""
     if data is None and dataset != "camvid":

@@ -44,7 +44,9 @@ TABLE_3 = {
     "LLSL": ("85.47", "78.20"),
     "default": ("", ""),
 }
-MODELS = list(TABLE_2 | TABLE_3)
+# The slowest start first, so that several workers end together.
+_SLOWEST = ("LSS", "SSS", "LLSL", "LSS:no-edges", "LLSL:no-edges", "default", "GSGL")
+MODELS = sorted(TABLE_2 | TABLE_3, key=lambda model: model not in _SLOWEST)
 
 
 def jobs(study: Study, subjects: Sequence[Subject]) -> list[Job]:

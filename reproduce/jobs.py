@@ -13,7 +13,7 @@ import torch
 
 import segtrust
 
-NETWORKS_AT_ONCE = 4  # One of these small networks leaves most of a large GPU idle.
+GPU_WORKERS = 3  # While one loads or saves, the others keep the GPU busy.
 
 
 @dataclass(frozen=True)
@@ -41,21 +41,23 @@ def run_jobs(jobs: Sequence[Job], workers: int = 1) -> None:
         for job in waiting:
             job.run()
         return
-    sizes = {True: min(workers, NETWORKS_AT_ONCE), False: workers}
-    pools = {kind: ProcessPoolExecutor(size, get_context("spawn"), _one_thread) for kind, size in sizes.items()}
+    on_gpu = {job.target: job.runs_networks and torch.cuda.is_available() for job in waiting}
+    free = {True: GPU_WORKERS, False: workers}
+    pools = {kind: ProcessPoolExecutor(size, get_context("spawn"), _one_thread) for kind, size in free.items()}
     running: dict[Future, Job] = {}
     failures = []
     with pools[True], pools[False]:
         while True:
             for job in list(waiting):
-                alike = sum(other.runs_networks == job.runs_networks for other in running.values())
-                if len(running) < workers and alike < sizes[job.runs_networks] and all(map(Path.exists, job.needs)):
+                if free[on_gpu[job.target]] and all(map(Path.exists, job.needs)):
                     waiting.remove(job)
-                    running[pools[job.runs_networks].submit(job.run)] = job
+                    free[on_gpu[job.target]] -= 1
+                    running[pools[on_gpu[job.target]].submit(job.run)] = job
             if not running:
                 break
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 job = running.pop(future)
+                free[on_gpu[job.target]] += 1
                 if error := future.exception():  # All that does not depend on it is still worth having.
                     print(f"{job.target} failed: {error}", file=sys.stderr, flush=True)
                     failures.append(error)

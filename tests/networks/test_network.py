@@ -49,6 +49,13 @@ def test_a_module_runs_in_evaluation_mode_and_keeps_each_layers_mode():
     assert_allclose(scores, expected(module, picture()), atol=1e-6)
 
 
+def test_a_network_keeps_to_the_thread_limit(monkeypatch):
+    monkeypatch.setattr("segtrust.parallel._limit", 1)
+    before = torch.get_num_threads()
+    assert Network(lambda batch: batch * 0 + torch.get_num_threads())(picture()).max() == 1
+    assert torch.get_num_threads() == before
+
+
 def test_a_bfloat16_module_gets_its_own_type():
     assert_allclose(Network(small().bfloat16())(picture()), expected(small(), picture()), atol=0.03)
 

@@ -11,6 +11,8 @@ from segtrust.errors import InputError
 from segtrust.io.atomic import writing
 from segtrust.io.tables import write_csv
 from segtrust.networks import Network
+from segtrust.networks.torch_runner import limited_threads
+from segtrust.parallel import threads
 from segtrust.progress import track
 
 NOTICE = "The demo's data is synthetic: drawn street scenes, and the real mistakes of a tiny network trained on them."
@@ -25,7 +27,8 @@ def write_data(folder: Path) -> Path:
     # Like most networks, it has seen better weather than it will meet.
     scenes = [street(seed, worst_weather=0.4) for seed in track(SEEDS["training"], "Drawing scenes")]
     pictures, labels = map(np.stack, zip(*scenes, strict=True))
-    network = Network(train(pictures, labels, len(CLASSES), TRAINING_STEPS))
+    with limited_threads(threads()):
+        network = Network(train(pictures, labels, len(CLASSES), TRAINING_STEPS))
     frames = [(part, seed) for part in ("labelled", "new") for seed in SEEDS[part]]
     for part, seed in track(frames, "Predicting"):
         picture, label = street(seed)

@@ -61,7 +61,7 @@ def load_runner(model: Any, kind: Format, name: str, device: str | None, threads
             return OnnxRunner(Path(model), device, threads)
         from segtrust.networks.torch_loading import load_torch_runner
 
-        return load_torch_runner(model, kind, device)
+        return load_torch_runner(model, kind, device, threads)
     except InputError:
         raise
     except Exception as error:  # Each runtime has errors of its own, and a user's module may raise anything.

@@ -17,7 +17,7 @@ from segtrust.networks.runners import Format
 from segtrust.networks.torch_runner import TorchRunner, first_weight
 
 
-def load_torch_runner(source: Any, kind: Format, device: str | None) -> TorchRunner:
+def load_torch_runner(source: Any, kind: Format, device: str | None, threads: int) -> TorchRunner:
     best = device or ("cuda" if torch.cuda.is_available() else "cpu")
     model: Any
     if kind == "torchscript":
@@ -34,7 +34,7 @@ def load_torch_runner(source: Any, kind: Format, device: str | None) -> TorchRun
         weight = first_weight(model)
         if device and weight is not None and weight.device != torch.empty(0, device=device).device:
             model = copy.deepcopy(model).to(device)  # The user's module stays where it is.
-    return HuggingFaceRunner(model, device) if is_pretrained(model) else TorchRunner(model, device)
+    return (HuggingFaceRunner if is_pretrained(model) else TorchRunner)(model, device, threads)
 
 
 def _load_exported(path: Path, device: str) -> torch.nn.Module:

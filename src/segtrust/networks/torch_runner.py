@@ -2,29 +2,32 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
+from threadpoolctl import ThreadpoolController
 
 from segtrust.errors import InputError
 from segtrust.networks.settings import Settings
+
+_OPENMP = ThreadpoolController().select(user_api="openmp")
 
 
 class TorchRunner:
     """Runs `model` where its weights lie. A function has none to tell by, and gets its batch on `device`."""
 
-    def __init__(self, model: Callable[..., Any], device: str | None) -> None:
-        self.model = model
+    def __init__(self, model: Callable[..., Any], device: str | None, threads: int) -> None:
+        self.model, self.threads = model, threads
         self.device = torch.device(device or "cpu")
 
     def __call__(self, pixels: np.ndarray, settings: Settings) -> Any:
         batch = self.prepare(pixels, settings)
         weight = first_weight(self.model)
         batch = batch.to(self.device) if weight is None else batch.to(weight.device, weight.dtype)
-        with torch.no_grad(), _evaluating(self.model):
+        with torch.no_grad(), _evaluating(self.model), limited_threads(self.threads):
             scores = _scores_in(self.model(batch)).detach()
         if scores.is_floating_point():
             scores = scores.float()
@@ -40,6 +43,11 @@ class TorchRunner:
         for tensor in chain(self.model.parameters(), self.model.buffers()):
             digest.update(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
         return digest.hexdigest()
+
+
+def limited_threads(count: int) -> AbstractContextManager:
+    """At most so many threads for PyTorch, on the calling thread and inside the block only."""
+    return _OPENMP.limit(limits=min(count, torch.get_num_threads()))
 
 
 def first_weight(model: Any) -> torch.Tensor | None:

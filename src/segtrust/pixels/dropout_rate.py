@@ -38,7 +38,8 @@ def choose_dropout_rate(
     found = {rate: PixelMetrics() for rate in rates}
     for source in track(fitting_set(network, labels, images, Conventions(ignore, classes=classes)), "Trying rates"):
         frame = source.load()
-        wrong, labelled = on_host(softmax_maps(frame).predicted) != frame.labels, frame.labels != UNLABELLED
+        truth = np.asarray(frame.labels)
+        wrong, labelled = on_host(softmax_maps(frame).predicted) != truth, truth != UNLABELLED
         image = source.image() if callable(source.image) else source.image
         for rate, metrics in found.items():
             spread = disagreement(dropout_passes(network, image, passes, rate, layers, seed), kind=frame.kind).std
