@@ -20,6 +20,7 @@ from segtrust.io.tables import write_table
 from segtrust.metrics.breakdown import Bootstrap, frame_summary, segment_breakdown
 from segtrust.metrics.pixels import PixelMetrics
 from segtrust.parallel import bounded_map
+from segtrust.pixels.ensembles import Passes
 from segtrust.progress import track
 
 _COLUMNS = ("id", "class", "size", "iou", "p_false", "iou_estimate", "iou_low", "iou_high")
@@ -68,6 +69,8 @@ def evaluate(
     resamples: int = 500,
     seed: int = 0,
     heatmaps: Mapping[str, Any] | None = None,
+    ensemble: Sequence[Any] = (),
+    passes: Passes | None = None,
     layout: str | None = None,
     kind: str | None = None,
     size: Sequence[int] | None = None,
@@ -77,11 +80,13 @@ def evaluate(
 
     pixels: also score `p_error`.
     resamples, seed: of the bootstrap over frames behind the 95% intervals; 0 for no intervals.
+    heatmaps, ensemble, passes: for these frames, if `fit` had them.
     ignore, layout, kind, size: where these frames differ from those of `fit`.
     """
     if labels is None or resamples < 0:
         raise InputError("An evaluation needs labels, and 0 or more resamples.")
-    dataset = estimator.open(outputs, labels, images, Conventions(ignore, layout, kind, size=size), heatmaps)
+    said = Conventions(ignore, layout, kind, size=size)
+    dataset = estimator.open(outputs, labels, images, said, heatmaps, ensemble, passes)
     check_agreement(dataset)
     frame_rows, tables, pixel_metrics = [], [], PixelMetrics()
     results = bounded_map(partial(_assess, estimator, pixels), dataset, scheduler)

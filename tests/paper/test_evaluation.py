@@ -59,10 +59,14 @@ def test_every_figure_equals_one_computed_from_assess_and_the_reference(estimato
     assert metrics["pixels"]["auroc"] == pytest.approx(oracle.roc_auc_score(wrong[known], p_error[known]), abs=1e-3)
 
 
-def test_the_background_stays_out_and_foreground_dice_comes_in():
-    estimator = segtrust.QualityEstimator("linear").fit(*scenes(6)[:2], background=0, quiet=True)
+def test_heatmaps_are_passed_on_and_a_background_brings_foreground_dice():
+    def extras(outputs):
+        return {"heatmaps": {"top": [each.max(0) for each in outputs]}, "ensemble": [[2 * each for each in outputs]]}
+
+    outputs, labels, _ = scenes(6)
+    estimator = segtrust.QualityEstimator("linear").fit(outputs, labels, background=0, quiet=True, **extras(outputs))
     outputs, labels, _ = scenes(3, first=50)
-    result = segtrust.evaluate(estimator, outputs, labels, resamples=0)
+    result = segtrust.evaluate(estimator, outputs, labels, resamples=0, **extras(outputs))
     assert [row["class"] for row in result.metrics["per_class"]] == [1, 2, 3]
     dice = [
         oracle.f1_score(truth.ravel(), scores.argmax(0).ravel(), labels=[1, 2, 3], average="macro")

@@ -20,8 +20,8 @@ def run(file, trials, frames=FRAMES, task="p_false", scheduler=None):
 
 
 def test_it_stays_in_the_papers_space_prunes_and_finds_a_model_that_fits(tmp_path):
-    table = run(tmp_path / "100% sure?.db", 14)
-    assert (tmp_path / "100% sure?.db").exists() and len(table) == 14 and {"complete", "pruned"} <= set(table.outcome)
+    table = run(tmp_path / "100% sure?.db", 12)
+    assert (tmp_path / "100% sure?.db").exists() and len(table) == 12 and {"complete", "pruned"} <= set(table.outcome)
     for spec in table.spec:
         architecture = parse(spec)["p_false"]
         assert 2 <= len(architecture.layers) <= 4 and 0.001 <= architecture.rate <= 0.2

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy, mse_loss
-from torch.optim.adam import adam
 
+from segtrust.models.adam import Adam
 from segtrust.models.layers import Batch, Stack, initial_weights, weight_count
 from segtrust.models.protocol import Graph
 from segtrust.models.specs import Architecture
@@ -78,8 +78,7 @@ class Run:
         self._weights = torch.as_tensor(initial_weights(architecture, self._features, random), device=device)
         self._stack = Stack(architecture, self._features, self._weights)
         self._leaves = [tensor.requires_grad_() for layer in self._stack.tensors for tensor in layer]
-        self._moments = torch.zeros_like(self._weights), torch.zeros_like(self._weights)
-        self._steps = self._weights.new_zeros(())
+        self._adam = Adam([self._weights])
         # Frames are dealt into batches once; each epoch shuffles the batches.
         self._batches = self._deal(training)
         self._validation = [shard for batch in self._deal(validation) for shard in batch]
@@ -139,23 +138,7 @@ class Run:
             error += other_error
             gradient += other_gradient
         gradient /= sum(shard.count for shard in shards)
-        # The function, because torch.optim.Adam takes seconds to import the compiler and doubles a small step's cost.
-        adam(
-            [self._weights],
-            [gradient],
-            [self._moments[0]],
-            [self._moments[1]],
-            [],
-            [self._steps],
-            fused=True,
-            lr=self._architecture.rate,
-            beta1=0.9,
-            beta2=0.999,
-            eps=1e-8,
-            weight_decay=0,
-            amsgrad=False,
-            maximize=False,
-        )
+        self._adam.step([gradient], self._architecture.rate)
         return error
 
     def _gradient(self, shard: _Shard) -> tuple[Tensor, Tensor]:
