@@ -19,18 +19,18 @@ def measure(count: int, cluster: LocalCluster) -> str:
         write_tiles(root, count, (24, 24), "linear").save(root / "model")
         command = [sys.executable, "-m", "segtrust", "assess", "model", "outputs", "--images", "images", "-o", "out"]
         command += ["--pictures", "20", "--scheduler", cluster.scheduler_address]
-        before, peak = time.process_time(), 0
+        peak = 0
         driver = psutil.Popen(command, cwd=root, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         while driver.poll() is None:
             peak, seconds = max(peak, driver.memory_info().rss), sum(driver.cpu_times()[:2])
             time.sleep(0.02)
         if driver.returncode:
             raise subprocess.CalledProcessError(driver.returncode, command)
-        return f"| {count:,} | {peak / 1e6:.0f} | {seconds:.1f} | {time.process_time() - before:.1f} |"
+        return f"| {count:,} | {peak / 1e6:.0f} | {seconds:.1f} |"
 
 
 if __name__ == "__main__":
-    print("| frames | driver's peak MB | driver's CPU s | scheduler's CPU s |\n| ---: | ---: | ---: | ---: |")
+    print("| frames | driver's peak MB | driver's CPU s |\n| ---: | ---: | ---: |")
     with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
         for count in map(int, sys.argv[1:] or (1000, 100_000)):
             print(measure(count, cluster), flush=True)

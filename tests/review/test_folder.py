@@ -162,5 +162,9 @@ def test_cleaned_masks_and_frames_to_label_come_from_the_command(model, estimato
         pd.read_csv(tmp_path / f"out/{name}.csv", dtype={"frame": str}) for name in ("label_next", "frames")
     )
     assert len(chosen) == 2 and chosen["frame"][0] == table["frame"][table["expected_error"].idxmax()]
+    options = ["--max-false-rate", "0.6", "--confidence", "0.5", "--min-iou", "0.3"]
+    assert CliRunner().invoke(app, command + options).exit_code == 0
+    segments = pd.read_parquet(tmp_path / "out/segments.parquet")
+    assert segments["kept"].equals(segments["iou_estimate"] >= estimator.threshold(0.6, 0.5, min_iou=0.3).iou_estimate)
     for alone in (["--per-class"], ["--fill", "runner_up"]):
         assert "--max-false-rate" in str(CliRunner().invoke(app, command + alone).exception)

@@ -42,7 +42,7 @@ class ParquetTable:
             if name == "class":
                 columns["class_name"] = pa.array(class_names).take(columns[name])
         if self.threshold is not None:
-            judged = {name: rows[name] for name in ("class", "p_false", "background")}
+            judged = {name: rows[name] for name in self.layout.names or ()}
             columns["kept"] = pa.array(kept(judged, len(class_names), self.threshold))
         return pa.table(columns)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -114,7 +115,7 @@ class Results:
             "background": self.conventions.background,
             "classes": classes.to_dict("records"),
             "miou": summary.miou,
-            "threshold": LIKELY_FALSE if threshold is None or isinstance(threshold, Mapping) else float(threshold),
+            "threshold": float(threshold) if isinstance(threshold, Real) else LIKELY_FALSE,
             "labelNext": summary.label_next,
             "failures": len(summary.failed),
             "failed": list(summary.failed.values())[:MOST_FAILURES_ON_PAGE],
