@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 from distributed import LocalCluster
 
-from benchmarks.folder import write_tiles
+from benchmarks.folder import two_workers, write_tiles
 
 
 def measure(count: int, cluster: LocalCluster) -> str:
@@ -31,6 +31,6 @@ def measure(count: int, cluster: LocalCluster) -> str:
 
 if __name__ == "__main__":
     print("| frames | driver's peak MB | driver's CPU s |\n| ---: | ---: | ---: |")
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
+    with two_workers() as cluster:
         for count in map(int, sys.argv[1:] or (1000, 100_000)):
             print(measure(count, cluster), flush=True)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
+from distributed import LocalCluster
 from PIL import Image
 
 import segtrust
@@ -32,6 +33,10 @@ def write_tiles(root: Path, count: int, shape: tuple[int, int], model: str = "de
     return segtrust.QualityEstimator(model).fit(logits, labels, images, quiet=True)
 
 
+def two_workers() -> LocalCluster:
+    return LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+
+
 def compared(name: str, estimator: segtrust.QualityEstimator, root: Path, scratch: Path) -> Iterator[Row]:
     outputs, images = (sorted((root / part).iterdir()) for part in ("outputs", "images"))
     estimator.save(model := scratch / "model.segtrust")
@@ -44,10 +49,10 @@ def compared(name: str, estimator: segtrust.QualityEstimator, root: Path, scratc
         for scores, image in frames:
             estimator.assess(scores, image)
 
-    def folder() -> None:
+    def folder(*options: str) -> None:
         shutil.rmtree(scratch / "out", ignore_errors=True)
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-            app(list(map(str, command)), standalone_mode=False)
+            app([*map(str, command), *options], standalone_mode=False)
 
     loaded = list(read())
     ours = median_seconds(folder, 2)
@@ -56,6 +61,9 @@ def compared(name: str, estimator: segtrust.QualityEstimator, root: Path, scratc
         title, ours, "reading, then `assess` in memory", median_seconds(lambda: assess(read()), 2), peak_bytes(folder)
     )
     yield Row(title, ours, "`assess` in memory alone", median_seconds(lambda: assess(loaded), 2))
+    with two_workers() as cluster:
+        seconds = median_seconds(lambda: folder("--scheduler", cluster.scheduler_address), 2)
+    yield Row(f"{title}, two Dask workers", seconds, "local threads", ours)
 
 
 def rows(workloads: Path | None) -> Iterator[Row]:

@@ -5,6 +5,7 @@ from PIL import Image
 
 from tests.scenes import scene
 
+BROWSER_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 CLASSES = ["road", "<img src=x onerror=alert(1)>", "=SUM(A1)", "</script>{{ sky }}"]
 
 

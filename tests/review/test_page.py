@@ -12,10 +12,9 @@ from playwright.sync_api import expect, sync_playwright
 
 from segtrust import assess_folder
 from segtrust.report.colours import QUALITY, as_bytes, ramp
-from tests.review.folders import CLASSES, write_frames
+from tests.review.folders import BROWSER_FLAGS, CLASSES, write_frames
 
 NAMES = ["plain", "<img src=x onerror=alert(1)>", "=SUM(A1)", 'a,"b" #?%', "drive/one", "drive/two", "noise"]
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +24,7 @@ def browser():
     with sync_playwright() as playwright:
         if not (found or os.path.exists(playwright.chromium.executable_path) or os.environ.get("CI")):
             pytest.skip("needs Chromium")
-        with playwright.chromium.launch(executable_path=found, args=QUIET) as launched:
+        with playwright.chromium.launch(executable_path=found, args=BROWSER_FLAGS) as launched:
             yield launched
 
 

@@ -44,7 +44,13 @@ function card(frame, position) {
   const truth = frame.trueMiou == null ? "" : ` · true mIoU ${decimal(frame.trueMiou)}`;
   const face = frame.pictured
     ? element("img", { loading: "lazy", alt: "", src: `${folder.pictures}/${frame.key}.jpg` })
-    : element("span.bars", ...worstClasses(frame).slice(0, 5).map(([index, iou]) => classBar("span", index, iou)));
+    : element(
+        "span.bars",
+        element("span.quiet", "No picture. Its worst classes:"),
+        ...worstClasses(frame)
+          .slice(0, 5)
+          .map(([index, iou]) => classBar("span", index, iou)),
+      );
   const caption = element(
     "span.caption",
     element("span.name", { title: frame.name }, frame.name),
@@ -66,14 +72,16 @@ const gallery = {
     this.listed = frames
       .filter((frame) => score(frame) !== undefined && passes(frame) && frame.name.toLowerCase().includes(text))
       .sort(ORDERS[byId("sort").value][1]);
-    byId("count").textContent = (this.listed.length < frames.length ? `${whole(this.listed.length)} of ` : "") + counted(frames.length, "frame");
+    byId("count").textContent =
+      (this.listed.length < frames.length ? `${whole(this.listed.length)} of ` : "") + counted(frames.length, "frame");
     byId("gallery").replaceChildren();
     this.extend(this.PAGE);
     announce("listed");
   },
 
   extend(count) {
-    for (let i = this.cards.length; i < Math.min(count, this.listed.length); i++) byId("gallery").append(card(this.listed[i], i));
+    for (let i = this.cards.length; i < Math.min(count, this.listed.length); i++)
+      byId("gallery").append(card(this.listed[i], i));
   },
 
   choose(control, value) {
@@ -104,7 +112,10 @@ const gallery = {
 const options = (choices) => Object.entries(choices).map(([value, [text]]) => new Option(text, value));
 byId("filter").append(...options(FILTERS));
 byId("sort").append(...options(ORDERS));
-byId("class-filter").append(new Option("All classes", ""), ...folder.classes.map(({ index }) => new Option(classNames[index], index)));
+byId("class-filter").append(
+  new Option("All classes", ""),
+  ...folder.classes.map(({ index }) => new Option(classNames[index], index)),
+);
 byId("gallery-legend").append(rampLegend("Estimated IoU", folder.quality));
 for (const control of ["search", "class-filter", "filter", "sort"]) byId(control).oninput = () => gallery.list();
 

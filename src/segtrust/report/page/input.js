@@ -29,6 +29,8 @@ Object.assign(byId("stage"), {
 byId("previous").onclick = () => viewer.open(viewer.position - 1);
 byId("next").onclick = () => viewer.open(viewer.position + 1);
 byId("slice").oninput = (event) => viewer.slice(+event.target.value);
+// After a drag on a slider, the arrow keys go back to frames and slices.
+for (const slider of byId("viewer").querySelectorAll("[type=range]")) slider.onpointerup = () => byId("stage").focus();
 byId("opacity").oninput = () => stage.draw();
 byId("scheme").hidden = String(folder.schemeColours) === String(folder.safeColours);
 byId("scheme").oninput = (event) => {

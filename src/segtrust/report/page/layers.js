@@ -40,7 +40,8 @@ const LAYERS = [
   {
     name: "True error",
     needs: "labels",
-    colour: (plane) => (segment, pixel) => (plane.labels[pixel] < 0 ? UNLABELLED : plane.labels[pixel] !== segment.class && WRONG),
+    colour: (plane) => (segment, pixel) =>
+      plane.labels[pixel] < 0 ? UNLABELLED : plane.labels[pixel] !== segment.class && WRONG,
     legend: () => [entry(WRONG, "wrong"), entry(UNLABELLED, "unlabelled")],
   },
   {

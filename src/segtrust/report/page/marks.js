@@ -50,7 +50,10 @@ const marks = {
 
   buttons(frame, segment) {
     return Object.entries({ accept: "Accept", reject: "Reject" }).map(([mark, verb]) => {
-      const properties = { ariaPressed: this.of(frame, segment) === mark, onclick: () => this.toggle(mark, frame, segment) };
+      const properties = {
+        ariaPressed: this.of(frame, segment) === mark,
+        onclick: () => this.toggle(mark, frame, segment),
+      };
       return element(`button.${mark}`, properties, `${this.SIGNS[mark]} ${verb}${segment ? "" : " frame"}`);
     });
   },
@@ -65,7 +68,10 @@ function csvCell(value) {
 
 byId("export").onclick = () => {
   const rows = [["frame", "segment", "mark", "class_name", "p_false", "iou_estimate"], ...marks.rows()];
-  const file = new Blob(rows.map((row) => `${row.map(csvCell).join(",")}\r\n`), { type: "text/csv" });
+  const file = new Blob(
+    rows.map((row) => `${row.map(csvCell).join(",")}\r\n`),
+    { type: "text/csv" },
+  );
   element("a", { href: URL.createObjectURL(file), download: "marks.csv" }).click();
 };
 

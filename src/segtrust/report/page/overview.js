@@ -6,23 +6,36 @@ function showDrift() {
   const heading = count
     ? `${whole(count)} of ${counted(frames.length, "frame")} (${percent(count / frames.length)}) unlike the fitting data.`
     : "No drift.";
-  const advice = count ? "Estimates for these frames may not hold." : "No frame is unlike the data that the estimator was fitted on.";
+  const advice = count
+    ? "Estimates for these frames may not hold."
+    : "No frame is unlike the data that the estimator was fitted on.";
   const button = element("button", { onclick: () => gallery.choose("filter", "drifted") }, "Show them");
   byId("drift").classList.toggle("warning", count > 0);
   byId("drift").append(element("b", heading), element("span", advice), count ? button : "");
 }
 
 function showFailures() {
-  const summary = element("summary", element("b", `${counted(folder.failures, "frame")} could not be assessed.`), " All are in failed.csv.");
+  const summary = element(
+    "summary",
+    element("b", `${counted(folder.failures, "frame")} could not be assessed.`),
+    " All are in failed.csv.",
+  );
   byId("failed").hidden = !folder.failures;
   byId("failed").append(summary, element("ul", ...folder.failed.map((reason) => element("li", reason))));
 }
 
 function showTiles() {
-  const tile = (title, value, note) => element("div.panel", element("span", title), element("b", value), element("span.quiet", note));
+  const tile = (title, value, note) =>
+    element("div.panel", element("span", title), element("b", value), element("span.quiet", note));
   const { auroc, r2, entropy_auroc: entropyAuroc, entropy_r2: entropyR2, frames: validated } = folder.validation;
   const total = (name) => sum(frames.map((frame) => frame[name]));
-  const group = (title, ...tiles) => element("div.tiles", { style: `flex: ${tiles.length} 1 ${240 * tiles.length}px` }, element("h2.quiet", title), ...tiles);
+  const group = (title, ...tiles) =>
+    element(
+      "div.tiles",
+      { style: `flex: ${tiles.length} 1 ${240 * tiles.length}px` },
+      element("h2.quiet", title),
+      ...tiles,
+    );
   const estimates = [
     tile("Estimated mIoU", decimal(folder.miou), `pooled over ${counted(frames.length, "frame")}`),
     tile("Expected wrong pixels", percent(total("error") / frames.length), "mean of the frames"),
@@ -32,17 +45,22 @@ function showTiles() {
     tile("Finds false segments", `${decimal(auroc)} AUROC`, `mean entropy alone: ${decimal(entropyAuroc)}`),
     tile("Estimates their IoU", `${decimal(r2)} R²`, `mean entropy alone: ${decimal(entropyR2)}`),
   ];
-  byId("tiles").append(group("These frames", ...estimates), group(`The estimator, validated on ${counted(validated, "labelled frame")}`, ...validation));
+  byId("tiles").append(
+    group("These frames", ...estimates),
+    group(`The estimator, validated on ${counted(validated, "labelled frame")}`, ...validation),
+  );
 }
 
 function showClasses() {
-  const bars = folder.classes.toSorted((a, b) => a.iou - b.iou).map(({ index, iou, dice }) => {
-    const bar = classBar("button", index, iou);
-    bar.append(element("span.quiet", decimal(dice)));
-    bar.onclick = () => gallery.choose("class-filter", byId("class-filter").value === String(index) ? "" : index);
-    document.addEventListener("listed", () => (bar.ariaPressed = byId("class-filter").value === String(index)));
-    return bar;
-  });
+  const bars = folder.classes
+    .toSorted((a, b) => a.iou - b.iou)
+    .map(({ index, iou, dice }) => {
+      const bar = classBar("button", index, iou);
+      bar.append(element("span.quiet", decimal(dice)));
+      bar.onclick = () => gallery.choose("class-filter", byId("class-filter").value === String(index) ? "" : index);
+      document.addEventListener("listed", () => (bar.ariaPressed = byId("class-filter").value === String(index)));
+      return bar;
+    });
   byId("classes").append(...bars);
 }
 
@@ -94,7 +112,9 @@ function showDoubt() {
   const last = Math.floor(100 * threshold.value + 1e-6);
   const [kept, expected] = [counts, sums].map((values) => sum(values.slice(0, last + 1)));
   const columns = Array.from({ length: 20 }, (_, index) => sum(counts.slice(index && 5 * index + 1, 5 * index + 6)));
-  byId("doubt").replaceChildren(...histogram(columns, "segment", (p) => (p <= threshold.value ? "#4575b4" : "#d5dae3")));
+  byId("doubt").replaceChildren(
+    ...histogram(columns, "segment", (p) => (p <= threshold.value ? "#4575b4" : "#d5dae3")),
+  );
   byId("kept").textContent = kept
     ? `Keeps ${percent(kept / sum(counts))} of segments, about ${percent(expected / kept)} of those false.`
     : "Keeps no segment.";

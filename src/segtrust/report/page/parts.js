@@ -1,11 +1,13 @@
 // The frames, and the small parts that every view is built from. Users' text only ever becomes text nodes.
 "use strict";
 
-const frames = frameRows.map(([name, key, pictured, drifted, segments, doubtful, miou, dice, trueMiou, drift, error, flat]) => {
-  const classes = new Map();
-  for (let i = 0; i < flat.length; i += 2) classes.set(flat[i], flat[i + 1] / 100);
-  return { name, key, pictured, miou, dice, drift, drifted, error, segments, doubtful, trueMiou, classes };
-});
+const frames = frameRows.map(
+  ([name, key, pictured, drifted, segments, doubtful, miou, dice, trueMiou, drift, error, flat]) => {
+    const classes = new Map();
+    for (let i = 0; i < flat.length; i += 2) classes.set(flat[i], flat[i + 1] / 100);
+    return { name, key, pictured, miou, dice, drift, drifted, error, segments, doubtful, trueMiou, classes };
+  },
+);
 const classNames = folder.classNames.map((name, index) => (name === String(index) ? `class ${index}` : name));
 
 const byId = (id) => document.getElementById(id);
@@ -43,11 +45,17 @@ const worstClasses = (frame) => [...frame.classes].sort((a, b) => a[1] - b[1]);
 
 function rampLegend(title, ramp) {
   const stops = ramp.filter((_, index) => index % 17 === 0).map(css);
-  return element("span", `${title}\u2002 0`, element("span.ramp", { style: `background: linear-gradient(90deg, ${stops})` }), "1");
+  return element(
+    "span",
+    `${title}\u2002 0`,
+    element("span.ramp", { style: `background: linear-gradient(90deg, ${stops})` }),
+    "1",
+  );
 }
 
 /** A definition list's children from [term, value] pairs. False pairs are left out. */
-const numbers = (...pairs) => pairs.filter(Boolean).flatMap(([term, value]) => [element("dt", term), element("dd", value)]);
+const numbers = (...pairs) =>
+  pairs.filter(Boolean).flatMap(([term, value]) => [element("dt", term), element("dd", value)]);
 
 /** A canvas's context, cleared and sized for the screen, that draws in CSS pixels. */
 function freshContext(canvas) {

@@ -9,7 +9,9 @@ async function inflate(packed) {
   if (!packed) return null;
   const bytes = Uint8Array.from(atob(packed.data), (character) => character.charCodeAt(0));
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
-  return new { uint8: Uint8Array, int16: Int16Array, int32: Int32Array }[packed.type](await new Response(stream).arrayBuffer());
+  return new { uint8: Uint8Array, int16: Int16Array, int32: Int32Array }[packed.type](
+    await new Response(stream).arrayBuffer(),
+  );
 }
 
 async function decode(source) {
@@ -31,7 +33,9 @@ async function loadScene(frame) {
   const [ids, pError, labels] = await Promise.all([data.ids, data.pError, data.labels].map(inflate));
   const images = await Promise.all(data.images.map(decode));
   const columns = Object.entries(data.segments);
-  const segments = data.segments.id.map((_, row) => Object.fromEntries(columns.map(([name, values]) => [name, values[row]])));
+  const segments = data.segments.id.map((_, row) =>
+    Object.fromEntries(columns.map(([name, values]) => [name, values[row]])),
+  );
   return { ...data, ids, pError, labels, images, segments };
 }
 

@@ -45,7 +45,8 @@ function showSidebar({ frame, selected, suspects }) {
   byId("frame-marks").replaceChildren(...marks.buttons(frame));
   byId("frame-classes").replaceChildren(...worstClasses(frame).map(([index, iou]) => classBar("div", index, iou)));
   byId("selection").hidden = !selected;
-  if (selected) byId("selection").replaceChildren(...describe(selected), element("div.marks", ...marks.buttons(frame, selected)));
+  if (selected)
+    byId("selection").replaceChildren(...describe(selected), element("div.marks", ...marks.buttons(frame, selected)));
   byId("suspects-heading").hidden = !suspects.length;
   byId("suspects").replaceChildren(
     ...suspects.map((segment) =>

@@ -20,7 +20,11 @@ const stage = {
   placement() {
     const [{ width, height }, { clientWidth, clientHeight }] = [this.plane, byId("stage")];
     const scale = this.zoom * Math.min((clientWidth - 24) / width, (clientHeight - 16) / height);
-    return [scale, clientWidth / 2 - this.middle[0] * width * scale, clientHeight / 2 - this.middle[1] * height * scale];
+    return [
+      scale,
+      clientWidth / 2 - this.middle[0] * width * scale,
+      clientHeight / 2 - this.middle[1] * height * scale,
+    ];
   },
 
   toPlane(x, y) {
@@ -38,12 +42,18 @@ const stage = {
   zoomAt(factor, x, y) {
     const point = this.toPlane(x, y).map((position, axis) => position / [this.plane.width, this.plane.height][axis]);
     const change = clamp(this.zoom * factor, 1, 64) / this.zoom;
-    this.look(this.zoom * change, point.map((share, axis) => share + (this.middle[axis] - share) / change));
+    this.look(
+      this.zoom * change,
+      point.map((share, axis) => share + (this.middle[axis] - share) / change),
+    );
   },
 
   pan(right, down) {
     const [scale] = this.placement();
-    this.look(this.zoom, [this.middle[0] - right / scale / this.plane.width, this.middle[1] - down / scale / this.plane.height]);
+    this.look(this.zoom, [
+      this.middle[0] - right / scale / this.plane.width,
+      this.middle[1] - down / scale / this.plane.height,
+    ]);
   },
 
   /** Fill about a third of the stage with the segment. */
@@ -83,7 +93,11 @@ const stage = {
       Object.assign(context, { globalAlpha: +byId("opacity").value, imageSmoothingEnabled: dot > 1 });
       context.drawImage(this.overlay, 0, 0);
     }
-    Object.assign(context, { globalAlpha: 1, imageSmoothingEnabled: true, filter: this.overlay ? "grayscale(1)" : "none" });
+    Object.assign(context, {
+      globalAlpha: 1,
+      imageSmoothingEnabled: true,
+      filter: this.overlay ? "grayscale(1)" : "none",
+    });
     context.drawImage(image, 0, 0, width, height);
     Object.assign(context, { globalCompositeOperation: "source-over", filter: "none" });
     if (this.layer.graph) this.drawGraph(context, dot);
@@ -97,7 +111,12 @@ const stage = {
   drawGraph(context, dot) {
     this.fill(context, "source-over", "#0004");
     stroke(context, this.plane.borders, "#fff3", dot);
-    stroke(context, this.edges(() => true), "#fffb", dot);
+    stroke(
+      context,
+      this.edges(() => true),
+      "#fffb",
+      dot,
+    );
     for (const segment of this.plane.segments) {
       const radius = 2 + Math.log10(segment.size) * 1.4;
       disc(context, this.plane.centre(segment), radius * dot, css(classColours[segment.class]), "#000", dot);
@@ -123,7 +142,13 @@ const stage = {
       const outline = this.plane.outline((id) => id === segment.id);
       stroke(context, outline, "#000", 4.5 * dot);
       stroke(context, outline, "#fff", 2 * dot);
-      if (this.layer.graph) stroke(context, this.edges((end) => end === segment), "#f0e442", 2 * dot);
+      if (this.layer.graph)
+        stroke(
+          context,
+          this.edges((end) => end === segment),
+          "#f0e442",
+          2 * dot,
+        );
     }
     Object.assign(context, { font: `bold ${11 * dot}px sans-serif`, textAlign: "center", textBaseline: "middle" });
     for (const segment of this.plane.segments.filter(({ id }) => marked[id])) {

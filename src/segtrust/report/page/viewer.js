@@ -14,16 +14,16 @@ const viewer = {
   async open(position) {
     const frame = gallery.listed[position];
     if (!frame) return;
-    Object.assign(this, { position, frame });
+    // While it loads, no key or click may act on the last frame's segments.
+    Object.assign(this, { position, frame, scene: null, plane: null, suspects: [], selected: null });
     if (!byId("viewer").open) byId("viewer").showModal();
     history.replaceState(null, "", `#${frame.key}`);
-    let [scene, notice] = [null, `Only ${counted(frames.filter((f) => f.pictured).length, "frame")} got pictures. Assess again with a larger --pictures to see this one.`];
-    if (frame.pictured) {
-      scene = await loadScene(frame).catch(() => null);
-      notice = `This frame's pictures are missing. Keep the folder ${folder.pictures} beside this page.`;
-    }
+    const scene = frame.pictured ? await loadScene(frame).catch(() => null) : null;
+    const notice = frame.pictured
+      ? `This frame's pictures are missing. Keep the folder ${folder.pictures} beside this page.`
+      : "This frame got no pictures. Assess again with a larger --pictures to see it.";
     if (this.frame !== frame) return; // The reader has moved on.
-    Object.assign(this, { scene, suspects: suspects(scene), selected: null });
+    Object.assign(this, { scene, suspects: suspects(scene) });
     Object.assign(byId("notice"), { textContent: notice, hidden: !!scene });
     Object.assign(stage, { zoom: 1, middle: [0.5, 0.5] });
     byId("frame-name").textContent = frame.name;
@@ -47,20 +47,23 @@ const viewer = {
   },
 
   offers(layer) {
-    return layer && this.scene && (!layer.needs || this.scene[layer.needs]);
+    return this.scene && (!layer.needs || this.scene[layer.needs]);
   },
 
   show(wanted) {
-    const layer = (this.layer = this.offers(wanted) ? wanted : this.offers(this.layer) ? this.layer : LAYERS[2]);
-    const tabs = LAYERS.map((each, index) => {
-      const properties = { hidden: !this.offers(each), ariaPressed: each === layer, onclick: () => this.show(each) };
-      return element("button", properties, element("kbd", String(index + 1)), each.name);
+    if (this.offers(wanted)) this.layer = wanted;
+    const { layer } = this;
+    LAYERS.forEach((each, index) => {
+      Object.assign(byId("layers").children[index], { hidden: !this.offers(each), ariaPressed: each === layer });
     });
     const hatched = element("span", element("span.swatch.hatched"), "above the threshold");
     const rated = this.scene?.segments.filter((segment) => !segment.background) ?? [];
-    byId("layers").replaceChildren(...tabs);
-    byId("legend").replaceChildren(...(this.plane ? [...layer.legend(this.plane), layer.segmented ? hatched : ""] : []));
-    byId("frame-kept").textContent = this.scene ? `Drops ${whole(rated.filter(isDropped).length)} of ${counted(rated.length, "segment")}` : "";
+    byId("legend").replaceChildren(
+      ...(this.plane ? [...layer.legend(this.plane), layer.segmented ? hatched : ""] : []),
+    );
+    byId("frame-kept").textContent = this.scene
+      ? `Drops ${whole(rated.filter(isDropped).length)} of ${counted(rated.length, "segment")}`
+      : "";
     stage.show(this.plane, layer);
   },
 
@@ -124,6 +127,11 @@ const viewer = {
   },
 };
 
+LAYERS.forEach((layer, index) => {
+  byId("layers").append(
+    element("button", { onclick: () => viewer.show(layer) }, element("kbd", `${index + 1}`), layer.name),
+  );
+});
 document.addEventListener("drawn", () => viewer.highlight());
 document.addEventListener("threshold", () => byId("viewer").open && viewer.show(viewer.layer));
 document.addEventListener("marks", () => byId("viewer").open && viewer.select(viewer.selected));
