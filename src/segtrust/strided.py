@@ -44,7 +44,7 @@ def _reader(kind: Any) -> Any:
     return intrinsic(lambda typing, address, index: (kind(types.intp, types.intp), generate))
 
 
-read_uint8, _read_uint16 = _reader(types.uint8), _reader(types.uint16)
+read_uint8, _read_uint16, read_uint64 = _reader(types.uint8), _reader(types.uint16), _reader(types.uint64)
 read_float32, _read_float64 = _reader(types.float32), _reader(types.float64)
 
 

@@ -26,6 +26,10 @@ if TYPE_CHECKING:
 
 _SMALL_FRAME = 500_000  # pixels, below which handing work to a thread costs more than it saves
 
+# glibc keeps twice as much freed memory as the largest block (under 32 MiB) that it has seen freed. Until then it
+# hands each frame's maps back to the system, and faulting them in again takes a fifth of the next frame's time.
+np.empty(31 * 2**20, np.uint8)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SegmentGraph:
@@ -153,8 +157,8 @@ def build_graph(frame: Frame, scan: Any = None) -> SegmentGraph:
             raise _refusal(frame)
         return sums[:, frame.classes].astype(np.int64)
 
-    boundary, (pairs, truth) = _side_by_side(
-        frame, describe, lambda: (borders(runs), None if true_runs is None else compare(runs, classes, true_runs))
+    (boundary, truth), pairs = _side_by_side(
+        frame, lambda: (describe(), true_runs and compare(runs, classes, true_runs)), lambda: borders(runs)
     )
     boxes = boxes if dimensions == 3 else boxes.take((1, 2, 4, 5), axis=1)
     edges, border = pairs[:, :2].copy(), pairs[:, 2].copy()

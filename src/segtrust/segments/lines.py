@@ -12,6 +12,7 @@ from segtrust.strided import Strided, line_address, prefetch, read_value
 
 SUM_TOLERANCE = 0.1
 """How far probabilities may sum from one, or lie below zero, before they are refused."""
+_SHORT_RUN = 3  # pixels, up to which summing across the lanes costs more than it saves
 
 
 @inner
@@ -103,6 +104,12 @@ def keep_float64_winner(source: Strided, line: int, best: np.ndarray) -> None:
 @inner
 def add_class_sums(probabilities: np.ndarray, start: int, stop: int, sums: np.ndarray) -> None:
     classes, pitch = probabilities.shape
+    if stop - start <= _SHORT_RUN:
+        for x in range(start, stop):
+            pixel = probabilities[:, x]
+            for c in range(classes):
+                sums[c] += pixel[c]
+        return
     last = start + (stop - start - 1) // LANES * LANES
     left = splat(stop - last)
     for c in range(classes):
@@ -129,6 +136,16 @@ def mark_boundary(around: np.ndarray, width: int, first: bool, low: np.ndarray, 
 def add_heat_sums(heat: np.ndarray, low: np.ndarray, high: np.ndarray, start: int, stop: int, sums: np.ndarray) -> None:
     """Add to the boundary's size, then for each heatmap to its sum and sum of squares, inside and on the boundary."""
     rows, pitch = heat.shape
+    if stop - start <= 2 * _SHORT_RUN:
+        for x in range(start, stop):
+            on_boundary = np.int64(high[x] > low[x])
+            zone, pixel = sums[1 + 2 * on_boundary :], heat[:, x]
+            sums[0] += on_boundary
+            for row in range(rows):
+                value = np.float64(pixel[row])
+                zone[4 * row] += value
+                zone[4 * row + 1] += value * value
+        return
     edge = splat(0)
     for x in range(start, stop, LANES):
         edge += where_greater(stop - x, simd.lane_numbers(), where_greater(load(high, x), load(low, x), 1, 0), 0)

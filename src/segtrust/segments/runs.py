@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from segtrust.jit import inner, kernel
+from segtrust.strided import read_uint64
 
 
 class Runs(NamedTuple):
@@ -29,6 +30,21 @@ def find_components(classes: np.ndarray) -> Runs:
     lines = classes.reshape(-1, width).view()
     lines.flags.writeable = False  # One compiled version serves both kinds of array.
     return _components(lines, height)
+
+
+@inner
+def find_stops(line: np.ndarray, stops: np.ndarray) -> None:
+    """Write where each run of an int16 line ends."""
+    width, found, address = len(line), np.uint64(0), np.int64(line.ctypes.data)
+    for block in range(0, width - 1, 8):
+        if block + 8 < width:  # Most blocks equal themselves moved by one pixel, which two words show.
+            here, moved = address + 2 * block, address + 2 * block + 2
+            if read_uint64(here, 0) == read_uint64(moved, 0) and read_uint64(here, 1) == read_uint64(moved, 1):
+                continue
+        for x in range(np.uint64(block), np.uint64(min(block + 8, width - 1))):
+            stops[found] = x + np.uint64(1)
+            found += np.uint64(line[x] != line[x + np.uint64(1)])
+    stops[found] = width
 
 
 @inner
@@ -62,13 +78,10 @@ def _components(lines: np.ndarray, height: int) -> Runs:
     start, stop, parent = np.empty(total, np.int32), np.empty(total, np.int32), np.empty(total, np.int32)
     value = np.empty(total, np.int16)
     for line in range(count):
-        left, right, ends, found = lines[line], lines[line, 1:], stop[first[line] :], np.uint64(0)
-        for x in range(width - 1):
-            ends[found] = x + 1
-            found += np.uint64(left[x] != right[x])
-        ends[found], begin = width, 0
+        find_stops(lines[line], stop[first[line] :])
+        begin = 0
         for run in range(first[line], first[line + 1]):
-            start[run], value[run], parent[run], begin = begin, left[begin], run, stop[run]
+            start[run], value[run], parent[run], begin = begin, lines[line, begin], run, stop[run]
         for which in range(4):
             other = earlier_line(line, which, height)
             if other < 0:

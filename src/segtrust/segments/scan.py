@@ -13,11 +13,12 @@ from segtrust.frame import Frame
 from segtrust.jit import inner, kernel
 from segtrust.parallel import spans, together
 from segtrust.segments import grid, lines
-from segtrust.segments.runs import Runs
+from segtrust.segments.runs import Runs, find_stops
 from segtrust.segments.sums import BUILT_IN_HEATMAPS, most_segments, refuse_fragmented, sum_count
 from segtrust.simd import LANES, padded
 from segtrust.strided import Strided, read_line, read_uint8, strided
 
+_FIRST_TABLE, _LARGEST_TABLE = 2**17, 2**24  # values
 _NO_BIAS = np.empty(0, np.float32)
 
 
@@ -29,7 +30,6 @@ class _Job(NamedTuple):
     valid: int
     """The mask's address, or 0."""
     cell: int
-    most_pieces: int
 
 
 class Pieces(NamedTuple):
@@ -51,15 +51,25 @@ class Scan:
         scores = strided(frame.scores)
         extra = scores._replace(planes=0) if heatmaps is None else strided(heatmaps)
         valid = 0 if frame.valid is None else frame.valid.ctypes.data
-        most, rows = 2 * most_segments(frame.classes), self.predicted.reshape(-1, width)
+        rows, columns = self.predicted.reshape(-1, width), sum_count(frame.classes, len(frame.heatmaps))
         self._grid = np.zeros((*grid.grid_shape(frame.shape, cell), frame.classes + 1) if cell else (0, 0, 0, 0))
-        job = _Job(scores, frame.kind == "logits", _NO_BIAS if bias is None else bias, extra, valid, cell, most)
-        self._pieces: Sequence[Pieces] = together(
-            lambda span: Pieces(*_scan(job, rows, self._grid, *span)),
-            spans(len(rows), self.predicted.size * (frame.classes + 8)),
-        )
-        if any(len(pieces.anchors) >= most for pieces in self._pieces):
-            raise refuse_fragmented(frame)
+        job = _Job(scores, frame.kind == "logits", _NO_BIAS if bias is None else bias, extra, valid, cell)
+
+        def walk(span: tuple[int, int]) -> list[Pieces]:
+            """Where a table fills up, the rest of the span is scanned into a larger one."""
+            (line, end), found, room = span, [], min((span[1] - span[0]) * width, _FIRST_TABLE // columns + 2 * width)
+            while line < end:
+                anchors, sums = np.empty(room, np.int64), np.empty((room, columns))
+                line, used = _scan(job, rows, self._grid, line, end, anchors, sums)
+                found.append(Pieces(anchors[:used], sums[:used]))
+                # A segment has about two pieces, so this stops hopeless frames before they exhaust the memory.
+                if sum(len(pieces.anchors) for pieces in found) > 2 * most_segments(frame.classes):
+                    raise refuse_fragmented(frame)
+                room = max(room, min(4 * room, _LARGEST_TABLE // columns))
+            return found
+
+        parts = together(walk, spans(len(rows), self.predicted.size * (frame.classes + 8)))
+        self._pieces: Sequence[Pieces] = [pieces for part in parts for pieces in part]
 
     def sums(self, runs: Runs, segment_map: np.ndarray) -> np.ndarray:
         """A row for each segment, laid out as `sums.py` says."""
@@ -94,16 +104,15 @@ def _publish(best: np.ndarray, valid: int, predicted: np.ndarray, stops: np.ndar
         for x in range(width):
             if not read_uint8(valid, x):
                 predicted[x], best[x] = -1, np.nan
-    right, found = predicted[1:], np.uint64(0)
-    for x in range(width - 1):
-        stops[found] = x + 1
-        found += np.uint64(predicted[x] != right[x])
-    stops[found] = width
+    find_stops(predicted, stops)
 
 
 @kernel
-def _scan(job: _Job, predicted: np.ndarray, cells: np.ndarray, begin: int, end: int) -> tuple[np.ndarray, np.ndarray]:
-    scores, logits, bias, extra, valid, cell, most = job
+def _scan(
+    job: _Job, predicted: np.ndarray, cells: np.ndarray, begin: int, end: int, anchors: np.ndarray, sums: np.ndarray
+) -> tuple[int, int]:
+    """Scan from line `begin` up to `end`, or until `sums` is full. Returns the line reached and the pieces used."""
+    scores, logits, bias, extra, valid, cell = job
     classes, height, width = scores.planes, scores.height, scores.width
     count, heatmaps, pitch = len(predicted), BUILT_IN_HEATMAPS + extra.planes, padded(width) + 2 * LANES
     lag = height + 1 if scores.depth > 1 else 1
@@ -116,10 +125,13 @@ def _scan(job: _Job, predicted: np.ndarray, cells: np.ndarray, begin: int, end: 
     heat = np.zeros((ring, heatmaps, pitch), np.float32)
     best = np.full((min(2 * lag + 1, count), pitch), np.nan, np.float32)
     stops, owners = np.empty((ring, width), np.int32), np.empty((ring, width), np.int32)
-    halo = np.empty(width, np.int16)
-    anchors, sums, used = np.empty(0, np.int64), np.empty((0, sum_count(classes, heatmaps))), 0
+    halo, used = np.empty(width, np.int16), 0
 
     for line in range(max(begin - lag, 0), end + lag):
+        if line < end and used + width > len(anchors):
+            end = line
+        if line == end + lag:
+            break
         slot = line % ring
         if line < count:
             winners = best[line % len(best), 1:]
@@ -137,10 +149,6 @@ def _scan(job: _Job, predicted: np.ndarray, cells: np.ndarray, begin: int, end: 
             _publish(winners, valid + line * width if valid else 0, into, stops[slot])
 
         if begin <= line < end:
-            if used >= most:
-                break
-            if used + width > len(anchors):
-                anchors, sums = _grown(anchors, sums, used, 2 * used + width)
             if cell:
                 grid.add_line(cells, cell, line, scores.depth, height, probabilities, predicted[line])
             has_above, above = line > begin and line % height > 0, (line - 1) % ring
@@ -179,14 +187,4 @@ def _scan(job: _Job, predicted: np.ndarray, cells: np.ndarray, begin: int, end: 
                 if piece >= 0:
                     lines.add_heat_sums(heat[slot], low, high, start, stop, sums[piece, classes:])
                 run, start = run + 1, stop
-    return anchors[:used], sums[:used]
-
-
-@kernel
-def _grown(anchors: np.ndarray, sums: np.ndarray, used: int, size: int) -> tuple[np.ndarray, np.ndarray]:
-    more_anchors, more_sums = np.empty(size, np.int64), np.empty((size, sums.shape[1]))
-    for piece in range(used):
-        more_anchors[piece] = anchors[piece]
-        for column in range(sums.shape[1]):
-            more_sums[piece, column] = sums[piece, column]
-    return more_anchors, more_sums
+    return end, used

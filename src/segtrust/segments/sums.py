@@ -6,16 +6,14 @@ A segment's row holds the sum of each class's probability, the size of its bound
 
 from segtrust.errors import InputError
 from segtrust.frame import Frame
-from segtrust.jit import inner
 
 BUILT_IN_HEATMAPS = 3
 MOST_CELLS = 400_000_000
 """The limit on segments × (classes + 50), which is about the size of the feature table."""
 
 
-@inner
-def sum_count(classes: int, heatmaps: int) -> int:
-    return classes + 1 + 4 * heatmaps
+def sum_count(classes: int, user_heatmaps: int) -> int:
+    return classes + 1 + 4 * (BUILT_IN_HEATMAPS + user_heatmaps)
 
 
 def most_segments(classes: int) -> int:
