@@ -78,8 +78,8 @@ def test_the_shortcut_for_sure_pixels_stays_close_to_rating_them_all(model, monk
     full = model.predict(*case)
     monkeypatch.setattr(error_map, "_SMALL_FRAME", 0)
     quick = model.predict(*case)
-    assert 0 < np.abs(quick - full).mean() < 0.02 and not quick[~case[0].valid].any()
-    np.testing.assert_allclose(quick[quick > 0.3], full[quick > 0.3], atol=0.2)
+    assert 0 < np.abs(quick - full).mean() < 0.05 and not quick[~case[0].valid].any()
+    assert np.isclose(quick, full, atol=1e-5)[quick > 0.9].mean() > 0.9
 
 
 @pytest.mark.parametrize("classes, shape", [(2, (9, 14, 17)), (40, (21, 30)), (3, (1, 5)), (2, (1, 1))])
@@ -140,9 +140,9 @@ def test_rings_and_windows_match_plain_loops():
         ys, xs = ys.clip(0, 39), xs.clip(0, 44)
         opinions = p[own, ys, xs] * (p[own, ys, xs] >= np.sort(p, 0)[-2, ys, xs])
         distance = ((image[ys, xs] - image[y, x]) ** 2).sum(1) / (rings.DARK + image[y, x].sum())
-        weighted = np.average(opinions, weights=(1 + rings.LIKENESS * distance) ** -2)
+        weighted = np.average(opinions, weights=(1 + rings.STRICT * distance) ** -2)
         assert shares[rings.FIRST_MEAN + 2 * ring] == pytest.approx(opinions.mean(), abs=1e-4)
-        assert shares[rings.FIRST_FROM_IMAGE + 4 * ring] == pytest.approx(weighted, abs=1e-4)
+        assert shares[rings.FIRST_FROM_IMAGE + 6 * ring] == pytest.approx(weighted, abs=1e-4)
     assert shares[rings.COLUMNS] == pytest.approx(p[own, 0:24, 32:].mean(), abs=1e-4)
     assert len(row) == len(column_kinds(4, 2, 0))
 

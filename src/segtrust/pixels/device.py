@@ -61,12 +61,14 @@ class DeviceRings:
         )
         colour, around = self._colours[here].float(), self._colours[taps].float()
         brightness, light = rings.DARK + colour.sum(-1), rings.DARK + around.sum(-1)
-        weight = (1 + rings.LIKENESS / brightness * (around - colour).square().sum(-1)) ** -2
-        shares = weight / weight.mean(-1, keepdim=True)
+        distance = (around - colour).square().sum(-1) / brightness
+        weight, mild = (1 + rings.STRICT * distance) ** -2, (1 + rings.LENIENT * distance) ** -2
+        shares, mild_shares = weight / weight.mean(-1, keepdim=True), mild / mild.mean(-1, keepdim=True)
+        from_image = shares * own, shares * rival, weight, light / (light + brightness), mild_shares * own, mild
         blocks = (
             own[:, rings.DIRECTED],
             torch.stack([own, rival], 2).mean(-1),
-            torch.stack([shares * own, shares * rival, weight, light / (light + brightness)], 2).mean(-1),
+            torch.stack(from_image, 2).mean(-1),
         )
         return log_odds(torch.cat([block.flatten(1) for block in blocks], 1), rings.FLOOR)
 

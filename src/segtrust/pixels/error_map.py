@@ -25,9 +25,10 @@ _WIDTHS = (64, 32)
 _SEGMENT_COLUMNS = 3
 _STRIDE = 3
 _SMALL_FRAME = 256 * 256
-_SURE, _FADE = -1.2, 0.2  # The log-odds below which a pixel takes its neighbour's word.
+_SURE, _FADE = -1.0, 0.1  # The log-odds below which a pixel takes its neighbour's word.
+_MOST_DOUBTFUL = 0.18  # The share of the pixels above that, which bounds the time.
 _FOLLOW = 0.6  # How much of a change in the softmax's log-odds the perceptron's tend to follow.
-_HOST_CHUNK, _DEVICE_CHUNK = 3072, 2**19
+_HOST_CHUNK, _DEVICE_CHUNK = 2048, 2**19
 
 
 class PixelSample(NamedTuple):
@@ -128,6 +129,7 @@ class ErrorMap:
         if not len(graph):
             return np.zeros(frame.shape, np.float32)
         net = self.plain if frame.image is None or self.with_image is None else self.with_image
+        np.empty(2**24, np.uint8)  # Once it has freed such a block, glibc keeps its pages: a quarter of the time.
         around = Surroundings(frame)
         xp, segments = library(around.prior), beside(graph.segment_map.reshape(-1), around.prior)
         table, has_data = beside(_segment_columns(*estimates, graph.sizes), around.prior), segments >= 0
@@ -148,8 +150,10 @@ class ErrorMap:
         middles, middle_of = _middles(frame.shape, rated)
         rate(middles[has_data[middles]])
         guess = _FOLLOW * around.prior + rows_of(rated - _FOLLOW * around.prior, middle_of)
+        doubt = xp.maximum(guess, around.prior)
+        sure = max(_SURE, float(np.quantile(on_host(doubt[:: len(doubt) // 5000 | 1]), 1 - _MOST_DOUBTFUL)))
         # The rating fades in, so that a rounding error in the scores cannot make the map jump.
-        need = ((xp.maximum(guess, around.prior) - _SURE) / _FADE).clip(0, 1)
+        need = ((doubt - sure) / _FADE).clip(0, 1)
         need[segments != rows_of(segments, middle_of)] = 1
         need[middles] = 0
         rate(xp.where((need > 0) & has_data)[0])

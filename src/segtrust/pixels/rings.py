@@ -22,15 +22,16 @@ DIRECTED = (1, 3)
 TAPS = 8
 FLOOR = 1e-3
 """Keeps log-odds finite."""
-LIKENESS = 0.45
-"""A tap's weight is 1 / (1 + d)², where d = LIKENESS * squared distance of the colours / (DARK + the pixel's sum)."""
+STRICT, LENIENT = 0.45, 0.04
+"""A tap's weight is 1 / (1 + d)², where d is one of these × the colours' squared distance / (DARK + own sum)."""
 DARK = 24.0
 
 # The columns, all as log-odds: the directed taps; for each ring, the mean opinion of each class; then, from the
-# image, for each ring the two weighted means, the mean weight, and the taps' share of the brightness.
+# image, for each ring: the two strictly weighted means, their mean weight, the taps' share of the brightness, the
+# leniently weighted mean for the predicted class, and its mean weight.
 FIRST_MEAN = len(DIRECTED) * TAPS
 FIRST_FROM_IMAGE = FIRST_MEAN + 2 * len(RADII)
-COLUMNS = FIRST_FROM_IMAGE + 4 * len(RADII)
+COLUMNS = FIRST_FROM_IMAGE + 6 * len(RADII)
 
 
 def _directions(dimensions: int, ring: int) -> np.ndarray:
@@ -111,17 +112,19 @@ def _describe(
             seen[count + t] = top if first == rival_class else next_best if second == rival_class else zero
             seen[2 * count + t] = (r - red) * (r - red) + (g - green) * (g - green) + (b - blue) * (b - blue)
             seen[3 * count + t] = np.float32(DARK) + r + g + b
-        row, likeness = i * COLUMNS, LIKENESS / splat(brightness)
+        row, scale = i * COLUMNS, 1 / splat(brightness)
         for k in range(len(DIRECTED)):
             store(flat, row + k * TAPS, load(seen, DIRECTED[k] * TAPS))
         for ring in range(len(RADII)):
             own, rival = load(seen, ring * TAPS), load(seen, count + ring * TAPS)
-            unlike, light = 1 + likeness * load(seen, 2 * count + ring * TAPS), load(seen, 3 * count + ring * TAPS)
-            weight = 1 / (unlike * unlike)
-            means, weighted, mass = row + FIRST_MEAN + 2 * ring, row + FIRST_FROM_IMAGE + 4 * ring, total(weight)
+            distance, light = scale * load(seen, 2 * count + ring * TAPS), load(seen, 3 * count + ring * TAPS)
+            weight = 1 / ((1 + STRICT * distance) * (1 + STRICT * distance))
+            mild = 1 / ((1 + LENIENT * distance) * (1 + LENIENT * distance))
+            means, weighted, mass = row + FIRST_MEAN + 2 * ring, row + FIRST_FROM_IMAGE + 6 * ring, total(weight)
             flat[means], flat[means + 1] = total(own * (1 / TAPS)), total(rival * (1 / TAPS))
             flat[weighted], flat[weighted + 1] = total(weight * own) / mass, total(weight * rival) / mass
             flat[weighted + 2], flat[weighted + 3] = mass / TAPS, total(light / (light + brightness)) / TAPS
+            flat[weighted + 4], flat[weighted + 5] = total(mild * own) / total(mild), total(mild) / TAPS
     for at in range(0, len(pixels) * COLUMNS, LANES):
         share = minimum(load(flat, at), 1)
         store(flat, at, simd.log((share + FLOOR) / (1 + FLOOR - share)))

@@ -68,7 +68,9 @@ class Surroundings:
             top = logits.reshape(-1)[xp.arange(len(pixels), device=pixels.device) * classes + self.predicted[pixels]]
             blocks.append((logits - top[:, None]).clip(min=_LOWEST_LOGIT))
         # The user's heatmaps come in any unit, and may have long tails.
-        return blocks + [signed_log(heat[pixels])[:, None] for heat in self._heatmaps]
+        if self._heatmaps:
+            blocks.append(signed_log(xp.stack([heat[pixels] for heat in self._heatmaps], 1)))
+        return blocks
 
     def _cells_of(self, pixels: Any) -> Any:
         cell, stride = 0, 1

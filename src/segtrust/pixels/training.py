@@ -18,6 +18,7 @@ _EPOCHS, _BATCH, _FEWEST_BATCHES = 6, 1024, 20
 _RATE, _DECAY = 6e-3, 0.2
 _BLOCKS = 16
 _CHUNK = 2**15
+_UNCHANGED = np.array([1.0, 0.0, 0.0])
 
 
 class Examples(NamedTuple):
@@ -63,7 +64,9 @@ def train(
             log_odds[part] = net.log_odds(features, examples.predicted[part], examples.runner_up[part])
     first = (examples.features[:, 0] - start.mean[0]) * start.scale[0]
     design, weight = np.stack([log_odds, first, np.ones(len(rows))]).T, examples.weight / examples.weight.mean()
-    blend = fit_logistic(design, examples.wrong, np.array([1, 0, 0]), 1.0, weight).astype(np.float32)
+    blend = fit_logistic(design, examples.wrong, _UNCHANGED, 1.0, weight)
+    # With twice the frames a perceptron overshoots half as much: a slope s for the halves means 2s / (1 + s).
+    blend = (_UNCHANGED + (blend - _UNCHANGED) / (1 + max(blend[0], 0))).astype(np.float32)
     return [net._replace(last=blend[0] * net.last, direct=blend[0] * net.direct + blend[1:]) for net in nets]
 
 
