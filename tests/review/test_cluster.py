@@ -122,3 +122,11 @@ def test_fit_on_the_cluster_gives_the_local_model(address, workspace, tmp_path):
     for options in ([f"{tmp_path}/local"], [f"{tmp_path}/cluster", "--scheduler", address]):
         assert CliRunner().invoke(app, command + options).exit_code == 0
     assert load(tmp_path / "cluster").fingerprint == load(tmp_path / "local").fingerprint
+
+
+def test_workers_read_and_write_through_urls(address, estimator, frames, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    assess_folder(estimator, frames / "outputs", tmp_path / "local", pictures=1)
+    assess_folder(estimator, f"file://{frames}/outputs", f"file://{tmp_path}/url", pictures=1, scheduler=address)
+    local, url = contents(tmp_path / "local"), contents(tmp_path / "url")
+    assert url == local | {"report.html": url["report.html"]}  # The page's title names the outputs.

@@ -12,7 +12,7 @@ from PIL import Image
 from pycocotools.coco import COCO
 from typer.testing import CliRunner
 
-from segtrust import InputError, assess_folder
+from segtrust import InputError, assess_folder, set_threads
 from segtrust.cli import app
 from tests.reference.segments import describe
 from tests.review.folders import CLASSES, contents, write_frames
@@ -168,3 +168,25 @@ def test_cleaned_masks_and_frames_to_label_come_from_the_command(model, estimato
     assert segments["kept"].equals(segments["iou_estimate"] >= estimator.threshold(0.6, 0.5, min_iou=0.3).iou_estimate)
     for alone in (["--per-class"], ["--fill", "runner_up"]):
         assert "--max-false-rate" in str(CliRunner().invoke(app, command + alone).exception)
+
+
+def test_frames_of_any_size_give_the_same_files_on_threads(estimator, tmp_path):
+    write_frames(tmp_path, "acde")
+    write_frames(tmp_path, "b", shape=(160, 200))
+    try:
+        for count in (1, 3):
+            set_threads(count)
+            assess_folder(estimator, tmp_path / "outputs", tmp_path / f"on{count}", pictures=2)
+    finally:
+        set_threads(None)
+    assert contents(tmp_path / "on1") == contents(tmp_path / "on3")
+    assert len(pd.read_csv(tmp_path / "on3/frames.csv")) == 5
+
+
+def test_an_empty_prediction_ranks_worst(volumes, tmp_path):
+    root, fitted = volumes
+    found = np.load(root / "outputs/case0.npz")["probabilities"]
+    empty = np.zeros_like(found) + np.float32([0.98, 0.01, 0.01])[:, None, None, None]
+    assert assess_folder(fitted, [found, empty], tmp_path / "both").worst[0] == ("1", 0)
+    alone = assess_folder(fitted, [empty], tmp_path / "alone")
+    assert (alone.miou, alone.segments) == (0, 0) and "mIoU:  0.000" in str(alone)
