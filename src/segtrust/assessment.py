@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from segtrust.decisions.cleaning import cleaned
+from segtrust.decisions.guarantee import Threshold
 from segtrust.io.conventions import Conventions
 
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ class Assessment:
     def class_names(self) -> list[str]:
         return self.conventions.class_names
 
-    def cleaned(self, threshold: Any, fill: str = "unlabelled") -> np.ndarray:
+    def cleaned(self, threshold: Threshold, fill: str = "unlabelled") -> np.ndarray:
         """The prediction without the segments that `estimator.threshold` rejects: "unlabelled", or "runner_up"."""
         return cleaned(self.segment_map, self.segment_columns, len(self.class_names), threshold, fill)
 

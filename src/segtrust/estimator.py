@@ -8,6 +8,7 @@ import numpy as np
 
 from segtrust.assessment import Assessment
 from segtrust.decisions.descriptor import describe
+from segtrust.decisions.guarantee import Threshold
 from segtrust.errors import InputError
 from segtrust.examples import collect
 from segtrust.fitting import Fitted, calibration_of, fit_all
@@ -198,10 +199,11 @@ class QualityEstimator:
         confidence: float = 0.9,
         per_class: bool = False,
         min_iou: float | None = None,
-    ) -> Any:
+    ) -> Threshold:
         """The largest `p_false` to keep so that at most this share of the kept segments is false, with this confidence.
 
-        With `per_class`, a dict with one for each class. With `min_iou`, segments below that IoU count as false.
+        With `per_class`, a dict with one for each class. With `min_iou`, segments below that IoU count as false,
+        and the result is the smallest `iou_estimate` to keep. `Assessment.cleaned` takes each of these.
         """
         return self.fitted.calibration.threshold(max_false_rate, confidence, per_class, min_iou)
 

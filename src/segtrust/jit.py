@@ -4,6 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+from numba.core import event
+
+from segtrust.progress import compiled, compiling
 
 # Fused multiply-add only: even "reassoc" lets LLVM fold `np.isfinite` of a sum to True.
 _FAST_MATH = {"contract"}
@@ -21,3 +24,22 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 def inner(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call. It cannot allocate, and so counts no references."""
     return numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+class _Announcer(event.Listener):
+    """Numba tells of real compilation only, not of loading from its cache."""
+
+    def on_start(self, compilation: Any) -> None:
+        if _is_ours(compilation):
+            compiling()
+
+    def on_end(self, compilation: Any) -> None:
+        if _is_ours(compilation):
+            compiled()
+
+
+def _is_ours(compilation: Any) -> bool:
+    return str(compilation.data["dispatcher"].py_func.__module__).startswith("segtrust.")
+
+
+event.register("numba:compile", _Announcer())

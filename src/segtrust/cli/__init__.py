@@ -16,14 +16,8 @@ from segtrust.cli.search import search
 from segtrust.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command()(audit)
-app.command()(compare)
-app.command()(demo)
-app.command()(search)
-app.command()(evaluate)
-app.command()(assess)
-app.command()(fit)
-app.command()(predict)
+for command in (demo, predict, fit, assess, evaluate, audit, compare, search):
+    app.command()(command)
 
 
 @app.callback()

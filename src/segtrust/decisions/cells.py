@@ -59,13 +59,12 @@ def cut(frame: Frame, stencils: np.ndarray | None = None) -> Cells:
         raise refuse_fragmented(frame)
     code, sizes, boxes, moments = shapes(runs)
     classes, labels, stencil = np.ascontiguousarray(kinds[code].T)
-    pairs = borders(runs)
-    edges, dimensions = pairs[:, :2], len(frame.shape)
+    (edges, border), dimensions = borders(runs), len(frame.shape)
     segment = merge(runs.count, edges, classes[edges[:, 0]] == classes[edges[:, 1]])
     centres = moments[:, :3] / (1, *frame.shape)[-3:]
     boxes = boxes.reshape(-1, 2, 3)[:, :, -dimensions:]
     log_p = _log_probabilities(frame, runs, sizes)
-    return Cells(runs, classes, labels, stencil, sizes, boxes, centres, edges, pairs[:, 2], log_p, segment)
+    return Cells(runs, classes, labels, stencil, sizes, boxes, centres, edges, border, log_p, segment)
 
 
 @kernel

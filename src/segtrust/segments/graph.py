@@ -157,11 +157,10 @@ def build_graph(frame: Frame, scan: Any = None) -> SegmentGraph:
             raise _refusal(frame)
         return sums[:, frame.classes].astype(np.int64)
 
-    (boundary, truth), pairs = _side_by_side(
+    (boundary, truth), (edges, border) = _side_by_side(
         frame, lambda: (describe(), true_runs and compare(runs, classes, true_runs)), lambda: borders(runs)
     )
     boxes = boxes if dimensions == 3 else boxes.take((1, 2, 4, 5), axis=1)
-    edges, border = pairs[:, :2].copy(), pairs[:, 2].copy()
     return SegmentGraph(
         segment_map,
         scan.predicted,

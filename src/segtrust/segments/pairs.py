@@ -1,19 +1,29 @@
-"""Kernels that count pixels by pair of segments: shared borders, and overlaps with the true segments."""
+"""Kernels that count pixels by pair of segments: shared borders, and overlaps with the true segments.
+
+Both note the pixels of a pair (a, b) in a table as they sweep the runs. The rows of one `a` form a chain.
+"""
 
 import numpy as np
 
 from segtrust.jit import inner, kernel
 from segtrust.segments.runs import Runs, earlier_line
 
+_B, _PIXELS, _EARLIER = 0, 1, 2
+_ROW_IS_FULL = 2**30
+
 
 @inner
 def _note(table: np.ndarray, used: int, latest: np.ndarray, a: int, b: int, pixels: int) -> int:
-    """Add a row (a, b, pixels), or add to b's latest row if that has the same a, as most do."""
-    row = latest[b]
-    if row < used and table[row, 0] == a and table[row, 1] == b:
-        table[row, 2] += pixels
-        return used
-    table[used, 0], table[used, 1], table[used, 2], latest[b] = a, b, pixels, used
+    """Add the pixels to one of a's latest rows if it has the same b, as most do, or else to a new row."""
+    row = latest[a]
+    for _ in range(3):
+        if row < 0:
+            break
+        if table[row, _B] == b and table[row, _PIXELS] < _ROW_IS_FULL:
+            table[row, _PIXELS] += pixels
+            return used
+        row = table[row, _EARLIER]
+    table[used, _B], table[used, _PIXELS], table[used, _EARLIER], latest[a] = b, pixels, latest[a], used
     return used + 1
 
 
@@ -21,44 +31,48 @@ def _note(table: np.ndarray, used: int, latest: np.ndarray, a: int, b: int, pixe
 def _with_room(table: np.ndarray, used: int, more: int) -> np.ndarray:
     if used + more <= len(table):
         return table
-    grown = np.empty((2 * (used + more), 3), np.int64)
+    grown = np.empty((2 * (used + more), 3), np.int32)
     for row in range(used):
         grown[row, 0], grown[row, 1], grown[row, 2] = table[row, 0], table[row, 1], table[row, 2]
     return grown
 
 
 @kernel
-def _tally(table: np.ndarray, used: int, count: int) -> np.ndarray:
-    """The rows sorted by pair, each pair once. Two counting sorts keep the time linear."""
-    spare = np.empty((used, 3), np.int64)
-    for column in (1, 0):
-        place = np.zeros(count + 1, np.int64)
-        for row in range(used):
-            place[table[row, column] + 1] += 1
-        for key in range(count):
-            place[key + 1] += place[key]
-        for row in range(used):
-            to = place[table[row, column]]
-            spare[to, 0], spare[to, 1], spare[to, 2] = table[row, 0], table[row, 1], table[row, 2]
-            place[table[row, column]] = to + 1
-        table, spare = spare, table
-    kept, latest = 0, np.zeros(count, np.int64)
-    for row in range(used):
-        kept = _note(spare, kept, latest, table[row, 0], table[row, 1], table[row, 2])
-    return spare[:kept]
+def _tally(table: np.ndarray, latest: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each pair (b, a) once and in order, and its pixels. The chains come by rising a, so a counting sort by b does."""
+    place, seen = np.zeros(count + 1, np.int64), np.full(count, -1, np.int32)
+    for a in range(len(latest)):
+        row = latest[a]
+        while row >= 0:
+            b = table[row, _B]
+            place[b + 1] += seen[b] != a
+            seen[b], row = a, table[row, _EARLIER]
+    for b in range(count):
+        place[b + 1] += place[b]
+        seen[b] = -1
+    pairs, pixels = np.empty((place[count], 2), np.int64), np.zeros(place[count], np.int64)
+    for a in range(len(latest)):
+        row = latest[a]
+        while row >= 0:
+            b = table[row, _B]
+            place[b] += seen[b] != a
+            to = place[b] - 1
+            pairs[to, 0], pairs[to, 1], pixels[to] = b, a, pixels[to] + table[row, _PIXELS]
+            seen[b], row = a, table[row, _EARLIER]
+    return pairs, pixels
 
 
 @kernel
-def borders(runs: Runs) -> np.ndarray:
-    """Sorted rows (a, b, pixel pairs) for the segments a < b that touch."""
+def borders(runs: Runs) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted pairs of segments that touch, the smaller first, and by how many pairs of pixels they do."""
     first, start, stop, segment = runs.first, runs.start, runs.stop, runs.segment
-    table, used, latest = np.empty((8 * runs.count, 3), np.int64), np.int64(0), np.zeros(runs.count, np.int64)
+    table, used, latest = np.empty((5 * runs.count, 3), np.int32), np.int64(0), np.full(runs.count, -1, np.int32)
     for line in range(len(first) - 1):
         table = _with_room(table, used, 13 * runs.width)
         for run in range(first[line] + 1, first[line + 1]):
-            a, b = min(segment[run - 1], segment[run]), max(segment[run - 1], segment[run])
-            if a >= 0:
-                used = _note(table, used, latest, np.int64(a), np.int64(b), np.int64(1))
+            low, high = min(segment[run - 1], segment[run]), max(segment[run - 1], segment[run])
+            if low >= 0:
+                used = _note(table, used, latest, high, low, np.int64(1))
         for which in range(4):
             other = earlier_line(line, which, runs.height)
             if other < 0:
@@ -69,29 +83,28 @@ def borders(runs: Runs) -> np.ndarray:
                     near += 1
                 touching = near
                 while touching < last and start[touching] <= stop[run]:
-                    a, b = min(segment[touching], segment[run]), max(segment[touching], segment[run])
-                    if 0 <= a != b:
+                    low, high = min(segment[touching], segment[run]), max(segment[touching], segment[run])
+                    if 0 <= low != high:
                         pixels = np.int64(0)
                         for step in (-1, 0, 1):
                             end = min(stop[run] + step, stop[touching])
                             pixels += max(end - max(start[run] + step, start[touching]), 0)
-                        used = _note(table, used, latest, np.int64(a), np.int64(b), pixels)
+                        used = _note(table, used, latest, high, low, pixels)
                     touching += 1
-    return _tally(table, used, runs.count)
+    return _tally(table, latest, runs.count)
 
 
 @kernel
-def overlaps(predicted: Runs, truth: Runs) -> np.ndarray:
-    """Sorted rows (true segment, predicted segment, pixels) for the pairs that share pixels."""
-    table, used = np.empty((4 * predicted.count, 3), np.int64), np.int64(0)
-    latest = np.zeros(predicted.count, np.int64)
+def overlaps(predicted: Runs, truth: Runs) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted pairs (true segment, predicted segment) that share pixels, and how many they share."""
+    table, used = np.empty((2 * predicted.count, 3), np.int32), np.int64(0)
+    latest = np.full(predicted.count, -1, np.int32)
     for line in range(len(predicted.first) - 1):
         table = _with_room(table, used, predicted.width)
-        ours, theirs, x = predicted.first[line], truth.first[line], 0
+        ours, theirs, x = predicted.first[line], truth.first[line], np.int64(0)
         while x < predicted.width:
             end = min(predicted.stop[ours], truth.stop[theirs])
-            a, b = np.int64(truth.segment[theirs]), np.int64(predicted.segment[ours])
-            if a >= 0 and b >= 0:
-                used = _note(table, used, latest, a, b, end - x)
+            if predicted.segment[ours] >= 0 and truth.segment[theirs] >= 0:
+                used = _note(table, used, latest, predicted.segment[ours], truth.segment[theirs], end - x)
             ours, theirs, x = ours + (predicted.stop[ours] == end), theirs + (truth.stop[theirs] == end), end
-    return _tally(table, used, max(predicted.count, truth.count))
+    return _tally(table, latest, truth.count)

@@ -39,26 +39,28 @@ def true_components(frame: Frame) -> Runs:
 
 
 def compare(predicted: Runs, classes: np.ndarray, truth: Runs) -> Truth:
-    table = overlaps(predicted, truth)
-    iou, true_classes = _adjusted_iou(table, classes, truth)
-    return Truth(iou, table[:, 1], true_classes, table[:, 2])
+    pairs, pixels = overlaps(predicted, truth)
+    iou, true_classes = _adjusted_iou(pairs, pixels, classes, truth)
+    return Truth(iou, pairs[:, 1], true_classes, pixels)
 
 
 @kernel
-def _adjusted_iou(table: np.ndarray, classes: np.ndarray, truth: Runs) -> tuple[np.ndarray, np.ndarray]:
+def _adjusted_iou(
+    pairs: np.ndarray, shared: np.ndarray, classes: np.ndarray, truth: Runs
+) -> tuple[np.ndarray, np.ndarray]:
     """The union is a segment's labelled pixels, and what no segment of its class covers of the true ones it hits."""
     true_class, uncovered = np.empty(truth.count, np.int64), np.zeros(truth.count, np.int64)
     for run in range(len(truth.segment)):
         if truth.segment[run] >= 0:
             true_class[truth.segment[run]] = truth.value[run]
-    hits, union, labels = np.zeros(len(classes)), np.zeros(len(classes)), np.empty(len(table), np.int64)
-    for row in range(len(table)):
-        theirs, ours, pixels = table[row, 0], table[row, 1], table[row, 2]
+    hits, union, labels = np.zeros(len(classes)), np.zeros(len(classes)), np.empty(len(pairs), np.int64)
+    for row in range(len(pairs)):
+        theirs, ours, pixels = pairs[row, 0], pairs[row, 1], shared[row]
         labels[row] = true_class[theirs]
         if labels[row] != classes[ours]:
             uncovered[theirs] += pixels
-    for row in range(len(table)):
-        theirs, ours, pixels = table[row, 0], table[row, 1], table[row, 2]
+    for row in range(len(pairs)):
+        theirs, ours, pixels = pairs[row, 0], pairs[row, 1], shared[row]
         union[ours] += pixels
         if labels[row] == classes[ours]:
             hits[ours] += pixels
