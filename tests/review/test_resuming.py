@@ -24,6 +24,13 @@ from tests.review.folders import contents, write_frames
 from tests.scenes import scene
 
 OPTIONS = {"pictures": 2, "exports": ["quality"]}
+HELD_AT_FRAME_30 = """
+import time, segtrust.batch.journal, segtrust.cli
+from segtrust.io.source import Source
+segtrust.batch.journal.COMMIT_SECONDS, load = 0, Source.load
+Source.load = lambda source: time.sleep(60) if source.name == "030" else load(source)
+segtrust.cli.main()
+"""
 
 
 def assert_as_fresh(estimator, outputs, folder):
@@ -35,19 +42,13 @@ def assert_as_fresh(estimator, outputs, folder):
 
 def test_a_killed_command_resumes_to_the_same_result(model, estimator, tmp_path):
     outputs, out = write_frames(tmp_path / "new", [f"{i:03}" for i in range(40)]) / "outputs", tmp_path / "out"
-    # Reading a pipe that nobody writes to holds the run at this frame until it is killed.
-    held = outputs / "030.npy"
-    held.rename(tmp_path / "030.npy")
-    os.mkfifo(held)
-    script = "import segtrust.batch.journal as j, segtrust.cli as c; j.COMMIT_SECONDS = 0; c.main()"
     arguments = ["assess", model, outputs, "-o", out, "--pictures", "2", "--export", "quality"]
-    with subprocess.Popen([sys.executable, "-c", script, *arguments], stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen([sys.executable, "-c", HELD_AT_FRAME_30, *arguments], stderr=subprocess.DEVNULL) as process:
         while not (out / "quality/029.png").exists() and process.poll() is None:
             time.sleep(0.002)
         process.kill()
     assert process.returncode == -signal.SIGKILL and not (out / "frames.csv").exists()
-    (tmp_path / "030.npy").replace(held)
-    assert 0 < assess_folder(estimator, outputs, out, **OPTIONS).reused <= 30
+    assert assess_folder(estimator, outputs, out, **OPTIONS).reused in (29, 30)
     assert_as_fresh(estimator, outputs, out)
 
 
