@@ -8,7 +8,7 @@ from segtrust.segments.appearance import read_band
 from segtrust.segments.graph import SegmentGraph
 from segtrust.strided import Strided, strided
 
-PREDICTION, IMAGE, SKETCH = slice(0, 6), slice(6, 17), slice(17, 81)
+PREDICTION, IMAGE, SKETCH = slice(0, 7), slice(7, 18), slice(18, 82)
 """The sketch tells frames apart; the traits tell kinds of frames apart."""
 
 _POINTS = 768
@@ -21,8 +21,8 @@ def describe(frame: Frame, graph: SegmentGraph) -> np.ndarray:
     """A float32 vector, from the graph's tables and a few pixels. The image's traits are NaN if there is no image."""
     descriptor = np.zeros(SKETCH.stop, np.float32)
     predicted = graph.predicted.reshape(-1, *frame.shape[-2:])
-    heat = graph.columns.index("E")
-    _prediction_traits(graph.sizes, graph.boundary, graph.matrix[:, heat : heat + 5], descriptor[PREDICTION])
+    first, heat = graph.columns.index("cprob_0"), graph.columns.index("E")
+    _prediction_traits(graph.sizes, graph.boundary, graph.matrix, first, heat, descriptor[PREDICTION])
     _sketch(predicted, descriptor[SKETCH])
     if frame.image is None:
         descriptor[IMAGE] = np.nan
@@ -32,17 +32,26 @@ def describe(frame: Frame, graph: SegmentGraph) -> np.ndarray:
 
 
 @kernel
-def _prediction_traits(sizes: np.ndarray, boundary: np.ndarray, entropy: np.ndarray, into: np.ndarray) -> None:
-    """How fragmented the prediction is, and how doubtful: overall, inside, on boundaries, and in a typical pixel."""
+def _prediction_traits(
+    sizes: np.ndarray, boundary: np.ndarray, matrix: np.ndarray, first: int, heat: int, into: np.ndarray
+) -> None:
+    """How fragmented the prediction is; its doubt overall, inside, on boundaries and typically; its variety of classes.
+
+    The graph's `matrix` has the class probabilities from column `first`, and entropy's statistics from `heat`.
+    """
+    entropy, classes = matrix[:, heat:], np.full(heat - first, 1e-20)
     area, outline, doubt, inside, on_outline, typical = 1e-9, 0.0, 0.0, 0.0, 0.0, 0.0
     for segment, size in enumerate(sizes):
         area, outline, doubt = area + size, outline + boundary[segment], doubt + size * entropy[segment, 0]
         inside += (size - boundary[segment]) * entropy[segment, 2]
         on_outline += boundary[segment] * entropy[segment, 4]
         typical += size * np.log(entropy[segment, 0] + 0.005)
+        for c in range(len(classes)):
+            classes[c] += size * max(matrix[segment, first + c], 0)
     into[0], into[1] = np.log((len(sizes) + 3) / area), np.log((outline + 1) / area)
     into[2], into[3] = np.log(doubt / area + 0.005), np.log(inside / (area - outline) + 0.005)
     into[4], into[5] = np.log(on_outline / (outline + 1) + 0.05), typical / area
+    into[6] = -(classes * np.log(classes / area)).sum() / area
 
 
 @kernel

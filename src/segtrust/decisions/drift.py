@@ -11,9 +11,7 @@ from segtrust.models.folds import assign_folds
 from segtrust.models.stored import checked
 
 _BLOCKS = 10
-_QUANTILE = 0.98
-_MARGINS = {PREDICTION.stop: 1.05, IMAGE.stop: 1.25}
-"""By the number of traits in use. The image shows a change so clearly that it affords fewer false alarms."""
+_QUANTILE, _MARGIN = 0.98, 1.15
 
 
 class _Usual(NamedTuple):
@@ -52,7 +50,7 @@ def _fit(descriptors: np.ndarray, groups: np.ndarray, count: int) -> _Usual:
         unseen = [_gaussian(descriptors[folds != k], count).distance(descriptors[folds == k]) for k in np.unique(folds)]
         limit = max(limit, np.quantile(np.concatenate(unseen), _QUANTILE))
     usual = _gaussian(descriptors, count)
-    return usual._replace(whitening=usual.whitening / (limit * (_MARGINS[count] + 1 / len(groups))))
+    return usual._replace(whitening=usual.whitening / (limit * (_MARGIN + 1 / len(groups))))
 
 
 @dataclass(frozen=True, eq=False)

@@ -129,8 +129,8 @@ def _largest_safe(
     scores, excess, unit = scores[order], false[order] - rate, unit[order]
     counts = np.geomspace(fewest, len(scores), 2 + int(math.log(len(scores) / fewest, _GROWTH))).round().astype(int)
     ends = np.unique(np.searchsorted(scores, scores[counts - 1], "right"))
-    starts = np.searchsorted(ends, (counts[0], 4 * counts[0], np.count_nonzero(scores <= promising)), "right") - 1
-    shares = risk * np.bincount(starts.clip(0), (0.1, 0.1, 0.8), len(ends))
+    starts = np.searchsorted(ends, (3 * fewest, 10 * fewest, np.count_nonzero(scores <= promising)), "right") - 1
+    shares = risk * np.bincount(starts.clip(0), (0.15, 0.15, 0.7), len(ends))
     totals, level, safe = np.zeros(unit.max() + 1), 0.0, {}
     for begin, end, share in zip((0, *ends), ends, shares, strict=False):
         totals += np.bincount(unit[begin:end], excess[begin:end], len(totals))
