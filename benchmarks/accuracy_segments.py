@@ -1,0 +1,43 @@
+"""The estimator's figures on `held`: python -m benchmarks.accuracy_segments WORKLOADS [NAME ...] [--model NAME]."""
+
+import argparse
+import time
+from pathlib import Path
+
+import segtrust
+from segtrust.metrics.segments import auroc, r2
+
+
+def folders(part: Path) -> list[Path]:
+    return [part / name for name in ("outputs", "labels", "images")]
+
+
+def report(workload: Path, model: str, frames: int | None) -> None:
+    fitting: list = folders(workload / "fit")
+    if frames:
+        files = [sorted(folder.iterdir()) for folder in fitting]
+        fitting = [each[:: len(each) // frames][:frames] for each in files]
+    start = time.perf_counter()
+    estimator = segtrust.QualityEstimator(model).fit(*fitting, None if workload.name == "hippocampus" else 11, quiet=True)
+    print(f"{workload.name}, {model}, {estimator.validation['frames']} frames: fit in {time.perf_counter() - start:.0f} s")
+    outputs, labels, images = folders(workload / "held")
+    for title, given in (("with images", images), ("without", None))[: 1 + (model == "default")]:
+        evaluation = segtrust.evaluate(estimator, outputs, labels, given, resamples=0)
+        metrics, large = evaluation.metrics, evaluation.segments.query("size >= 50")
+        figures = {name: metrics[name] for name in ("auroc", "r2", "calibration_error", "interval_coverage")}
+        figures |= {"auroc from 50 px": auroc(large.iou == 0, large.p_false), "r2 from 50 px": r2(large.iou, large.iou_estimate)}
+        print(f"  {title}:", ", ".join(f"{name} {value:.4f}" for name, value in figures.items()))
+        frame = metrics.get("foreground_dice", metrics["frame_miou"])
+        print("    frames:", ", ".join(f"{name} {value:.4f}" for name, value in frame.items() if isinstance(value, float)))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", type=Path)
+    parser.add_argument("names", nargs="*", default=["strong", "weak", "hippocampus"])
+    parser.add_argument("--model", action="append")
+    parser.add_argument("--frames", type=int, help="fit on so many frames only")
+    arguments = parser.parse_args()
+    for name in arguments.names:
+        for model in arguments.model or ["default"]:
+            report(arguments.workloads / name, model, arguments.frames)
