@@ -110,6 +110,13 @@ def test_sources_run_in_batches_of_one_size_and_a_bad_image_fails_alone(tmp_path
         sources[7][2]()
 
 
+def test_a_network_without_images_and_a_mistyped_folder_are_told_apart():
+    with pytest.raises(InputError, match="needs the images"):
+        as_outputs(small()).as_sources(None)
+    with pytest.raises(InputError, match="no such file or folder"):
+        as_outputs("labeled/outputs").as_sources(None)
+
+
 def test_sources_travel_to_workers_which_load_the_network_once(tmp_path):
     weights = write_onnx(tmp_path / "net.onnx")
     sources = Network(tmp_path / "net.onnx", std=2, batch_size=2).as_sources([picture(0), picture(1)])

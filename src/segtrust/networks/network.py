@@ -83,7 +83,9 @@ class Network:
     def as_sources(self, images: Any) -> list[tuple[str, Any, Callable[[], Any]]]:
         """(frame name, image, function that computes its scores) for a folder, a file or a sequence of images."""
         if images is None:
-            raise InputError(f"{self.name} is no folder of outputs. If it is a network, give it images with --images.")
+            if self._kind == "huggingface" and not os.path.exists(self.name):  # More likely a mistyped folder.
+                raise InputError(f"{self.name}: there is no such file or folder. A Hugging Face model needs --images.")
+            raise InputError(f"{self.name} is a network, so it needs the images. Give them with --images.")
         names, column = named_images(images)
         found = [column(i) for i in range(len(names))]
         return list(zip(names, found, Batches(self.run, self.images_at_once).scorers(found), strict=True))
