@@ -175,7 +175,7 @@ class _Rated:
 
 
 def _ranges(cases: Sequence[_Case], raters: Mapping[str, Rater]) -> dict[Row, tuple[float, float]]:
-    extremes = defaultdict(list)
+    extremes: dict[Row, list[float]] = defaultdict(list)
     for case in track(cases, "Finding each method's range", len(cases)):
         rated = _Rated(case, raters)
         for row, values, _ in rated.maps():
@@ -191,7 +191,8 @@ def _measure(
     times, pictures = defaultdict(list), []
     for number, case in enumerate(track(cases, "Comparing pixel scores", len(cases))):
         rated, shown = _Rated(case, raters), {}
-        labelled, wrong = rated.frame.labels != UNLABELLED, rated.predicted != rated.frame.labels
+        labels = np.asarray(rated.frame.labels)
+        labelled, wrong = labels != UNLABELLED, rated.predicted != labels
         # Of a volume, the slice with the most mistakes.
         depth = [(wrong & labelled).sum((1, 2)).argmax()] if wrong.ndim == 3 else []
         view = (*depth, *reduction(wrong.shape[-2:], _PICTURE_PIXELS))

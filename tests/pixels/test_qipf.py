@@ -228,3 +228,15 @@ def test_tensors_give_the_same(fitted, device):
     heatmaps = qipf.with_heatmaps(tensor).heatmaps
     for name, ours in qipf.with_heatmaps(frame).heatmaps.items():
         assert np.isclose(heatmaps[name].cpu(), ours, atol=1e-3).mean() > 0.99
+
+
+@DEVICES
+def test_tensors_can_be_fitted_on_and_stay_where_they_are(fitted, device, monkeypatch):
+    import torch
+
+    monkeypatch.setattr("segtrust.io.tensors.stays_on_device", lambda tensor: True)
+    qipf = QIPF(readout="mode", factor=1).fit([torch.tensor(logits, device=device) for logits in LOGITS[:3]])
+    np.testing.assert_array_equal(qipf.fields.samples, fitted["mode"].fields.samples)
+    moments = qipf.moments(torch.tensor(NEW, device=device))
+    assert moments.device.type == qipf.uncertainty(moments.new_tensor(NEW), per_segment=True).device.type == device
+    np.testing.assert_allclose(moments[0].cpu(), fitted["mode"].moments(NEW)[0], atol=1e-3)

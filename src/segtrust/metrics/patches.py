@@ -28,7 +28,7 @@ class PatchMetrics:
         if not uncertainty.shape == wrong.shape == labelled.shape or wrong.ndim not in (2, 3):
             raise InputError(f"The uncertainty has the shape {uncertainty.shape}, but the frame has {wrong.shape}.")
         parts = ((uncertainty, np.float32), (wrong, bool), (labelled, bool))
-        volumes = [np.require(part, dtype, "CW").reshape(-1, *wrong.shape[-2:]) for part, dtype in parts]
+        volumes = [np.require(part, dtype, ("C", "W")).reshape(-1, *wrong.shape[-2:]) for part, dtype in parts]
         count, right, total = _patch_sums(*volumes, self._patch)
         count, right, total = count[count > 0], right[count > 0], total[count > 0]
         # Back in float32, the mean of equal values is that value, so a constant map is never above itself.

@@ -129,7 +129,6 @@ class ErrorMap:
         if not len(graph):
             return np.zeros(frame.shape, np.float32)
         net = self.plain if frame.image is None or self.with_image is None else self.with_image
-        np.empty(2**24, np.uint8)  # Once it has freed such a block, glibc keeps its pages: a quarter of the time.
         around = Surroundings(frame)
         xp, segments = library(around.prior), beside(graph.segment_map.reshape(-1), around.prior)
         table, has_data = beside(_segment_columns(*estimates, graph.sizes), around.prior), segments >= 0

@@ -162,7 +162,7 @@ def _distances(samples: np.ndarray, first: int, logits: np.ndarray, pixel: int, 
 @inner
 def _pull(
     samples: np.ndarray, first: int, logits: np.ndarray, pixel: int, weights: np.ndarray, row: int, mass: float
-) -> float:
+) -> np.float32:
     """|Σ weight · (sample - pixel)|², four axes at a time."""
     (_, classes, slots), squared = samples.shape, np.float32(0)
     last = first + (classes - 1) * slots

@@ -48,7 +48,10 @@ class Surroundings:
         odds = [log_odds(window[:, :-1], rings.FLOOR) for window in windows]
         self._class_table = xp.stack(odds, -1).reshape(-1, len(windows))
         places = np.indices(self._cell_shape, np.float32).reshape(len(frame.shape), -1).T + 0.5
-        columns = [beside(places / np.float32(self._cell_shape), self.doubt), *(window[:, -1:] for window in windows)]
+        columns = [
+            beside(places / np.array(self._cell_shape, np.float32), self.doubt),
+            *(window[:, -1:] for window in windows),
+        ]
         if frame.classes <= MOST_CLASS_COLUMNS:
             columns += [odds[window] for window in _CLASS_WINDOWS]
         self._cell_table = xp.concatenate(columns, 1)
@@ -109,4 +112,4 @@ def _colours(frame: Frame, other: Any) -> Any:
         stretched = (bands - low).clip(0, high - low) * (255 / np.maximum(high - low, 1e-30))
         groups = np.array_split(stretched, min(3, bands.shape[1]), axis=1)
         bands = np.stack([groups[i % len(groups)].mean(1).round().astype(np.uint8) for i in range(3)], 1)
-    return beside(np.require(bands, requirements="CW"), other)
+    return beside(np.require(bands, requirements=("C", "W")), other)

@@ -44,7 +44,7 @@ def train(
 ) -> list[Perceptron]:
     """A calibrated perceptron for each mask of columns in `unseen`, to which it pays no heed.
 
-    `noise` is added to the standardised columns in training. Two more perceptrons, with the last mask, each learn
+    `noise` is added to the standardised columns in training. For each mask, two more perceptrons each learn
     from half of the frames and rate the other half. That shows how far such a perceptron is to be believed.
     """
     start, rows = _untrained(examples.features, classes, widths, seed), np.arange(len(examples.wrong))
@@ -55,19 +55,24 @@ def train(
         with one_thread(), torch.inference_mode(False), torch.enable_grad():
             return _descend(start._replace(scale=scale), examples, job[1], noise * (scale > 0), seed, device)
 
-    jobs = [(mask, rows) for mask in unseen] + [(unseen[-1], half) for half in halves]
-    *nets, one, other = track(bounded_map(run, jobs), "Learning pixel errors", len(jobs))
-    log_odds = np.empty(len(rows))
-    for net, half in ((other, halves[0]), (one, halves[1])):
+    jobs = [(mask, part) for part in (rows, *halves) for mask in unseen]
+    nets = list(track(bounded_map(run, jobs), "Learning pixel errors", len(jobs)))
+    return [_calibrated(nets[i :: len(unseen)], halves, examples) for i in range(len(unseen))]
+
+
+def _calibrated(nets: Sequence[Perceptron], halves: Sequence[np.ndarray], examples: Examples) -> Perceptron:
+    """The first perceptron, blended with its first feature as the two others should be on the half they never saw."""
+    design = np.ones((3, len(examples.wrong))).T
+    for net, half in zip(nets[1:], halves[::-1], strict=True):
         for part in np.split(half, range(_CHUNK, len(half), _CHUNK)):
             features = examples.features[part].astype(np.float32)
-            log_odds[part] = net.log_odds(features, examples.predicted[part], examples.runner_up[part])
-    first = (examples.features[:, 0] - start.mean[0]) * start.scale[0]
-    design, weight = np.stack([log_odds, first, np.ones(len(rows))]).T, examples.weight / examples.weight.mean()
-    blend = fit_logistic(design, examples.wrong, _UNCHANGED, 1.0, weight)
+            design[part, 0] = net.log_odds(features, examples.predicted[part], examples.runner_up[part])
+    net = nets[0]
+    design[:, 1] = (examples.features[:, 0] - net.mean[0]) * net.scale[0]
+    blend = fit_logistic(design, examples.wrong, _UNCHANGED, 1.0, examples.weight / examples.weight.mean())
     # With twice the frames a perceptron overshoots half as much: a slope s for the halves means 2s / (1 + s).
     blend = (_UNCHANGED + (blend - _UNCHANGED) / (1 + max(blend[0], 0))).astype(np.float32)
-    return [net._replace(last=blend[0] * net.last, direct=blend[0] * net.direct + blend[1:]) for net in nets]
+    return net._replace(last=blend[0] * net.last, direct=blend[0] * net.direct + blend[1:])
 
 
 def _untrained(features: np.ndarray, classes: int, widths: tuple[int, int], seed: int) -> Perceptron:
