@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core import event
 
 from segtrust.progress import compiled, compiling
@@ -11,6 +12,10 @@ from segtrust.progress import compiled, compiling
 # Fused multiply-add only: even "reassoc" lets LLVM fold `np.isfinite` of a sum to True.
 _FAST_MATH = {"contract"}
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH, "no_cfunc_wrapper": True}
+
+# glibc keeps twice as much freed memory as the largest block (under 32 MiB) that it has seen freed. Until then it
+# hands each frame's maps back to the system, and faulting them in again takes a fifth of the next frame's time.
+np.empty(31 * 2**20, np.uint8)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

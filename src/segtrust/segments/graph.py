@@ -26,10 +26,6 @@ if TYPE_CHECKING:
 
 _SMALL_FRAME = 500_000  # pixels, below which handing work to a thread costs more than it saves
 
-# glibc keeps twice as much freed memory as the largest block (under 32 MiB) that it has seen freed. Until then it
-# hands each frame's maps back to the system, and faulting them in again takes a fifth of the next frame's time.
-np.empty(31 * 2**20, np.uint8)
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SegmentGraph:
