@@ -164,3 +164,14 @@ def test_the_command_writes_tables_crops_and_a_page_in_which_names_stay_text(tmp
 def test_the_benchmark_counts_each_mistake_once():
     rows = [(0.9, 0, True), (0.8, 0, True), (0.7, 2, False), (0.6, 1, True)]
     assert region_precision(rows, 3) == pytest.approx((1 + 2 / 4) / 3)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_scores_that_stay_on_their_device_give_the_same_audit(device, monkeypatch):
+    import torch
+
+    logits, labels, _ = scenes(4)
+    expected = segtrust.audit(logits, labels).regions
+    monkeypatch.setattr("segtrust.io.tensors.stays_on_device", lambda tensor: True)
+    found = segtrust.audit([torch.tensor(each, device=device) for each in logits], labels).regions
+    pd.testing.assert_frame_equal(found, expected, atol=1e-4)

@@ -46,9 +46,9 @@ def test_the_p_value_is_the_chance_under_exponential_weights():
 @pytest.mark.parametrize("slope", [0.5, 1, 2.5])
 def test_the_promise_holds_and_little_is_given_away_even_if_scores_are_miscalibrated(slope):
     rng, exact = np.random.default_rng(0), 2 * 0.05 / slope
-    found = np.array([threshold_or_zero(sample(rng, 100, 80, lambda p: slope * p)) for _ in range(40)])
+    found = np.array([threshold_or_zero(sample(rng, 100, 240, lambda p: slope * p)) for _ in range(40)])
     assert (found > exact).mean() <= 0.1
-    assert np.median(found) > 0.5 * exact
+    assert np.median(found) > 0.6 * exact
 
 
 @pytest.mark.parametrize(("units", "share"), [(50, 0.055), (100, 0.055), (30, 0.12)])

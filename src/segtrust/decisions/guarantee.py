@@ -21,7 +21,7 @@ FEWEST_UNITS = 10
 _MOST_UNITS = 500  # A test is quadratic in them, so more are joined into blocks.
 _GROWTH = 1.01  # Each threshold keeps so many times the segments of the one before.
 _FEWEST_ALLOWED = 3  # Testing starts where the rate allows so many false segments. Keeping fewer proves nothing.
-_RESERVE = 0.2
+_RESERVE = 0.2  # The share of the risk that the chosen threshold may use, if any uses so little.
 _COLUMNS = {"unit": np.int32, "classes": np.int32, "p_false": np.float32, "iou_estimate": np.float32, "iou": np.float32}
 _log = logging.getLogger("segtrust")
 
@@ -129,7 +129,7 @@ def _largest_safe(
     scores, excess, unit = scores[order], false[order] - rate, unit[order]
     counts = np.geomspace(fewest, len(scores), 2 + int(math.log(len(scores) / fewest, _GROWTH))).round().astype(int)
     ends = np.unique(np.searchsorted(scores, scores[counts - 1], "right"))
-    starts = np.searchsorted(ends, (3 * fewest, 10 * fewest, np.count_nonzero(scores <= promising)), "right") - 1
+    starts = np.searchsorted(ends, [3 * fewest, 10 * fewest, float((scores <= promising).sum())], "right") - 1
     shares = risk * np.bincount(starts.clip(0), (0.15, 0.15, 0.7), len(ends))
     totals, level, safe = np.zeros(unit.max() + 1), 0.0, {}
     for begin, end, share in zip((0, *ends), ends, shares, strict=False):
@@ -147,7 +147,8 @@ def _largest_safe(
 def p_value(excess: np.ndarray, rate: float) -> float:
     """Against a positive mean: the chance that the units' sum, under exponential weights, is positive.
 
-    One unseen unit joins them, which is worse than any seen. With one segment a unit this is the binomial test.
+    One unseen unit joins them, which is worse than any seen. With one segment a unit and none false, this is the
+    binomial test.
     """
     unseen = max(excess.max(), -excess.min()) + 1 - 2 * rate
     return _outweighs(np.append(excess[excess > 0], max(unseen, 1 - rate)), -excess[excess < 0])

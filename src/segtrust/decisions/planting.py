@@ -25,7 +25,7 @@ class Search(NamedTuple):
 def _choose(rng: np.random.Generator, sizes: np.ndarray, classes: np.ndarray, search: Search, count: int) -> np.ndarray:
     """Up to `count` objects, the larger ones somewhat more often."""
     weights = np.log(sizes / search.min_size).clip(0) * (classes >= 0) * (classes != search.background)
-    count = min(count, np.count_nonzero(weights))
+    count = min(count, int(np.count_nonzero(weights)))
     return rng.choice(len(sizes), count, replace=False, p=weights / weights.sum()) if count else np.zeros(0, int)
 
 

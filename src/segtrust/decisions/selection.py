@@ -18,7 +18,8 @@ def label_next(descriptors: np.ndarray, expected_error: np.ndarray, count: int) 
         raise InputError(f"The number of frames to label must be 0 or more, not {count}.")
     if len(descriptors) != len(expected_error):
         raise InputError(f"There are {len(descriptors)} descriptors, but {len(expected_error)} expected errors.")
-    remaining, chosen = np.argsort(-np.asarray(expected_error), kind="stable"), []
+    remaining = np.argsort(-np.asarray(expected_error), kind="stable")
+    chosen: list[int] = []
     points = _points(np.asarray(descriptors, np.float32)) if len(remaining) else np.empty(0)
     while len(remaining) and len(chosen) < count:
         chosen.append(remaining[0])
