@@ -17,8 +17,8 @@ from segtrust.progress import track
 
 NOTICE = "The demo's data is synthetic: drawn street scenes, and the real mistakes of a tiny network trained on them."
 DATA, MODEL = "synthetic", "demo.segtrust"
-TRAINING_STEPS = 600
-SEEDS = {"training": range(1000, 1080), "labelled": range(100, 160), "new": range(24)}
+TRAINING_STEPS = 500
+SEEDS = {"training": range(1000, 1080), "labelled": range(100, 130), "new": range(24)}
 
 
 def write_data(folder: Path) -> Path:
