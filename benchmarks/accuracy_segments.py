@@ -18,17 +18,26 @@ def report(workload: Path, model: str, frames: int | None) -> None:
         files = [sorted(folder.iterdir()) for folder in fitting]
         fitting = [each[:: len(each) // frames][:frames] for each in files]
     start = time.perf_counter()
-    estimator = segtrust.QualityEstimator(model).fit(*fitting, None if workload.name == "hippocampus" else 11, quiet=True)
-    print(f"{workload.name}, {model}, {estimator.validation['frames']} frames: fit in {time.perf_counter() - start:.0f} s")
+    estimator = segtrust.QualityEstimator(model).fit(
+        *fitting, None if workload.name == "hippocampus" else 11, quiet=True
+    )
+    print(
+        f"{workload.name}, {model}, {estimator.validation['frames']} frames: fit in {time.perf_counter() - start:.0f} s"
+    )
     outputs, labels, images = folders(workload / "held")
     for title, given in (("with images", images), ("without", None))[: 1 + (model == "default")]:
         evaluation = segtrust.evaluate(estimator, outputs, labels, given, resamples=0)
         metrics, large = evaluation.metrics, evaluation.segments.query("size >= 50")
         figures = {name: metrics[name] for name in ("auroc", "r2", "calibration_error", "interval_coverage")}
-        figures |= {"auroc from 50 px": auroc(large.iou == 0, large.p_false), "r2 from 50 px": r2(large.iou, large.iou_estimate)}
+        figures |= {
+            "auroc from 50 px": auroc(large.iou == 0, large.p_false),
+            "r2 from 50 px": r2(large.iou, large.iou_estimate),
+        }
         print(f"  {title}:", ", ".join(f"{name} {value:.4f}" for name, value in figures.items()))
         frame = metrics.get("foreground_dice", metrics["frame_miou"])
-        print("    frames:", ", ".join(f"{name} {value:.4f}" for name, value in frame.items() if isinstance(value, float)))
+        print(
+            "    frames:", ", ".join(f"{name} {value:.4f}" for name, value in frame.items() if isinstance(value, float))
+        )
 
 
 if __name__ == "__main__":

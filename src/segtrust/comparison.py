@@ -19,7 +19,7 @@ from segtrust.io.conventions import Conventions
 from segtrust.io.dataset import Dataset, open_dataset
 from segtrust.metrics.breakdown import paper_f1
 from segtrust.metrics.segments import auroc, r2
-from segtrust.models.ensemble import BLOCKS, FOLDS, Ensemble, is_default, new_model
+from segtrust.models.ensemble import Ensemble, is_default, new_model
 from segtrust.models.folds import assign_folds
 from segtrust.models.paper import make_model
 from segtrust.models.two_tasks import CollapseError, known_targets
@@ -146,9 +146,8 @@ def _run(splits: Mapping[bool, _Split], device: str, job: tuple[Any, int]) -> di
 def _estimates(split: _Split, spec: Any, seed: int, device: str) -> tuple[list[Any], int]:
     """(p_false, IoU) for each test frame, or nothing if every run collapsed; and how many runs did."""
     if is_default(spec):  # It is an ensemble by design, whereas the paper's tables are of single models.
-        folds = assign_folds(split.groups, BLOCKS) % FOLDS
-        ensemble = Ensemble([new_model(spec, split.classes, split.image_columns) for _ in range(folds.max() + 1)])
-        ensemble.fit(split.training, split.groups, folds, seed, device)
+        new = partial(new_model, spec, split.classes, split.image_columns)
+        ensemble = Ensemble.fit(new, split.training, split.groups, seed, device)
         return [ensemble.rate(view).T[:2] for view in split.test], 0
     model = make_model(spec)
     try:

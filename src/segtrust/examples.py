@@ -13,7 +13,7 @@ from segtrust.errors import InputError
 from segtrust.frame import Frame
 from segtrust.io.dataset import Dataset
 from segtrust.io.source import Source
-from segtrust.models.ensemble import FOLDS
+from segtrust.models.folds import FOLDS
 from segtrust.models.views import View, Viewer
 from segtrust.parallel import bounded_map
 from segtrust.pixels.error_map import PixelSample, pixels_per_frame, sample_pixels

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,8 @@ from segtrust.io.dataset import Dataset
 from segtrust.metrics.segments import auroc, r2
 from segtrust.models.calibrator import Calibrator
 from segtrust.models.classes import ClassModel, gather
-from segtrust.models.ensemble import BLOCKS, FOLDS, Ensemble, is_default, new_model
-from segtrust.models.folds import assign_folds
+from segtrust.models.ensemble import Ensemble, is_default, new_model
+from segtrust.models.folds import frame_folds
 from segtrust.models.protocol import Estimates
 from segtrust.models.reasons import sound_features
 from segtrust.models.stored import checked
@@ -120,10 +121,9 @@ def fit_all(
     judged = ~np.isnan(iou) & rated[own]
     _check_teachable(int(judged.sum()), units, groups)
 
-    folds = assign_folds(units, BLOCKS) % FOLDS
-    ensemble = Ensemble([new_model(model, classes, image_columns) for _ in range(folds.max() + 1)])
-    ensemble.fit([part for example in examples for part in example.parts], units, folds, seed, device)
-    segment_folds = by_segment(folds, examples)
+    parts = [part for example in examples for part in example.parts]
+    ensemble = Ensemble.fit(partial(new_model, model, classes, image_columns), parts, units, seed, device)
+    segment_folds = by_segment(frame_folds(units), examples)
     ratings = [ensemble.rate_unseen(view, its) for view, its in zip(views, segment_folds, strict=True)]
 
     raw, estimate = np.concatenate([rating[:, :2] for rating in ratings])[judged].T
@@ -139,7 +139,7 @@ def fit_all(
         viewer,
         ensemble,
         calibrator,
-        ClassModel.fit(evidence, np.stack([example.class_counts for example in examples]), rated),
+        ClassModel.fit(evidence, np.stack([example.class_counts for example in examples]), rated, frame_groups, seed),
         ErrorMap.fit([example.pixels for example in examples if example.pixels], estimates, seed, device),
         Drift.fit(np.stack([example.descriptor for example in examples]), frame_groups),
         calibration_of(examples, estimates, units, conventions.background),

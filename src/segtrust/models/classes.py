@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from segtrust.models.folds import assign_folds
-from segtrust.models.logistic import fit_logistic, log_odds, sigmoid
+from segtrust.models.blend import Blend
+from segtrust.models.folds import frame_folds
+from segtrust.models.logistic import log_odds
 from segtrust.models.stored import checked
 from segtrust.models.views import View
 
-_PULLS = (0.1, 1.0, 10.0, 100.0)
-_COMMON_CLASSES = 40
-"""So many classes get an offset of their own."""
+_COMMON_CLASSES, _MOST_ROWS = 32, 20_000
+_FEATURES, _AREA = 11, 6
+"""How many features a class has in a frame, and which of them is its area."""
 
 
 class Evidence(NamedTuple):
@@ -59,54 +60,69 @@ def gather(view: View, rating: np.ndarray, classes: int) -> Evidence:
     return Evidence(size, hits, missed, features)
 
 
-_FEATURES = 11
-
-
 @dataclass(frozen=True, eq=False)
 class ClassModel:
-    """Three logistic regressions with class offsets: IoU, Dice, and whether an unpredicted class is there."""
-
-    slopes: np.ndarray
-    """(features, 3)"""
-    offsets: np.ndarray
-    """(classes, 3)"""
+    common: np.ndarray
+    """The classes that the regressions know by name."""
+    iou: Blend
+    presence: Blend
+    """Whether a class without a segment is there after all."""
     miss_factor: np.ndarray
     """For each class, how many pixels were truly missed for each one expected."""
 
     @classmethod
-    def fit(cls, evidence: Sequence[Evidence], counts: np.ndarray, rated: np.ndarray) -> "ClassModel":
+    def fit(
+        cls, evidence: Sequence[Evidence], counts: np.ndarray, rated: np.ndarray, groups: np.ndarray, seed: int
+    ) -> "ClassModel":
         """`counts` are each frame's `Truth.class_counts`, and `rated` is False for the background."""
         size, _, missed, features = (np.stack(part) for part in zip(*evidence, strict=True))
-        hits, predicted, present = counts.transpose(1, 0, 2)
-        iou = true_iou(counts)
-        judged, absent = (size > 0) & ~np.isnan(iou) & rated, (size == 0) & rated
-        direct = np.eye(_FEATURES)[0]
-        fits = [
-            _regress(features, iou, judged, direct),
-            _regress(features, 2 * iou / (1 + iou), judged, direct),
-            _regress(features, present > 0, absent, 0 * direct),
-        ]
+        (hits, _, present), iou = counts.transpose(1, 0, 2), true_iou(counts)
+        common, folds = np.argsort(-(present > 0).sum(0), kind="stable")[:_COMMON_CLASSES], frame_folds(groups)
+
+        def blend(targets: np.ndarray, used: np.ndarray, trust: float) -> Blend:
+            frames, classes = (each[:: used.sum() // _MOST_ROWS + 1] for each in np.nonzero(used))
+            rows = _rows(features, frames, classes, common)
+            return Blend.fit(
+                rows, _FEATURES + len(common), targets[frames, classes], frames, folds[frames], trust, seed
+            )
+
         truly_missed, pull = (present - hits).sum(0), missed.mean(0) + 1
-        slopes, offsets = (np.column_stack(part) for part in zip(*fits, strict=True))
-        return cls(slopes, offsets, (truly_missed + pull) / (missed.sum(0) + pull))
+        return cls(
+            common,
+            blend(iou, (size > 0) & ~np.isnan(iou) & rated, trust=1),
+            blend(present > 0, (size == 0) & rated, trust=0),
+            (truly_missed + pull) / (missed.sum(0) + pull),
+        )
 
     def predict(self, evidence: Evidence) -> dict[str, np.ndarray]:
-        """Columns with a row for every class."""
-        iou, dice, there = sigmoid(np.einsum("cf,fk->kc", evidence.features, self.slopes) + self.offsets.T)
-        predicted = evidence.size > 0
+        """Columns with a row for every class. `weight` is the chance that the class counts in the frame's mean."""
+        classes, predicted = np.arange(len(evidence.size)), evidence.size > 0
+        rows = _rows(evidence.features[None], 0 * classes, classes, self.common)
+        iou = (self.iou.predict(rows) * predicted).astype(np.float32)
         return {
-            "class": np.arange(len(iou)),
+            "class": classes,
             "size": evidence.size.astype(np.int64),
-            "iou_estimate": (iou * predicted).astype(np.float32),
-            "dice_estimate": (np.maximum(dice, iou) * predicted).astype(np.float32),
+            "iou_estimate": iou,
+            "dice_estimate": 2 * iou / (1 + iou),
             "union_estimate": (evidence.size + self.miss_factor * evidence.missed).astype(np.float32),
-            "weight": np.where(predicted, 1, there),
+            "weight": np.where(predicted, 1, self.presence.predict(rows)),
         }
+
+    def state(self) -> dict[str, Any]:
+        return vars(self) | {"iou": self.iou.state(), "presence": self.presence.state()}
 
     @classmethod
     def restore(cls, state: Mapping[str, Any], classes: int) -> "ClassModel":
-        shapes = {"slopes": (_FEATURES, 3), "offsets": (classes, 3), "miss_factor": (classes,)}
-        return cls(*(checked(state[name], np.float64, *shape).clip(-1e9, 1e9) for name, shape in shapes.items()))
+        common = checked(state["common"], np.int64, min(classes, _COMMON_CLASSES)).clip(0, classes - 1)
+        blends = (Blend.restore(state[name], _FEATURES + 2 * len(common)) for name in ("iou", "presence"))
+        return cls(common, next(blends), next(blends), checked(state["miss_factor"], np.float64, classes).clip(0, 1e9))
+
+
+def _rows(features: np.ndarray, frames: np.ndarray, classes: np.ndarray, common: np.ndarray) -> np.ndarray:
+    """For classes in frames: their features, which common class they are, and the areas of those in the frame."""
+    return np.column_stack(
+        [features[frames, classes], classes[:, None] == common, features[frames[:, None], common, _AREA]]
+    )
 
 
 def true_iou(counts: np.ndarray) -> np.ndarray:
@@ -114,29 +130,3 @@ def true_iou(counts: np.ndarray) -> np.ndarray:
     hits, predicted, present = np.moveaxis(counts, -2, 0)
     union = predicted + present - hits
     return hits / np.where(union > 0, union, np.nan)
-
-
-def _regress(
-    features: np.ndarray, targets: np.ndarray, used: np.ndarray, prior: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Slopes, and each class's offset. How hard they are pulled to the prior is chosen by cross-validation."""
-    frames, classes = np.nonzero(used)
-    offsets, rows, targets = np.zeros(used.shape[1]), features[used], targets[used].astype(float)
-    if not len(rows):
-        return prior, offsets
-    common = np.argsort(-used.sum(0), kind="stable")[:_COMMON_CLASSES]
-    mean, deviation = rows.mean(0), np.maximum(rows.std(0), 0.05)
-    design = np.column_stack([(rows - mean) / deviation, classes[:, None] == common, np.ones(len(rows))])
-    start, folds = np.r_[prior * deviation, np.zeros(len(common)), prior @ mean], assign_folds(frames, 4)
-
-    def fit(pull: float, among: np.ndarray) -> np.ndarray:
-        return fit_logistic(design[among], targets[among], start, np.r_[np.full(len(start) - 1, pull), 0.1])
-
-    def error(pull: float) -> float:
-        scores = (np.einsum("ij,j", design[folds == fold], fit(pull, folds != fold)) for fold in range(4))
-        return sum(np.sum((sigmoid(score) - targets[folds == fold]) ** 2) for fold, score in enumerate(scores))
-
-    found = fit(min(_PULLS, key=error), folds >= 0)
-    slopes = found[:_FEATURES] / deviation
-    offsets[common] = found[_FEATURES:-1]
-    return slopes, offsets + found[-1] - slopes @ mean

@@ -1,6 +1,6 @@
 """One model for each fold of the frames. Each rates the fold that it never saw, and their mean rates new frames."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,14 +8,12 @@ import numpy as np
 
 from segtrust.errors import InputError
 from segtrust.models.default import DefaultModel
+from segtrust.models.folds import FOLDS, frame_folds
+from segtrust.models.logistic import log_odds, sigmoid
 from segtrust.models.paper import make_model
 from segtrust.models.views import View
 from segtrust.parallel import bounded_map, spans, together
 from segtrust.progress import track
-
-FOLDS = 4
-BLOCKS = 3 * FOLDS
-"""Contiguous blocks of frames, dealt to the folds in turn, so that a fold is not one drive or one scanner."""
 
 
 def new_model(spec: Any, classes: int, image_columns: int) -> Any:
@@ -31,19 +29,30 @@ def is_default(spec: Any) -> bool:
 class Ensemble:
     members: Sequence[Any]
 
-    def fit(self, views: Sequence[View], groups: np.ndarray, folds: np.ndarray, seed: int, device: str) -> None:
-        def fit_member(fold: int) -> None:
-            others = np.flatnonzero(folds != fold)
-            self.members[fold].fit([views[i] for i in others], groups[others], seed * FOLDS + fold, device)
+    @classmethod
+    def fit(
+        cls, new: Callable[[], Any], views: Sequence[View], groups: np.ndarray, seed: int, device: str
+    ) -> "Ensemble":
+        """Member k is a `new` model that trains on all but fold k of `frame_folds(groups)`."""
+        folds = frame_folds(groups)
 
-        list(track(bounded_map(fit_member, range(len(self.members))), "Learning segment quality", len(self.members)))
+        def fit_member(fold: int) -> Any:
+            member, others = new(), np.flatnonzero(folds != fold)
+            member.fit([views[i] for i in others], groups[others], seed * FOLDS + fold, device)
+            return member
+
+        count = folds.max() + 1
+        return cls(list(track(bounded_map(fit_member, range(count)), "Learning segment quality", count)))
 
     def rate(self, view: View, member: int | None = None) -> np.ndarray:
         """For each segment: p_false, the IoU, and the true share of each of its slots. By one member, or by all."""
         members = self.members if member is None else [self.members[member]]
         parts = spans(len(members), 8 * len(members) * view.features.size)
         ratings = together(lambda span: [_rate(each, view) for each in members[slice(*span)]], parts)
-        mean = np.mean([rating for part in ratings for rating in part], 0, np.float32)
+        each = np.array([rating for part in ratings for rating in part], np.float32)
+        mean = each.mean(0)
+        # A mean of log-odds is as bold as one member, on whose ratings p_false is calibrated.
+        mean[:, 0] = sigmoid(log_odds(each[..., 0], 1e-7).mean(0))
         if not np.isfinite(mean).all():
             raise InputError("The model gives estimates that are no numbers, so its file is damaged. Fit it anew.")
         return mean

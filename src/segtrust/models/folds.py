@@ -2,6 +2,8 @@
 
 import numpy as np
 
+FOLDS = 4
+
 
 def assign_folds(groups: np.ndarray, count: int) -> np.ndarray:
     """Each frame's fold, from 0. There are `count` folds of about equal size, or one per group if groups are fewer.
@@ -17,3 +19,8 @@ def assign_folds(groups: np.ndarray, count: int) -> np.ndarray:
     folds = np.maximum(wanted, rank - len(order) + min(count, len(order)))
     folds = rank + np.minimum(np.minimum.accumulate(folds - rank), 0)
     return folds[np.argsort(order)][members]
+
+
+def frame_folds(groups: np.ndarray) -> np.ndarray:
+    """The estimator's folds. Each takes three contiguous blocks, so that it is not one drive or one scanner."""
+    return assign_folds(groups, 3 * FOLDS) % FOLDS

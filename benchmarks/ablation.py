@@ -1,0 +1,53 @@
+"""What each part of the default model adds, out of fold inside `fit`: python -m benchmarks.ablation WORKLOAD."""
+
+import argparse
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.accuracy_segments import folders
+from segtrust.examples import collect
+from segtrust.fitting import viewer_for
+from segtrust.io.conventions import Conventions
+from segtrust.io.dataset import open_dataset
+from segtrust.metrics.segments import auroc, r2
+from segtrust.models.default import DefaultModel
+from segtrust.models.ensemble import Ensemble
+from segtrust.models.folds import frame_folds
+from segtrust.models.views import View
+
+CONTEXT = ("shape", "border", "windows", "sides", "image")
+LEFT_OUT = [(), ("copies",), *((group,) for group in CONTEXT), ("windows", "sides"), CONTEXT, ("copies", *CONTEXT)]
+
+
+def _with(view: View, columns: np.ndarray, copies: bool) -> View:
+    """Without copies, the frame itself takes their places, so that training takes as many steps."""
+    narrowed = replace(view, features=np.ascontiguousarray(view.features[:, columns]), variants=())
+    return replace(narrowed, variants=[_with(each, columns, True) if copies else narrowed for each in view.variants])
+
+
+def main(workload: Path) -> None:
+    dataset = open_dataset(*folders(workload / "fit"), Conventions(ignore=11))
+    viewer, _ = viewer_for("default", first := dataset[0].load())
+    blocks = viewer.look(first)[2]
+    groups = np.repeat([block.group for block in blocks], [block.width for block in blocks])
+    examples, units = collect(dataset, viewer, perturb=True)
+    folds, iou = frame_folds(units), np.concatenate([example.view.iou for example in examples])
+    known = ~np.isnan(iou)
+    print("| without | AUROC | R² |\n| --- | ---: | ---: |")
+    for left_out in LEFT_OUT:
+        columns = ~np.isin(groups, left_out)
+        views = [_with(example.parts[0], columns, "copies" not in left_out) for example in examples]
+        new = partial(DefaultModel, first.classes, int((groups[columns] == "image").sum()))
+        ensemble = Ensemble.fit(new, views, units, 0, "cpu")
+        rating = np.concatenate([ensemble.rate(view, fold) for view, fold in zip(views, folds, strict=True)])[known]
+        scores = auroc(iou[known] == 0, rating[:, 0]), r2(iou[known], rating[:, 1])
+        print(f"| {', '.join(left_out) or 'nothing'} | {100 * scores[0]:.1f} | {100 * scores[1]:.1f} |", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workload", type=Path, help="a CamVid workload")
+    main(parser.parse_args().workload)

@@ -1,0 +1,91 @@
+"""A regression on shares for any amount of data: logistic where rows are few, and a forest where they allow it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from segtrust.models.logistic import fit_logistic, sigmoid
+from segtrust.models.stored import checked
+from segtrust.models.trees import Trees
+
+_PULLS, _FOREST_SHARES = (0.1, 1.0, 10.0, 100.0), (0.0, 0.85)
+_FEWEST_FOR_A_FOREST = 60
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    slopes: np.ndarray
+    """The logistic regression's, on the first columns, then its intercept."""
+    forest: Trees | None
+    forest_share: float
+
+    @classmethod
+    def fit(
+        cls,
+        rows: np.ndarray,
+        linear: int,
+        targets: np.ndarray,
+        frames: np.ndarray,
+        folds: np.ndarray,
+        trust: float,
+        seed: int,
+    ) -> "Blend":
+        """The first `linear` columns enter the logistic regression, whose prior is `trust` times the very first.
+
+        How hard it is pulled to that prior, and the forest's share, are chosen by validation on the rows' `folds`,
+        by the error of each frame's mean: errors that a frame's rows share are those that move it in a ranking.
+        """
+        prior, targets = trust * np.eye(linear + 1)[0], targets.astype(float)
+        if not len(rows):
+            return cls(prior, None, 0.0)
+        mean, deviation = rows[:, :linear].mean(0), np.maximum(rows[:, :linear].std(0), 0.5)
+        design = np.column_stack([(rows[:, :linear] - mean) / deviation, np.ones(len(rows))])
+
+        def logistic(pull: float, among: np.ndarray) -> "Blend":
+            start, pulls = np.append(prior[:-1] * deviation, trust * mean[0]), np.append(np.full(linear, pull), 0.1)
+            found = fit_logistic(design[among], targets[among], start, pulls)
+            return cls(np.append(slopes := found[:-1] / deviation, found[-1] - slopes @ mean), None, 0.0)
+
+        def out_of_fold(fit: Any) -> np.ndarray:
+            estimates = np.empty(len(rows))
+            for fold in np.unique(folds):
+                estimates[folds == fold] = fit(folds != fold).predict(rows[folds == fold])
+            return estimates
+
+        def error(estimates: np.ndarray) -> float:
+            return np.square(np.bincount(frames, estimates - targets) / np.bincount(frames).clip(1)).sum()
+
+        by_pull = {pull: out_of_fold(partial(logistic, pull)) for pull in _PULLS}
+        pull = min(_PULLS, key=lambda pull: error(by_pull[pull]))
+        plain = logistic(pull, folds >= 0)
+        if len(rows) < _FEWEST_FOR_A_FOREST or not np.ptp(folds) or not np.ptp(targets):
+            return plain
+        by_forest = out_of_fold(lambda among: _forest(rows[among], targets[among], 50, seed))
+        share = min(_FOREST_SHARES, key=lambda share: error(share * by_forest + (1 - share) * by_pull[pull]))
+        return cls(plain.slopes, _forest(rows, targets, 100, seed), share) if share else plain
+
+    def predict(self, rows: np.ndarray) -> np.ndarray:
+        plain = sigmoid(np.einsum("ij,j", rows[:, : len(self.slopes) - 1], self.slopes[:-1]) + self.slopes[-1])
+        return plain + self.forest_share * (self.forest.predict(rows).clip(0, 1) - plain) if self.forest else plain
+
+    def state(self) -> dict[str, Any]:
+        return vars(self) | {"forest": self.forest and self.forest.state()}
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any], columns: int) -> "Blend":
+        slopes, share = checked(state["slopes"], np.float64, None).clip(-1e9, 1e9), float(state["forest_share"])
+        if not 0 < len(slopes) <= columns or not 0 <= share <= 1:
+            raise ValueError("bad regression")
+        return cls(slopes, None if state["forest"] is None else Trees.restore(state["forest"], columns), share)
+
+
+def _forest(rows: np.ndarray, targets: np.ndarray, trees: int, seed: int) -> Trees:
+    from sklearn.ensemble import ExtraTreesRegressor
+
+    forest = ExtraTreesRegressor(
+        trees, min_samples_leaf=3, max_features=0.3, max_leaf_nodes=500, random_state=seed % 2**32
+    )
+    return Trees.from_sklearn(forest.fit(rows, targets))
