@@ -5,7 +5,6 @@ import time
 from pathlib import Path
 
 import segtrust
-from segtrust.metrics.segments import auroc, r2
 
 
 def folders(part: Path) -> list[Path]:
@@ -27,13 +26,13 @@ def report(workload: Path, model: str, frames: int | None) -> None:
     outputs, labels, images = folders(workload / "held")
     for title, given in (("with images", images), ("without", None))[: 1 + (model == "default")]:
         evaluation = segtrust.evaluate(estimator, outputs, labels, given, resamples=0)
-        metrics, large = evaluation.metrics, evaluation.segments.query("size >= 50")
+        metrics, large = evaluation.metrics, evaluation.metrics["per_size"][-1]
         figures = {name: metrics[name] for name in ("auroc", "r2", "calibration_error", "interval_coverage")}
         figures |= {
-            "auroc from 50 px": auroc(large.iou == 0, large.p_false),
-            "r2 from 50 px": r2(large.iou, large.iou_estimate),
+            "auroc from 50 px": large["auroc"],
+            "r2 from 50 px": large["r2"],
         }
-        print(f"  {title}:", ", ".join(f"{name} {value:.4f}" for name, value in figures.items()))
+        print(f"  {title}:", ", ".join(f"{name} {value:.4f}" for name, value in figures.items() if value is not None))
         frame = metrics.get("foreground_dice", metrics["frame_miou"])
         print(
             "    frames:", ", ".join(f"{name} {value:.4f}" for name, value in frame.items() if isinstance(value, float))
