@@ -160,16 +160,15 @@ def test_validation_never_rates_a_group_that_the_model_trained_on(monkeypatch):
             self.seen = {int(graph.sizes.sum()) for graph in graphs}
 
         def predict(self, graph):
-            assert graph.sizes.sum() not in self.seen
-            rated.append(graph)
-            return np.full((2, len(graph.sizes)), 0.5)
+            return np.full((2, len(graph.sizes)), float(graph.sizes.sum() in self.seen))
 
     # A group is known by its frames' size.
-    rated, widths = [], [40, 41, 42, 43, 44] * 2
+    widths = [40, 41, 42, 43, 44] * 2
     monkeypatch.setattr(ensemble, "make_model", lambda spec: Spy())
     frames = [scene(seed, shape=(30, width)) for seed, width in enumerate(widths)]
-    quickly([f[0] for f in frames], [f[1] for f in frames], groups=widths)
-    assert len(rated) == len(frames)
+    spied = quickly([f[0] for f in frames], [f[1] for f in frames], groups=widths)
+    assert not spied.fitted.calibration.iou_estimate.any()
+    assert (spied.assess(frames[0][0]).segments.iou_estimate == 0.75).all()
 
 
 def test_groups_come_from_a_pattern_or_a_list():

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,8 @@ from segtrust.models.logistic import fit_logistic, sigmoid
 from segtrust.models.stored import checked
 from segtrust.models.trees import Trees
 
-_PULLS, _FOREST_SHARES = (0.1, 1.0, 10.0, 100.0), (0.0, 0.85)
-_FEWEST_FOR_A_FOREST = 60
+_PULLS = (0.1, 1.0, 10.0, 100.0)
+_FEWEST_FOR_A_FOREST = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,19 +23,11 @@ class Blend:
 
     @classmethod
     def fit(
-        cls,
-        rows: np.ndarray,
-        linear: int,
-        targets: np.ndarray,
-        frames: np.ndarray,
-        folds: np.ndarray,
-        trust: float,
-        seed: int,
+        cls, rows: np.ndarray, linear: int, targets: np.ndarray, folds: np.ndarray, trust: float, seed: int
     ) -> "Blend":
         """The first `linear` columns enter the logistic regression, whose prior is `trust` times the very first.
 
-        How hard it is pulled to that prior, and the forest's share, are chosen by validation on the rows' `folds`,
-        by the error of each frame's mean: errors that a frame's rows share are those that move it in a ranking.
+        How hard it is pulled to that prior is chosen by validation on the rows' `folds`.
         """
         prior, targets = trust * np.eye(linear + 1)[0], targets.astype(float)
         if not len(rows):
@@ -49,23 +40,15 @@ class Blend:
             found = fit_logistic(design[among], targets[among], start, pulls)
             return cls(np.append(slopes := found[:-1] / deviation, found[-1] - slopes @ mean), None, 0.0)
 
-        def out_of_fold(fit: Any) -> np.ndarray:
-            estimates = np.empty(len(rows))
-            for fold in np.unique(folds):
-                estimates[folds == fold] = fit(folds != fold).predict(rows[folds == fold])
-            return estimates
+        def error(pull: float) -> float:
+            misses = (logistic(pull, folds != k).predict(rows[folds == k]) - targets[folds == k] for k in set(folds))
+            return sum(np.square(each).sum() for each in misses)
 
-        def error(estimates: np.ndarray) -> float:
-            return np.square(np.bincount(frames, estimates - targets) / np.bincount(frames).clip(1)).sum()
-
-        by_pull = {pull: out_of_fold(partial(logistic, pull)) for pull in _PULLS}
-        pull = min(_PULLS, key=lambda pull: error(by_pull[pull]))
-        plain = logistic(pull, folds >= 0)
-        if len(rows) < _FEWEST_FOR_A_FOREST or not np.ptp(folds) or not np.ptp(targets):
+        plain = logistic(min(_PULLS, key=error), folds >= 0)
+        if len(rows) < _FEWEST_FOR_A_FOREST:
             return plain
-        by_forest = out_of_fold(lambda among: _forest(rows[among], targets[among], 50, seed))
-        share = min(_FOREST_SHARES, key=lambda share: error(share * by_forest + (1 - share) * by_pull[pull]))
-        return cls(plain.slopes, _forest(rows, targets, 100, seed), share) if share else plain
+        # Validation on a few hundred frames is too noisy to choose this share.
+        return cls(plain.slopes, _forest(rows, targets, seed), 0.85 * len(rows) / (len(rows) + 400))
 
     def predict(self, rows: np.ndarray) -> np.ndarray:
         plain = sigmoid(np.einsum("ij,j", rows[:, : len(self.slopes) - 1], self.slopes[:-1]) + self.slopes[-1])
@@ -82,10 +65,10 @@ class Blend:
         return cls(slopes, None if state["forest"] is None else Trees.restore(state["forest"], columns), share)
 
 
-def _forest(rows: np.ndarray, targets: np.ndarray, trees: int, seed: int) -> Trees:
+def _forest(rows: np.ndarray, targets: np.ndarray, seed: int) -> Trees:
     from sklearn.ensemble import ExtraTreesRegressor
 
     forest = ExtraTreesRegressor(
-        trees, min_samples_leaf=3, max_features=0.3, max_leaf_nodes=500, random_state=seed % 2**32
+        100, min_samples_leaf=3, max_features=0.3, max_leaf_nodes=500, random_state=seed % 2**32
     )
     return Trees.from_sklearn(forest.fit(rows, targets))

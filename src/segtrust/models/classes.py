@@ -82,9 +82,7 @@ class ClassModel:
         def blend(targets: np.ndarray, used: np.ndarray, trust: float) -> Blend:
             frames, classes = (each[:: used.sum() // _MOST_ROWS + 1] for each in np.nonzero(used))
             rows = _rows(features, frames, classes, common)
-            return Blend.fit(
-                rows, _FEATURES + len(common), targets[frames, classes], frames, folds[frames], trust, seed
-            )
+            return Blend.fit(rows, _FEATURES + len(common), targets[frames, classes], folds[frames], trust, seed)
 
         truly_missed, pull = (present - hits).sum(0), missed.mean(0) + 1
         return cls(

@@ -15,6 +15,8 @@ from segtrust.models.views import View
 from segtrust.parallel import bounded_map, spans, together
 from segtrust.progress import track
 
+_BOLDEST = 1.15
+
 
 def new_model(spec: Any, classes: int, image_columns: int) -> Any:
     """An unfitted meta-model from a name, a spec or a scikit-learn estimator."""
@@ -28,6 +30,8 @@ def is_default(spec: Any) -> bool:
 @dataclass(frozen=True, eq=False)
 class Ensemble:
     members: Sequence[Any]
+    boldness: float
+    """The factor on the members' mean log-odds of a false positive that lets one member's calibration serve them."""
 
     @classmethod
     def fit(
@@ -42,7 +46,8 @@ class Ensemble:
             return member
 
         count = folds.max() + 1
-        return cls(list(track(bounded_map(fit_member, range(count)), "Learning segment quality", count)))
+        members = list(track(bounded_map(fit_member, range(count)), "Learning segment quality", count))
+        return cls(members, _boldness(members, views[:: len(views) // 100 + 1]))
 
     def rate(self, view: View, member: int | None = None) -> np.ndarray:
         """For each segment: p_false, the IoU, and the true share of each of its slots. By one member, or by all."""
@@ -51,8 +56,7 @@ class Ensemble:
         ratings = together(lambda span: [_rate(each, view) for each in members[slice(*span)]], parts)
         each = np.array([rating for part in ratings for rating in part], np.float32)
         mean = each.mean(0)
-        # A mean of log-odds is as bold as one member, on whose ratings p_false is calibrated.
-        mean[:, 0] = sigmoid(log_odds(each[..., 0], 1e-7).mean(0))
+        mean[:, 0] = sigmoid(log_odds(each[..., 0], 1e-7).mean(0) * (self.boldness if member is None else 1))
         if not np.isfinite(mean).all():
             raise InputError("The model gives estimates that are no numbers, so its file is damaged. Fit it anew.")
         return mean
@@ -65,7 +69,11 @@ class Ensemble:
         return rating
 
     def state(self) -> dict[str, Any]:
-        return {"spec": self.members[0].spec, "members": [member.state() for member in self.members]}
+        return {
+            "spec": self.members[0].spec,
+            "members": [member.state() for member in self.members],
+            "boldness": self.boldness,
+        }
 
     @classmethod
     def restore(cls, state: Mapping[str, Any], classes: int, features: int) -> "Ensemble":
@@ -74,7 +82,16 @@ class Ensemble:
         members = [new_model(state["spec"], classes, 0) for _ in state["members"]]
         for member, stored in zip(members, state["members"], strict=True):
             member.restore(stored, features)
-        return cls(members)
+        return cls(members, float(np.clip(state["boldness"], 1, _BOLDEST)))
+
+
+def _boldness(members: Sequence[Any], views: Sequence[View]) -> float:
+    """Calibration shrinks log-odds by their variance among segments of one kind. A mean has lost some of it."""
+    scores = log_odds(np.concatenate([[_rate(member, view)[:, 0] for member in members] for view in views], 1))
+    iou = np.concatenate([view.iou for view in views])
+    kinds = [scores[:, kind] for kind in (iou == 0, iou > 0) if kind.any()]
+    noise, rest = sum(kind.var(0).mean() for kind in kinds), sum(kind.mean(0).var() for kind in kinds)
+    return min(1 + float(noise / rest), _BOLDEST) if rest else 1.0
 
 
 def _rate(model: Any, view: View) -> np.ndarray:
