@@ -16,10 +16,12 @@ def rows(workloads: Path | None) -> Iterator[Row]:
         return
     estimator, probabilities, image = full_size_case(workloads)
     there = torch.tensor(probabilities, device="cuda")
+    qipf = segtrust.QIPF(factor=1).fit([there])
     tasks = {
         "`segment_graph`": segtrust.segment_graph,
         "`assess`": lambda scores: estimator.assess(scores, image).segments,
         "`assess` with pixels": partial(estimator.assess, image=image, pixels=True),
+        "QIPF": lambda scores: float(qipf.uncertainty(scores)[0, 0]),  # Reading a value waits for the GPU.
     }
     for name, task in tasks.items():
         copied = median_seconds(lambda task=task: task(there.cpu()))
