@@ -1,10 +1,13 @@
 """How the image looks at a few pixels of each segment: colour, and contrast at several distances."""
 
+from functools import partial
+
 import numpy as np
 
 from segtrust.frame import Frame
 from segtrust.io.tensors import spread
 from segtrust.jit import inner, kernel
+from segtrust.parallel import spans, together
 from segtrust.strided import Strided, read_uint8, read_value, strided
 
 _MOST_BANDS = 12
@@ -33,7 +36,9 @@ class Appearance:
         if self._image is None:
             return np.full(shape, np.nan, np.float32)
         features, valid = np.zeros(shape, np.float32), 0 if self._valid is None else self._valid.ctypes.data
-        _describe(strided(self._image), valid, self._mean, self._scale, pixels, self._dimensions, features)
+        describe = partial(_describe, strided(self._image), valid, self._mean, self._scale, self._dimensions)
+        parts = [slice(*span) for span in spans(len(pixels), 50 * features.size)]
+        together(lambda part: describe(pixels[part], features[part]), parts)
         return features
 
 
@@ -61,8 +66,8 @@ def _describe(
     valid: int,
     mean: np.ndarray,
     scale: np.ndarray,
-    pixels: np.ndarray,
     dimensions: int,
+    pixels: np.ndarray,
     into: np.ndarray,
 ) -> None:
     """Mean grey, its variance, and each band against grey. Then by axis and distance: ridge, slope and contrast."""
