@@ -6,6 +6,7 @@ import sys
 from dataclasses import asdict, replace
 from enum import StrEnum
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -54,7 +55,8 @@ def reproduce(
 
     study = Study(work, sizes, len(DATASETS[dataset].ids))
     subjects = {paper: own or PAPERS[paper].SUBJECTS for paper in papers}
-    run_jobs([job for paper in subjects for job in PAPERS[paper].jobs(study, subjects[paper])], workers)
+    first = [study.first_member_jobs(subject, PAPERS[paper].PARTS) for paper in papers for subject in subjects[paper]]
+    run_jobs([*chain(*first, *(PAPERS[paper].jobs(study, subjects[paper]) for paper in papers))], workers)
     for paper in subjects:
         print(tables := PAPERS[paper].report(study, subjects[paper]))
         (work / f"{paper}.md").write_text(f"{tables}\n", "utf-8")

@@ -14,6 +14,7 @@ from reproduce.tables import markdown
 
 # With no ensembles to train, these can take longer.
 SUBJECTS = (Subject("strong", "DeepLabV3+", length=4), Subject("weak", "DeepLabV3+", frames=50, length=2))
+PARTS = ("fit", "test")
 
 # On Cityscapes, with WideResNet38 and with ResNet-18. Table 2 holds AUROC and F1, and table 3 R².
 TABLE_2 = {
@@ -50,10 +51,10 @@ MODELS = sorted(TABLE_2 | TABLE_3, key=lambda model: model not in _SLOWEST)
 
 
 def jobs(study: Study, subjects: Sequence[Subject]) -> list[Job]:
-    found = [job for subject in subjects for job in study.first_member_jobs(subject, ("fit", "test"))]
+    found = []
     for model in MODELS:
         for subject in subjects:
-            needs = [study.outputs(subject, "fit"), study.outputs(subject, "test")]
+            needs = [study.outputs(subject, part) for part in PARTS]
             found.append(Job(_result(study, subject, model), partial(_compare, study, subject, model), needs))
     return found
 

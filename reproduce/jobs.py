@@ -1,5 +1,6 @@
 """Resumable work: each job makes one file or folder, and is skipped if that exists."""
 
+import os
 import shutil
 import sys
 import time
@@ -43,7 +44,9 @@ def run_jobs(jobs: Sequence[Job], workers: int = 1) -> None:
         return
     on_gpu = {job.target: job.runs_networks and torch.cuda.is_available() for job in waiting}
     free = {True: GPU_WORKERS, False: workers}
-    pools = {kind: ProcessPoolExecutor(size, get_context("spawn"), _one_thread) for kind, size in free.items()}
+    # More threads than cores, because some jobs can use only one.
+    threads = {True: 1, False: max(1, 2 * (os.cpu_count() or 1) // workers)}
+    pools = {kind: ProcessPoolExecutor(free[kind], get_context("spawn"), _limit, (threads[kind],)) for kind in free}
     running: dict[Future, Job] = {}
     failures = []
     with pools[True], pools[False]:
@@ -65,6 +68,6 @@ def run_jobs(jobs: Sequence[Job], workers: int = 1) -> None:
         raise failures[0]
 
 
-def _one_thread() -> None:
-    segtrust.set_threads(1)
+def _limit(threads: int) -> None:
+    segtrust.set_threads(threads)
     torch.set_num_threads(1)

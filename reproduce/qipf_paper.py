@@ -17,6 +17,7 @@ from reproduce.study import Study, Subject
 from reproduce.tables import markdown
 
 SUBJECTS = tuple(Subject(name, name) for name in ("FCN-8", "SegNet", "PSPNet", "U-Net"))
+PARTS = ("fit", "test", "train")
 ROWS = ("QIPF", "ensemble", "dropout", "softmax", "QIPF-learned", "p_error", "constant")
 RANGE_FRAMES = 12  # Of `fit`. Passes are costly, and there they only set the thresholds' range and the dropout rate.
 
@@ -30,10 +31,9 @@ PUBLISHED = {
 
 
 def jobs(study: Study, subjects: Sequence[Subject]) -> list[Job]:
-    parts = ("fit", "test", "train")
-    found = [job for subject in subjects for job in study.first_member_jobs(subject, parts)]
+    found = []
     for subject in subjects:
-        outputs = [study.outputs(subject, part) for part in parts]
+        outputs = [study.outputs(subject, part) for part in PARTS]
         for name in ("p_error", "QIPF", "QIPF-learned", "softmax"):
             found.append(Job(_result(study, subject, name), partial(_score_method, study, subject, name), outputs))
         training = study.training_jobs(subject, study.scale.members)

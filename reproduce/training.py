@@ -70,4 +70,11 @@ def _recorded(step: Callable[[], None]) -> Callable[[], None]:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         step()
-    return graph.replay
+    finished = torch.cuda.Event(blocking=True)
+
+    def replay() -> None:
+        graph.replay()
+        finished.record()
+        finished.synchronize()  # Sleeps, whereas waiting on a full queue would keep a core from the other jobs.
+
+    return replay
