@@ -18,7 +18,7 @@ from segtrust.cli import app
 from segtrust.examples import collect, group_numbers
 from segtrust.io.arrays import as_frame
 from segtrust.io.dataset import open_dataset
-from segtrust.models import ensemble
+from segtrust.models import default, ensemble
 from segtrust.models.views import Viewer
 from tests.reference.segments import describe
 from tests.scenes import scene, scenes, softmax
@@ -258,3 +258,11 @@ def test_the_fit_command_prints_its_gain_and_overwrites_no_input(workspace, tmp_
     assert f"{100 * scores['auroc']:.1f}" in done.stdout and f"{100 * scores['entropy_auroc']:.1f}" in done.stdout
     refused = CliRunner().invoke(app, ["fit", *folders, "-o", f"{folders[1]}/000.png"])
     assert "is no segtrust model" in str(refused.exception)
+
+
+def test_stripes_of_a_large_frame_keep_their_rows(estimator, monkeypatch):
+    logits = scene(40, shape=(150, 200))[0]
+    whole = estimator.assess(logits).segments
+    monkeypatch.setattr(default, "_STRIPE", 100)
+    striped = estimator.assess(logits).segments
+    assert len(whole) > 200 and 0 < np.abs(striped.iou_estimate - whole.iou_estimate).mean() < 0.03

@@ -96,7 +96,7 @@ def test_a_bias_is_the_same_as_shifted_logits(kind):
     bias, labels = np.float32([1, -0.5, 0, 0.3]), labels.astype(np.int16)
     graph, view, _ = Viewer(4, 0).look(Frame(logits if kind == "logits" else softmax(logits), kind, labels), bias)
     shifted = Viewer(4, 0).look(Frame(logits + bias[:, None, None], "logits", labels))[1]
-    np.testing.assert_allclose(view.features[:, 1:], shifted.features[:, 1:], rtol=1e-3, atol=1e-4)
+    np.testing.assert_allclose(view.features[:, 2:], shifted.features[:, 2:], rtol=1e-3, atol=1e-4)
     truly = [ndimage.mean(labels == c, graph.segment_map, np.arange(len(graph))) for c in range(4)]
     np.testing.assert_allclose(view.shares[:, 0], np.choose(graph.classes, truly), atol=1e-6)
     np.testing.assert_allclose(view.shares.sum(1), 1, atol=1e-6)

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import cycle, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,8 @@ from segtrust.segments.graph import SegmentGraph
 
 _MOST_VARIANTS, _VARIANT_SEGMENTS, _VARIANT_SCORES = 31, 300_000, 7e9
 """A frame's share of these limits on memory and time sets how many perturbed copies of it are made."""
+_STRENGTHS = (1.0, 0.4, 1.3, 0.7)
+"""The deviations of the copies' offsets, in logits."""
 _TILES = 4
 """Along each of the last two axes, where frames are too few to validate on whole ones."""
 
@@ -57,10 +60,11 @@ class _Collector:
         graph, view, _ = self.viewer.look(frame)
         assert graph.truth is not None
         tile_of, variants = self._tile_of(graph), []
-        for bias in np.random.default_rng(seed).standard_normal(
-            (self._variant_count(frame, graph), frame.classes), np.float32
-        ):
-            other_graph, other, _ = self.viewer.look(frame, bias)
+        random = np.random.default_rng(seed)
+        for strength in islice(cycle(_STRENGTHS), self._variant_count(frame, graph)):
+            other_graph, other, _ = self.viewer.look(
+                frame, strength * random.standard_normal(frame.classes, np.float32)
+            )
             variants.append((other, self._tile_of(other_graph)))
         tiles, part_of = np.unique(tile_of, return_inverse=True)
         if self.tiles == 1:

@@ -1,4 +1,4 @@
-"""The default meta-model: a gated network on context features, which also estimates each segment's true classes."""
+"""The default meta-model: a gated network on context features, and boosted trees that help it with the IoU."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,10 +8,15 @@ import numpy as np
 from segtrust.models import gated
 from segtrust.models.protocol import Estimates
 from segtrust.models.stored import checked
+from segtrust.models.trees import Trees
 from segtrust.models.views import View
 from segtrust.segments.context import slot_count
 
-_SCALING_SAMPLE = 8000
+_SAMPLE = 8000
+_FEWEST_OF_A_CLASS = 20
+"""Classes with fewer segments share their weights, which would otherwise learn those segments by heart."""
+_STRIPE = 8192
+"""Segments that are rated together, so that memory stays bounded."""
 
 
 class DefaultModel:
@@ -22,28 +27,51 @@ class DefaultModel:
         self._classes, self._image_columns = classes, image_columns
 
     def fit(self, graphs: Sequence[View], groups: np.ndarray, seed: int, device: str = "cpu") -> None:
+        from segtrust.models import scikit
         from segtrust.models.gated_training import train
 
-        step = sum(len(graph.sizes) for graph in graphs) // _SCALING_SAMPLE + 1
-        self._scaling = gated.fit_scaling(np.concatenate([graph.features[::step] for graph in graphs]))
-        self._weights = train(graphs, self._scaling, self._classes, self._image_columns, seed, device)
+        features, iou, own = (
+            np.concatenate([getattr(graph, name) for graph in graphs]) for name in ("features", "iou", "classes")
+        )
+        self._scaling = gated.fit_scaling(features[:: len(features) // _SAMPLE + 1])
+        is_common = np.bincount(own, minlength=self._classes) >= _FEWEST_OF_A_CLASS
+        self._rows = is_common.cumsum(dtype=np.int64) * is_common
+        self._weights = train(graphs, self._scaling, self._rows, self._image_columns, seed, device)
+
+        known = np.flatnonzero(~np.isnan(iou))
+        self._trees, self._tree_share = None, 0.15 + 0.65 * 500 / (500 + len(known))
+        if len(known):
+            rows = np.random.default_rng(seed).permutation(known)[:_SAMPLE]
+            columns = gated.scaled(features[rows], self._scaling)[:, : features.shape[1] - self._image_columns]
+            self._trees = scikit.boosted_trees(columns, iou[rows])
 
     def rate(self, graph: View) -> np.ndarray:
         """For each segment: p_false, the IoU, and the true share of each of its slots."""
-        nodes = gated.class_nodes(graph.classes, graph.sizes)
-        inputs = gated.Inputs(gated.scaled(graph.features, self._scaling), graph.classes, graph.runner_up, *nodes)
-        outputs = gated.forward(self._weights, inputs, gated.KERNELS)[:, : graph.slots.shape[1] + 3]
-        odds = np.exp(outputs.clip(-30, 30))
-        totals = np.column_stack([1 + odds[:, :2], odds[:, 2:].sum(1)])
-        return np.column_stack([odds[:, :2] / totals[:, :2], odds[:, 2:-1] / totals[:, 2:]])
+        starts = range(0, max(len(graph.sizes), 1), _STRIPE)
+        return np.concatenate([self._rate_stripe(graph, slice(start, start + _STRIPE)) for start in starts])
+
+    def _rate_stripe(self, graph: View, stripe: slice) -> np.ndarray:
+        features, own = gated.scaled(graph.features[stripe], self._scaling), graph.classes[stripe]
+        nodes = gated.class_nodes(own, graph.sizes[stripe])
+        inputs = gated.Inputs(features, self._rows[own], self._rows[graph.runner_up[stripe]], *nodes)
+        odds = np.exp(gated.forward(self._weights, inputs, gated.KERNELS)[:, : graph.slots.shape[1] + 3].clip(-30, 30))
+        odds[:, :2] /= 1 + odds[:, :2]
+        odds[:, 2:] /= odds[:, 2:].sum(1, keepdims=True)
+        if self._trees:
+            odds[:, 1] += self._tree_share * (self._trees.predict(features).clip(0, 1) - odds[:, 1])
+        return odds[:, :-1]
 
     def predict(self, graph: View) -> Estimates:
         return Estimates(*self.rate(graph).T[:2])
 
     def state(self) -> dict[str, Any]:
-        return {"scaling": self._scaling, "weights": self._weights}
+        trees = {"trees": self._trees and self._trees.state(), "tree_share": self._tree_share}
+        return {"scaling": self._scaling, "rows": self._rows, "weights": self._weights} | trees
 
     def restore(self, state: Mapping[str, Any], features: int) -> None:
         self._scaling = checked(state["scaling"], np.float32, 3, features)
-        shapes = gated.weight_shapes(features, self._classes, slot_count(self._classes))
+        self._rows = checked(state["rows"], np.int64, self._classes).clip(0)
+        shapes = gated.weight_shapes(features, self._rows.max() + 1, slot_count(self._classes))
         self._weights = {name: checked(state["weights"][name], np.float32, *shape) for name, shape in shapes.items()}
+        self._trees = None if state["trees"] is None else Trees.restore(state["trees"], features)
+        self._tree_share = float(np.clip(state["tree_share"], 0, 1))

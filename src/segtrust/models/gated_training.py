@@ -27,10 +27,11 @@ Batch = list[tuple[View, np.ndarray]]
 
 
 def train(
-    views: Sequence[View], scaling: np.ndarray, classes: int, image_columns: int, seed: int, device: str
+    views: Sequence[View], scaling: np.ndarray, class_rows: np.ndarray, image_columns: int, seed: int, device: str
 ) -> dict[str, np.ndarray]:
+    """`class_rows` are each class's row in the weights that differ by class."""
     random = np.random.default_rng(seed)
-    shapes = gated.weight_shapes(scaling.shape[1], classes, views[0].slots.shape[1])
+    shapes = gated.weight_shapes(scaling.shape[1], class_rows.max() + 1, views[0].slots.shape[1])
     start = np.concatenate([_initial(name, shape, random) for name, shape in shapes.items()])
     segments = sum(len(each.sizes) for view in views for each in (view, *view.variants))
     size = min(_BATCH, max(segments // 100, 16))
@@ -43,7 +44,7 @@ def train(
         noise = _Noise(random, 8 * size * max(scaling.shape[1], gated.WIDTH), device)
         operations = gated.Operations(torch.addmm, noise.gate, _rows, _node_means)
         for step, batch in zip(range(steps), _batches(views, size, random), strict=False):
-            inputs, targets = _stack(batch, scaling, classes, image_columns, random, device)
+            inputs, targets = _stack(batch, scaling, class_rows, image_columns, random, device)
             loss = _loss(gated.forward(weights, noise.disturb(inputs), operations), targets) / size
             gradient = torch.cat([part.reshape(-1) for part in torch.autograd.grad(loss, list(weights.values()))])
             gradient *= (_LARGEST_GRADIENT / gradient.norm()).clamp(max=1)
@@ -104,7 +105,12 @@ def _batches(views: Sequence[View], size: int, random: np.random.Generator) -> I
 
 
 def _stack(
-    batch: Batch, scaling: np.ndarray, classes: int, image_columns: int, random: np.random.Generator, device: str
+    batch: Batch,
+    scaling: np.ndarray,
+    class_rows: np.ndarray,
+    image_columns: int,
+    random: np.random.Generator,
+    device: str,
 ) -> tuple[gated.Inputs, Tensor]:
     """The inputs, and for each row: its weight, whether it is false, its IoU, its slots' shares and the rest."""
     features, own, runner_up, sizes, iou, shares = (
@@ -114,11 +120,14 @@ def _stack(
     frame = np.arange(len(batch)).repeat([len(rows) for _, rows in batch])
     features = gated.scaled(features, scaling)
     features[(random.random(len(batch)) < _BLIND)[frame], features.shape[1] - image_columns :] = 0
-    node, in_node, nodes = gated.class_nodes(frame * classes + own, sizes)
+    node, in_node, nodes = gated.class_nodes(frame * len(class_rows) + own, sizes)
     # A perturbation hardly changes a large segment, so its copies say less than those of a small one.
     weight = ~np.isnan(iou) * (sizes.clip(max=2000) / 20) ** -0.1
     targets = np.column_stack([weight, iou == 0, np.nan_to_num(iou), shares, (1 - shares.sum(1)).clip(0)])
-    tensors = (torch.as_tensor(array, device=device) for array in (features, own, runner_up, node, in_node))
+    tensors = (
+        torch.as_tensor(array, device=device)
+        for array in (features, class_rows[own], class_rows[runner_up], node, in_node)
+    )
     return gated.Inputs(*tensors, nodes), torch.as_tensor(targets, dtype=torch.float32, device=device)
 
 

@@ -86,11 +86,11 @@ class Viewer:
 
 
 def _advantage(slots: np.ndarray, probabilities: np.ndarray, bias: np.ndarray | None) -> Block:
-    """How much a perturbation favours each segment's class over its rivals, so that a model can allow for it."""
+    """How much a perturbation favours each segment's class, and how strong it is, so that a model can allow for it."""
     if bias is None:
-        return Block("perturbation", "", np.zeros((len(slots), 1)))
-    rivals = probabilities[:, 1:] + 1e-12
-    return Block("perturbation", "", bias[slots[:, :1]] - np.average(bias[slots[:, 1:]], 1, rivals, keepdims=True))
+        return Block("perturbation", "", np.zeros((len(slots), 2)))
+    leads, rivals = bias[slots[:, :1]] - bias[slots[:, 1:]], probabilities[:, 1:] + 1e-12
+    return Block("perturbation", "", np.column_stack([np.average(each, 1, rivals) for each in (leads, 3 * leads**2)]))
 
 
 def _paper_blocks(graph: SegmentGraph) -> list[Block]:
