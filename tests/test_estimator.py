@@ -93,7 +93,7 @@ def test_logits_probabilities_and_a_missing_image_agree(estimator):
     expected = estimator.assess(logits, image).segments.p_false
     for same in (softmax(logits), logits + 7):
         np.testing.assert_allclose(estimator.assess(same, image).segments.p_false, expected, atol=2e-3)
-    assert 0 < np.abs(estimator.assess(logits).segments.p_false - expected).mean() < 0.12
+    assert 0.7 < estimator.assess(logits).segments.p_false.corr(expected) < 0.999
 
 
 def test_a_result_holds_no_reference_to_the_scores(estimator):

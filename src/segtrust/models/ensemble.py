@@ -42,7 +42,7 @@ class Ensemble:
 
         def fit_member(fold: int) -> Any:
             member, others = new(), np.flatnonzero(folds != fold)
-            member.fit([views[i] for i in others], groups[others], seed * FOLDS + fold, device)
+            member.fit([views[i] for i in others.tolist()], groups[others], seed * FOLDS + fold, device)
             return member
 
         count = folds.max() + 1

@@ -73,7 +73,7 @@ def class_nodes(keys: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.nda
 
 def fit_scaling(features: np.ndarray) -> np.ndarray:
     """(3, features) for `scaled`. Sizes and probabilities span orders of magnitude, so each is compressed first."""
-    scaling = np.tile(np.float32([[1], [0], [1]]), features.shape[1])
+    scaling = np.tile(np.array([[1], [0], [1]], np.float32), features.shape[1])
     for column, values in enumerate(features.T):
         values = values[~np.isnan(values)]
         if len(values) and np.ptp(values) > 1e-5 * (1 + abs(values[0])):

@@ -128,7 +128,7 @@ def _stack(
         torch.as_tensor(array, device=device)
         for array in (features, class_rows[own], class_rows[runner_up], node, in_node)
     )
-    return gated.Inputs(*tensors, nodes), torch.as_tensor(targets, dtype=torch.float32, device=device)
+    return gated.Inputs._make([*tensors, nodes]), torch.as_tensor(targets, dtype=torch.float32, device=device)
 
 
 def _loss(outputs: Tensor, targets: Tensor) -> Tensor:

@@ -34,7 +34,8 @@ class Explainer:
     """The meaning and the width of each block of the view's features."""
 
     def __call__(self, rows: Sequence[int] | np.ndarray) -> list[list[str]]:
-        rows, meanings = np.asarray(rows, int), np.repeat(*zip(*self.blocks, strict=True))
+        rows = np.asarray(rows, int)
+        meanings = np.array([meaning for meaning, width in self.blocks for _ in range(width)])
         names = [meaning for meaning, _ in self.blocks if meaning]
         as_it_is, gains = self._merit(self.view)[rows], []
         for name in names:

@@ -19,7 +19,7 @@ class Runs(NamedTuple):
     value: np.ndarray
     segment: np.ndarray
     """Each run's component, numbered in raster order of first pixels, or -1."""
-    count: int
+    count: int  # type: ignore[assignment]  # It hides the tuple's method, which nothing needs.
     height: int
     width: int
 
