@@ -1,6 +1,7 @@
 """The passes over pixels in PyTorch operations, for scores that lie on a GPU. Each mirrors a Numba kernel."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -12,7 +13,7 @@ from segtrust.pixels import rings
 from segtrust.pixels.arrays import beside
 from segtrust.pixels.softmax import CELL, FAINTEST, SoftmaxMaps
 
-_VALUES_AT_ONCE = 2**26
+_VALUES_AT_ONCE, _LONG_ROW = 2**25, 256
 _copies: WeakKeyDictionary[Any, dict[torch.device, list[torch.Tensor]]] = WeakKeyDictionary()
 
 
@@ -73,18 +74,37 @@ class DeviceRings:
         return log_odds(torch.cat([block.flatten(1) for block in blocks], 1), rings.FLOOR)
 
 
-def field_sums(fields: Any, logits: torch.Tensor, which: torch.Tensor) -> torch.Tensor:
-    """`fields.field_sums` for tensors. The samples are copied to a device once."""
+def field_sums(fields: Any, logits: torch.Tensor, which: torch.Tensor, slopes: bool) -> torch.Tensor:
+    """`fields.field_sums` for tensors. The samples are copied to a device once.
+
+    Distances come from matrix products, in float64 because their terms nearly cancel.
+    """
     copies = _copies.setdefault(fields, {})
     if logits.device not in copies:
         copies[logits.device] = [beside(part, logits) for part in (fields.samples, fields.counts, fields.widths)]
     samples, counts, widths = copies[logits.device]
-    step, parts = max(_VALUES_AT_ONCE // samples[0].numel(), 1), []
-    for queries, field in zip(logits.T.split(step), which.long().split(step), strict=True):
-        offsets = (samples[field] - queries[:, :, None]) / widths[field, None, None]
-        squared = offsets.square().sum(1)
-        weights = (squared / -2).softmax(1)
-        log_psi = (squared / -2).logsumexp(1) - counts[field].clip(min=1).log()
-        slope = (offsets * weights[:, None]).sum(2).square().sum(1)
-        parts.append(torch.stack([log_psi, slope, (weights * squared).sum(1) - len(logits)]))
-    return torch.cat(parts, 1)
+    sums = logits.new_zeros((3, len(which)), dtype=torch.float64)
+    for pixels in _batches(which, *samples.shape):
+        field = which[pixels[:, 0]]
+        width = widths[field, None, None].double()
+        kept, queries = samples[field] / width, logits.T[pixels] / width
+        # Each query's own length is the same for all samples, so it is added after the sums over them.
+        exponents, own = (kept.square().sum(1, True) / -2).baddbmm(queries, kept), queries.square().sum(2)
+        sums[0, pixels] = exponents.logsumexp(2) - own / 2 - counts[field, None].clip(min=1).log()
+        if slopes:
+            weights = exponents.softmax(2)
+            sums[1, pixels] = (weights @ kept.mT - queries).square().sum(2)
+            sums[2, pixels] = own - 2 * (weights * exponents).sum(2) - len(logits)
+    return sums.float()
+
+
+def _batches(which: torch.Tensor, fields: int, classes: int, slots: int) -> Iterator[torch.Tensor]:
+    """Tables of pixel numbers, in which each row lies in one field: long rows if fields are few, or else one pixel."""
+    if len(which) < _LONG_ROW * fields:
+        yield from torch.arange(len(which), device=which.device)[:, None].split(
+            _VALUES_AT_ONCE // (classes * slots) + 1
+        )
+        return
+    for members in which.argsort().split(which.bincount().tolist()):
+        if len(members):
+            yield from members[None].split(_VALUES_AT_ONCE // slots + 1, 1)

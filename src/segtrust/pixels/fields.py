@@ -44,7 +44,7 @@ class Fields:
             return sums[0, : len(which)], _hermite_modes(sums, modes)[:, : len(which)]
         from segtrust.pixels import device
 
-        xp, (log_psi, slope, curvature) = library(logits), device.field_sums(self, logits, which)
+        xp, (log_psi, slope, curvature) = library(logits), device.field_sums(self, logits, which, modes > 0)
         psi, result = log_psi.clip(min=_LOWEST_LOG_PSI).exp(), logits.new_empty((modes, len(which)))
         ratio = 0 * psi
         for k in range(1, modes + 1):
