@@ -59,7 +59,10 @@ class Exports:
     def _map(self, kind: str, result: Assessment) -> np.ndarray:
         if kind == "quality":
             return np.append(result.segment_columns["iou_estimate"], np.float32("nan"))[result.segment_map]
-        return result.cleaned(self.threshold, self.fill) if kind == "cleaned" else getattr(result, kind)
+        if kind == "cleaned":
+            assert self.threshold is not None
+            return result.cleaned(self.threshold, self.fill)
+        return getattr(result, kind)
 
 
 def _foreground(result: Assessment) -> Any:
