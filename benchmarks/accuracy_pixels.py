@@ -20,6 +20,7 @@ from segtrust.io.conventions import Conventions
 from segtrust.io.dataset import open_dataset
 from segtrust.metrics.pixels import PixelMetrics
 from segtrust.metrics.segments import auroc, r2
+from segtrust.models.logistic import sigmoid
 from segtrust.pixels.method import uniform_pixels
 from segtrust.pixels.probes import READOUT_WIDTHS
 from segtrust.pixels.softmax import softmax_maps
@@ -59,7 +60,8 @@ class Bench:
         methods = {name: name for name in ("softmax", "entropy", "margin", "logit", "energy", "temperature", "ddu")}
         choices = "class:contrast class:potential class:learned class:mode patch:mode pixel:mode"
         qipfs = {f"qipf:{choice}": self.qipf(*choice.split(":")) for choice in choices.split()}
-        print("bandwidth factors:", {name: qipf.factor for name, qipf in qipfs.items()})
+        for name, qipf in qipfs.items():
+            print(f"{name}: factor {qipf.factor}, offsets {qipf.offsets.min():.1g} to {qipf.offsets.max():.1g}")
         outputs, labels, images = self.folders("held")
         found = segtrust.compare_pixels(
             *self.folders("fit"),
@@ -77,11 +79,11 @@ class Bench:
         found.maps_plot().savefig(self.keep / "segment_maps.png")
 
     def readout(self) -> None:
-        """Which of the learned read-out's inputs do the work, on 2,000 pixels of every second frame."""
+        """Which of the learned read-out's inputs do the work, on 2,000 pixels of each frame."""
         qipf, sets = self.qipf("class", "learned"), []
         for part in ("fit", "held"):
             rows = []
-            for number, frame in enumerate(self.frames(part, 2)):
+            for number, frame in enumerate(self.frames(part)):
                 maps, pixels = softmax_maps(frame), uniform_pixels(frame, 200, number)
                 planes = [np.log(maps.doubt), np.log(maps.second), *qipf.with_heatmaps(frame).heatmaps.values()]
                 features = np.stack([plane.ravel()[pixels] for plane in planes], 1)
@@ -93,7 +95,7 @@ class Bench:
                 e._replace(features=e.features[:, columns].copy(), runner_up=e.runner_up * rival) for e in sets
             )
             metrics = PixelMetrics()
-            metrics.add(train(fit, 11, READOUT_WIDTHS, 0)[0].log_odds(*held[:3]), held.wrong)
+            metrics.add(sigmoid(train(fit, 11, READOUT_WIDTHS, 0)[0].log_odds(*held[:3])), held.wrong)
             print(f"read-out on {name}: {_figures(metrics.summary())}")
 
     def shift(self) -> None:

@@ -82,7 +82,7 @@ def test_the_shortcut_for_sure_pixels_stays_close_to_rating_them_all(model, monk
     assert np.isclose(quick, full, atol=1e-5)[quick > 0.9].mean() > 0.9
 
 
-@pytest.mark.parametrize("classes, shape", [(2, (9, 14, 17)), (40, (21, 30)), (3, (1, 5)), (2, (1, 1))])
+@pytest.mark.parametrize("classes, shape", [(2, (9, 14, 17)), (1000, (11, 14)), (3, (1, 5)), (2, (1, 1))])
 def test_any_classes_shapes_and_images(classes, shape):
     frames = [made_frame(i, classes=classes, shape=shape) for i in range(2)]
     frames = [replace(frame, image=frame.image[..., :1] * np.float32(40) - 1000) for frame in frames]
