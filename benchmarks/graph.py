@@ -37,12 +37,14 @@ def inputs(workloads: Path | None) -> Iterator[tuple[str, np.ndarray, np.ndarray
     yield "19×1024×2048", probabilities, labels
     yield "the same, classes last", np.moveaxis(np.moveaxis(probabilities, 0, -1).copy(), -1, 0), labels
     yield "the same, float16 logits", np.log(probabilities + 1e-30).astype(np.float16) + 3, labels
+    for top in (0, 520):
+        tile = np.s_[..., top : top + 64, 700:764]
+        yield "a tile of it, 19×64×64", probabilities[tile].copy(), labels[tile].copy()
     for name, classes, shape, noise in (
         ("2×1024×2048", 2, (1024, 2048), 0.05),
         ("150×512×512", 150, (512, 512), 0.05),
         ("noisy 19×1024×2048", 19, (1024, 2048), 0.68),
         ("4×256×256×256", 4, (256, 256, 256), 0.05),
-        ("11×64×64", 11, (64, 64), 0.05),
     ):
         logits, labels = made_up(classes, shape, noise)
         yield name, softmax(logits), labels

@@ -266,3 +266,39 @@ def test_stripes_of_a_large_frame_keep_their_rows(estimator, monkeypatch):
     monkeypatch.setattr(default, "_STRIPE", 100)
     striped = estimator.assess(logits).segments
     assert len(whole) > 200 and 0 < np.abs(striped.iou_estimate - whole.iou_estimate).mean() < 0.03
+
+
+def test_heatmaps_an_ensemble_and_a_bank_pass_through_the_commands(workspace, tmp_path):
+    outputs, labels = (str(workspace / "labelled" / name) for name in ("outputs", "labels"))
+    for folder in ("member", "mine"):
+        (tmp_path / folder).mkdir()
+    for number in range(12):
+        logits = scene(number)[0]
+        np.save(tmp_path / "member" / f"{number:03}", logits + scene(number + 50)[0] / 4)
+        np.save(tmp_path / "mine" / f"{number:03}", logits.max(0))
+    model, extras = (
+        str(tmp_path / "model"),
+        ["--ensemble", str(tmp_path / "member"), "--heatmap", f"top={tmp_path}/mine"],
+    )
+    fit = ["fit", outputs, labels, "-o", model, "--model", "linear", "--bank", str(workspace / "new" / "outputs")]
+    assess = ["assess", model, outputs, "-o", str(tmp_path / "review"), "--pictures", "0"]
+    assert [CliRunner().invoke(app, [*command, *extras]).exception for command in (fit, assess)] == [None, None]
+    assert "--ensemble" in str(CliRunner().invoke(app, [*assess, *extras[2:]]).exception)
+
+    logits = scene(0)[0]
+    maps = segtrust.disagreement([logits, tmp_path / "member" / "000.npy"]).heatmaps | {"top": logits.max(0)}
+    written = pd.read_parquet(tmp_path / "review" / "segments.parquet").query("frame == '000'")
+    np.testing.assert_allclose(
+        written.p_false, segtrust.load(model).assess(logits, heatmaps=maps).segments.p_false, atol=1e-5
+    )
+
+
+def test_stored_files_of_every_format_give_their_numbers():
+    logits, _, image = scene(60, shape=(24, 32))
+    result = segtrust.load(STORED / "format-1.segtrust").assess(logits, image, pixels=True)
+    found = {name: result.segments[name] for name in ("p_false", "iou_estimate", "iou_low", "iou_high")}
+    found |= {"frame": [result.miou, result.drift], "p_error": result.p_error}
+    found["qipf"] = segtrust.QIPF.load(STORED / "format-1.qipf").uncertainty(logits)
+    with np.load(STORED / "format-1.npz") as expected:
+        for name, values in found.items():
+            np.testing.assert_allclose(values, expected[name], rtol=0.01, atol=0.01, err_msg=name)

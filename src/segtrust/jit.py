@@ -1,6 +1,9 @@
 """How every Numba kernel is compiled: serial, without the GIL, on first use, and cached on disk."""
 
+import zlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -21,9 +24,20 @@ np.empty(31 * 2**20, np.uint8)
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls."""
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
+        compiler = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # Neither the install nor the user's cache folder is writable.
         return numba.njit(**_OPTIONS)(function)
+    # Numba watches only the kernel's own file, and would go on using code that it took from a changed one.
+    index = compiler._cache._cache_file
+    index._source_stamp = index._source_stamp, _shared_code_stamp()
+    return compiler
+
+
+@cache
+def _shared_code_stamp() -> int:
+    package = Path(__file__).parent
+    files = [*package.glob("segments/*.py"), *(package / f"{name}.py" for name in ("jit", "simd", "strided", "dense"))]
+    return zlib.crc32(b"".join(file.read_bytes() for file in sorted(files)))
 
 
 def inner(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -11,6 +11,7 @@ from segtrust.models.default import DefaultModel
 from segtrust.models.folds import FOLDS, frame_folds
 from segtrust.models.logistic import log_odds, sigmoid
 from segtrust.models.paper import make_model
+from segtrust.models.protocol import MetaModel
 from segtrust.models.views import View
 from segtrust.parallel import bounded_map, spans, together
 from segtrust.progress import track
@@ -29,7 +30,7 @@ def is_default(spec: Any) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    members: Sequence[Any]
+    members: Sequence[MetaModel | DefaultModel]
     boldness: float
     """The factor on the members' mean log-odds of a false positive that lets one member's calibration serve them."""
 
@@ -85,7 +86,7 @@ class Ensemble:
         return cls(members, float(np.clip(state["boldness"], 1, _BOLDEST)))
 
 
-def _boldness(members: Sequence[Any], views: Sequence[View]) -> float:
+def _boldness(members: Sequence[MetaModel | DefaultModel], views: Sequence[View]) -> float:
     """Calibration shrinks log-odds by their variance among segments of one kind. A mean has lost some of it."""
     scores = log_odds(np.concatenate([[_rate(member, view)[:, 0] for member in members] for view in views], 1))
     iou = np.concatenate([view.iou for view in views])
@@ -94,7 +95,7 @@ def _boldness(members: Sequence[Any], views: Sequence[View]) -> float:
     return min(1 + float(noise / rest), _BOLDEST) if rest else 1.0
 
 
-def _rate(model: Any, view: View) -> np.ndarray:
+def _rate(model: MetaModel | DefaultModel, view: View) -> np.ndarray:
     if isinstance(model, DefaultModel):
         return model.rate(view)
     return np.column_stack([*model.predict(view), view.probabilities])  # The network's own word stands in for shares.

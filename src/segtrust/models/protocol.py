@@ -29,6 +29,9 @@ class Estimates(NamedTuple):
 
 
 class MetaModel(Protocol):
+    spec: str
+    """The text from which `ensemble.new_model` builds a model that can restore this one's state."""
+
     def fit(self, graphs: Sequence[Graph], groups: np.ndarray, seed: int, device: str = "cpu") -> None:
         """Learn from labelled graphs. `groups` numbers each graph's group: an inner validation splits none."""
 

@@ -51,7 +51,7 @@ class PixelSample(NamedTuple):
 
 def pixels_per_frame(frames: int) -> int:
     """How many pixels to sample from each frame, so that memory and training time are bounded."""
-    return min(max(_SAMPLE // frames, 1), 20_000)
+    return max(min(8000 * frames + 40_000, _SAMPLE) // frames, 1)
 
 
 def draw_pixels(doubt: np.ndarray, labels: np.ndarray, count: int, seed: Any) -> tuple[np.ndarray, np.ndarray]:
