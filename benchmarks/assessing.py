@@ -10,6 +10,7 @@ from PIL import Image
 import segtrust
 from benchmarks.graph import full_size, made_up, reference
 from benchmarks.timing import Row, side_by_side
+from tests.scenes import scene
 
 
 def fitted_on(scores: np.ndarray, labels: np.ndarray) -> tuple[segtrust.QualityEstimator, np.ndarray, np.ndarray]:
@@ -41,7 +42,7 @@ def rows(workloads: Path | None) -> Iterator[Row]:
         "11×360×480 float16 logits": partial(_camvid, workloads),
         "150×512×512 logits": partial(made_up, 150, (512, 512), 0.05),
         "3×128×128×128 logits": partial(made_up, 3, (128, 128, 128), 0.05),
-        "11×64×64 logits": partial(made_up, 11, (64, 64), 0.3),
+        "11×64×64 logits": lambda: scene(0, 11, (64, 64))[:2],
     }
     for name, case in cases.items():
         estimator, scores, image = fitted_on(*case())

@@ -6,6 +6,7 @@ import typer
 
 from segtrust.cli import compare_pixels, options, pixel_options
 from segtrust.cli.printing import percent, print_json, print_table
+from segtrust.errors import InputError
 
 
 def compare(
@@ -55,6 +56,8 @@ def compare(
     from segtrust.progress import showing
 
     segments, pixels = segments or bool(models), any((pixels, methods, bank, ensemble, test_ensemble, plots))
+    if scheduler and not (segments and not pixels):
+        raise InputError("Only the segment models run on a cluster. Give --scheduler with --segments alone.")
     said = options.conventions(ignore, layout, kind, classes, background, size, threshold)
     datasets = open_sets((outputs, labels, images), (test_outputs, test_labels, test_images), said)
     tables = {}

@@ -21,37 +21,26 @@ def describe(frame: Frame, graph: SegmentGraph) -> np.ndarray:
     """A float32 vector, from the graph's tables and a few pixels. The image's traits are NaN if there is no image."""
     descriptor = np.zeros(SKETCH.stop, np.float32)
     predicted = graph.predicted.reshape(-1, *frame.shape[-2:])
-    first, heat = graph.columns.index("cprob_0"), graph.columns.index("E")
-    _prediction_traits(graph.sizes, graph.boundary, graph.matrix, first, heat, descriptor[PREDICTION])
+    descriptor[PREDICTION] = _prediction_traits(graph)
     _sketch(predicted, descriptor[SKETCH])
-    if frame.image is None:
-        descriptor[IMAGE] = np.nan
-    else:
-        _image_traits(strided(np.moveaxis(frame.image, -1, 0)), predicted, descriptor[IMAGE])
+    descriptor[IMAGE] = np.nan if frame.image is None else _image_traits(frame.image, predicted)
     return descriptor
 
 
-@kernel
-def _prediction_traits(
-    sizes: np.ndarray, boundary: np.ndarray, matrix: np.ndarray, first: int, heat: int, into: np.ndarray
-) -> None:
-    """How fragmented the prediction is; its doubt overall, inside, on boundaries and typically; its variety of classes.
-
-    The graph's `matrix` has the class probabilities from column `first`, and entropy's statistics from `heat`.
-    """
-    entropy, classes = matrix[:, heat:], np.full(heat - first, 1e-20)
-    area, outline, doubt, inside, on_outline, typical = 1e-9, 0.0, 0.0, 0.0, 0.0, 0.0
-    for segment, size in enumerate(sizes):
-        area, outline, doubt = area + size, outline + boundary[segment], doubt + size * entropy[segment, 0]
-        inside += (size - boundary[segment]) * entropy[segment, 2]
-        on_outline += boundary[segment] * entropy[segment, 4]
-        typical += size * np.log(entropy[segment, 0] + 0.005)
-        for c in range(len(classes)):
-            classes[c] += size * max(matrix[segment, first + c], 0)
-    into[0], into[1] = np.log((len(sizes) + 3) / area), np.log((outline + 1) / area)
-    into[2], into[3] = np.log(doubt / area + 0.005), np.log(inside / (area - outline) + 0.005)
-    into[4], into[5] = np.log(on_outline / (outline + 1) + 0.05), typical / area
-    into[6] = -(classes * np.log(classes / area)).sum() / area
+def _prediction_traits(graph: SegmentGraph) -> list[float]:
+    """How fragmented the prediction is; its doubt overall, inside, on boundaries and typically; its class variety."""
+    sizes, boundary = graph.sizes, graph.boundary
+    entropy, inside, on_boundary = (graph.matrix[:, graph.columns.index(name)] for name in ("E", "E_in", "E_bd"))
+    area, outline = sizes.sum() + 1e-9, boundary.sum()
+    classes = (np.einsum("s,sc", sizes, graph.probabilities.clip(0)) + 1e-20) / area
+    amounts = (
+        (len(sizes) + 3) / area,
+        (outline + 1) / area,
+        (sizes * entropy).sum() / area + 0.005,
+        ((sizes - boundary) * inside).sum() / (area - outline) + 0.005,
+        (boundary * on_boundary).sum() / (outline + 1) + 0.05,
+    )
+    return [*np.log(amounts), (sizes * np.log(entropy + 0.005)).sum() / area, -(classes * np.log(classes)).sum()]
 
 
 @kernel
@@ -64,11 +53,25 @@ def _sketch(predicted: np.ndarray, into: np.ndarray) -> None:
         into[(code >> 1) % len(into)] += (2 * (code & 1) - 1) / np.sqrt(_POINTS)
 
 
-@kernel
-def _image_traits(image: Strided, predicted: np.ndarray, into: np.ndarray) -> None:
+def _image_traits(image: np.ndarray, predicted: np.ndarray) -> list[float]:
     """Contrast, level, darkest value and skew; colour; and the mean and typical roughness over 1 and 4 pixels."""
-    bands = min(image.planes, 3)
-    grey, bends, colour, count = np.empty(_POINTS), np.zeros((_POINTS, 2)), np.zeros(3), 0
+    grey, bends, colour = np.empty(_POINTS), np.zeros((_POINTS, 2)), np.zeros(3)
+    count = _sample(strided(np.moveaxis(image, -1, 0)), predicted, grey, bends, colour)
+    if not count:
+        return [0.0]
+    grey = grey[:count]
+    mean = grey.mean()
+    spread = max(grey.std(), 1e-4 * abs(mean), 1e-12)
+    standard, bends, colour = (grey - mean) / spread, bends[:count] / spread, colour / count / spread
+    tones = np.arcsinh([mean / spread, grey.min() / spread, (standard**2 * standard).mean()])
+    roughness = [*np.log(bends.mean(0) + 0.002), *np.log(bends + 0.02).mean(0)]
+    return [np.log(spread), *tones, *colour[:2], np.log(colour[2] + 0.02), *roughness]
+
+
+@kernel
+def _sample(image: Strided, predicted: np.ndarray, grey: np.ndarray, bends: np.ndarray, colour: np.ndarray) -> int:
+    """Read the image at the fixed places that have data, and count them."""
+    bands, count = min(image.planes, 3), 0
     for place in _PLACES:
         z, y, x = int(place[0] * image.depth), int(place[1] * image.height), int(place[2] * image.width)
         if predicted[z, y, x] < 0:
@@ -88,18 +91,4 @@ def _image_traits(image: Strided, predicted: np.ndarray, into: np.ndarray) -> No
                     after = read_band(image, image.planes // 2, z, y + dy, x + dx)
                     bends[count, scale] += abs(before + after - 2 * middle)
         grey[count], count = here, count + 1
-    if count == 0:
-        return
-    grey, bends = grey[:count], bends[:count]
-    mean, spread = grey.mean(), grey.std()
-    spread = max(spread, 1e-4 * abs(mean), 1e-12)
-    into[0], into[1], into[2] = np.log(spread), np.arcsinh(mean / spread), np.arcsinh(grey.min() / spread)
-    into[3] = np.arcsinh((((grey - mean) / spread) ** 3).mean())
-    into[4], into[5], into[6] = (
-        colour[0] / count / spread,
-        colour[1] / count / spread,
-        np.log(colour[2] / count / spread + 0.02),
-    )
-    for scale in range(2):
-        into[7 + scale] = np.log(bends[:, scale].mean() / spread + 0.002)
-        into[9 + scale] = np.log(bends[:, scale] / spread + 0.02).mean()
+    return count

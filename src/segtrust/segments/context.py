@@ -46,7 +46,7 @@ def class_slots(graph: SegmentGraph) -> np.ndarray:
     probabilities = graph.probabilities
     count, classes = probabilities.shape
     if classes <= MOST_CLASS_COLUMNS:
-        return np.column_stack([graph.classes, np.broadcast_to(np.arange(classes), (count, classes))])
+        return np.column_stack([graph.classes, np.tile(np.arange(classes), (count, 1))])
     doubts, rows, slots = probabilities.copy(), np.arange(count), [graph.classes]
     for _ in range(_RIVALS):
         doubts[rows, slots[-1]] = -1

@@ -112,6 +112,7 @@ def _scan(
     job: _Job, predicted: np.ndarray, cells: np.ndarray, begin: int, end: int, anchors: np.ndarray, sums: np.ndarray
 ) -> tuple[int, int]:
     """Scan from line `begin` up to `end`, or until `sums` is full. Returns the line reached and the pieces used."""
+    # Constants are cast, because Numba compiles a callee once more for each literal that it is given.
     scores, logits, bias, extra, valid, cell = job
     classes, height, width = scores.planes, scores.height, scores.width
     count, heatmaps, pitch = len(predicted), BUILT_IN_HEATMAPS + extra.planes, padded(width) + 2 * LANES
@@ -135,8 +136,8 @@ def _scan(
         slot = line % ring
         if line < count:
             winners = best[line % len(best), 1:]
-            read_line(scores, line, probabilities, 0)
-            read_line(extra, line, heat[slot], BUILT_IN_HEATMAPS)
+            read_line(scores, line, probabilities, np.int64(0))
+            read_line(extra, line, heat[slot], np.int64(BUILT_IN_HEATMAPS))
             if len(bias):
                 lines.to_biased_logits(probabilities, logits, bias)
             if logits or len(bias):
@@ -152,7 +153,7 @@ def _scan(
             if cell:
                 grid.add_line(cells, cell, line, scores.depth, height, probabilities, predicted[line])
             has_above, above = line > begin and line % height > 0, (line - 1) % ring
-            run = near = start = 0
+            run = near = start = np.int64(0)
             while start < width:
                 stop, value, piece = stops[slot, run], predicted[line, start], -1
                 while has_above and stops[above, near] < start:
@@ -176,12 +177,12 @@ def _scan(
         ripe = line - lag
         if ripe >= begin:
             z, y, slot = ripe // height, ripe % height, ripe % ring
-            lines.mark_boundary(best[ripe % len(best)], width, True, low, high)
+            lines.mark_boundary(best[ripe % len(best)], width, np.bool_(True), low, high)
             for other_z in range(max(z - 1, 0), min(z + 2, scores.depth)):
                 for other in range(other_z * height + max(y - 1, 0), other_z * height + min(y + 2, height)):
                     if other != ripe:
-                        lines.mark_boundary(best[other % len(best)], width, False, low, high)
-            run = start = 0
+                        lines.mark_boundary(best[other % len(best)], width, np.bool_(False), low, high)
+            run = start = np.int64(0)
             while start < width:
                 stop, piece = stops[slot, run], owners[slot, run]
                 if piece >= 0:
