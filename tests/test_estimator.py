@@ -1,4 +1,5 @@
 import gc
+import multiprocessing
 import pickle
 import subprocess
 import sys
@@ -9,11 +10,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from numba.core import caching
 from sklearn.metrics import jaccard_score, roc_auc_score
 from typer.testing import CliRunner
 
 import segtrust
-from segtrust import InputError, QualityEstimator
+from segtrust import InputError, QualityEstimator, jit
 from segtrust.cli import app
 from segtrust.examples import collect, group_numbers
 from segtrust.io.arrays import as_frame
@@ -302,3 +304,19 @@ def test_stored_files_of_every_format_give_their_numbers():
     with np.load(STORED / "format-1.npz") as expected:
         for name, values in found.items():
             np.testing.assert_allclose(values, expected[name], rtol=0.01, atol=0.01, err_msg=name)
+
+
+def _miou(estimator):
+    return estimator.assess(scene(7, shape=(300, 400))[0], pixels=True).miou
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_worker_forked_after_fitting_assesses(estimator):
+    expected = _miou(estimator)
+    with multiprocessing.get_context("fork").Pool(1) as workers:
+        assert workers.apply_async(_miou, [estimator]).get(120) == expected
+
+
+def test_kernels_work_where_no_cache_can_be_written(monkeypatch):
+    monkeypatch.setattr(caching.CacheImpl, "_locator_classes", [])
+    assert jit.kernel(lambda x: x + 1)(1) == 2

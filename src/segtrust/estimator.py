@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from segtrust.assessing import assess
 from segtrust.assessment import Assessment
-from segtrust.decisions.descriptor import describe
 from segtrust.decisions.guarantee import Threshold
 from segtrust.errors import InputError
 from segtrust.examples import collect
@@ -18,10 +18,8 @@ from segtrust.io.conventions import Conventions
 from segtrust.io.dataset import Dataset, open_dataset
 from segtrust.io.files import Location
 from segtrust.io.model_file import read_model, state_checksum, write_model
-from segtrust.models.classes import gather, true_iou
 from segtrust.models.ensemble import new_model
 from segtrust.models.protocol import Estimates
-from segtrust.models.reasons import Explainer
 from segtrust.networks import as_outputs
 from segtrust.networks.settings import Settings
 from segtrust.pixels.disagreement import HEATMAPS
@@ -45,7 +43,6 @@ class QualityEstimator:
         self.network: Mapping[str, Any] | None = None
         """How `fit` ran the network, if it was given one."""
         self._fitted: Fitted | None = None
-        self._folds: Sequence[np.ndarray] = ()
 
     def fit(
         self,
@@ -98,7 +95,7 @@ class QualityEstimator:
         scheduler: str | None = None,
     ) -> "QualityEstimator":
         """`fit` for an open dataset."""
-        self._fitted, self._folds = fit_all(dataset, self.model, groups, self.seed, qipf, device, scheduler)
+        self._fitted = fit_all(dataset, self.model, groups, self.seed, qipf, device, scheduler)
         self.network = dataset.network.settings if dataset.network else None
         return self
 
@@ -123,54 +120,9 @@ class QualityEstimator:
             conventions = conventions.amended(Conventions(layout=layout, kind=kind, size=size))
         return self.assess_frame(as_frame(scores, None, image, valid, heatmaps, conventions), pixels)
 
-    def assess_frame(self, frame: Frame, pixels: bool = False, unseen: int | None = None) -> Assessment:
-        """`assess` for a checked frame. `unseen` is its place in the latest `fit`, to rate it out of fold."""
-        fitted, frame = self.fitted, replace(frame, heatmaps=self._in_fitted_order(frame.heatmaps, frame.origin))
-        frame = fitted.qipf.with_heatmaps(frame) if fitted.qipf else frame
-        graph, view, blocks = fitted.viewer.look(frame)
-        rating = (
-            fitted.ensemble.rate(view) if unseen is None else fitted.ensemble.rate_unseen(view, self._folds[unseen])
-        )
-        estimates = Estimates(fitted.calibrator.p_false(rating[:, 0]), rating[:, 1].copy())
-        low, high = fitted.calibrator.interval(estimates.iou)
-        segments = {"id": np.arange(len(graph)), "class": graph.classes, "size": graph.sizes, "box": graph.boxes}
-        segments |= {"p_false": estimates.p_false, "iou_estimate": estimates.iou, "iou_low": low, "iou_high": high}
-        segments |= {"runner_up": view.runner_up, "background": graph.classes == fitted.conventions.background}
-
-        evidence = gather(view, rating, frame.classes)
-        classes = fitted.class_model.predict(evidence)
-        rated = classes["class"] != fitted.conventions.background
-        weight, truth = classes.pop("weight") * rated, {}
-        if graph.truth is not None:
-            segments["iou"] = graph.truth.iou
-            classes["iou"] = true_iou(graph.truth.class_counts(graph.classes, frame.classes))
-            classes["dice"] = 2 * classes["iou"] / (1 + classes["iou"])
-            there = rated & ~np.isnan(classes["iou"])
-            truth = {
-                name: float(classes[of][there].mean()) if there.any() else np.nan
-                for name, of in (("true_miou", "iou"), ("true_dice", "dice"))
-            }
-        descriptor, area = describe(frame, graph), max(graph.sizes.sum(), 1)
-        listed = rated & (weight >= min(weight.max(), 0.5))
-        return Assessment(
-            graph.segment_map,
-            graph.predicted,
-            segments,
-            {name: column[listed] for name, column in classes.items()},
-            miou=float(classes["iou_estimate"] @ weight / max(weight.sum(), 1)),
-            dice=float(classes["dice_estimate"] @ weight / max(weight.sum(), 1)),
-            expected_error=float((graph.sizes.sum() - evidence.hits.sum()) / area),
-            mean_entropy=float((graph.entropy * graph.sizes).sum() / area),
-            drift=float(fitted.drift.score(descriptor)),
-            descriptor=descriptor,
-            p_error=fitted.error_map.predict(frame, graph, estimates) if pixels else None,
-            edges=graph.edges,
-            centres=graph.centres,
-            image=frame.image,
-            conventions=fitted.conventions,
-            reasons=Explainer(fitted.ensemble, fitted.sound, view, [(block.meaning, block.width) for block in blocks]),
-            **truth,
-        )
+    def assess_frame(self, frame: Frame, pixels: bool = False) -> Assessment:
+        """`assess` for a checked frame. If it has labels, the result also holds the truth."""
+        return assess(self.fitted, replace(frame, heatmaps=self._in_fitted_order(frame.heatmaps, frame.origin)), pixels)
 
     def open(
         self,

@@ -104,8 +104,7 @@ def viewer_for(model: Any, frame: Frame) -> tuple[Viewer, int]:
 
 def fit_all(
     dataset: Dataset, model: Any, groups: Any, seed: int, qipf: QIPF | None, device: str | None, scheduler: str | None
-) -> tuple[Fitted, list[np.ndarray]]:
-    """What was learned, and for each frame the fold of each of its segments."""
+) -> Fitted:
     conventions, first = dataset.conventions, dataset[0].load()
     classes, heatmaps = first.classes, tuple(first.heatmaps)
     device = device or (str(first.scores.device) if first.on_device else "cpu")
@@ -132,7 +131,7 @@ def fit_all(
     evidence = [gather(view, rating, classes) for view, rating in zip(views, ratings, strict=True)]
     entropy = np.concatenate([example.entropy for example in examples])[judged]
     frame_groups = units if groups is not None else np.arange(len(examples))
-    fitted = Fitted(
+    return Fitted(
         conventions,
         heatmaps,
         qipf,
@@ -146,7 +145,6 @@ def fit_all(
         sound_features(views, classes),
         _validation(iou[judged], raw, estimate, entropy, len(examples)),
     )
-    return fitted, segment_folds
 
 
 def by_segment(values: np.ndarray, examples: Sequence[Example]) -> list[np.ndarray]:

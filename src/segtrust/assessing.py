@@ -1,0 +1,57 @@
+"""From a frame and what `fit` learned to an Assessment."""
+
+import numpy as np
+
+from segtrust.assessment import Assessment
+from segtrust.decisions.descriptor import describe
+from segtrust.fitting import Fitted
+from segtrust.frame import Frame
+from segtrust.models.classes import gather, true_iou
+from segtrust.models.protocol import Estimates
+from segtrust.models.reasons import Explainer
+
+
+def assess(fitted: Fitted, frame: Frame, pixels: bool) -> Assessment:
+    frame = fitted.qipf.with_heatmaps(frame) if fitted.qipf else frame
+    graph, view, blocks = fitted.viewer.look(frame)
+    rating = fitted.ensemble.rate(view)
+    estimates = Estimates(fitted.calibrator.p_false(rating[:, 0]), rating[:, 1].copy())
+    low, high = fitted.calibrator.interval(estimates.iou)
+    segments = {"id": np.arange(len(graph)), "class": graph.classes, "size": graph.sizes, "box": graph.boxes}
+    segments |= {"p_false": estimates.p_false, "iou_estimate": estimates.iou, "iou_low": low, "iou_high": high}
+    segments |= {"runner_up": view.runner_up, "background": graph.classes == fitted.conventions.background}
+
+    evidence = gather(view, rating, frame.classes)
+    classes = fitted.class_model.predict(evidence)
+    rated = classes["class"] != fitted.conventions.background
+    weight, truth = classes.pop("weight") * rated, {}
+    if graph.truth is not None:
+        segments["iou"] = graph.truth.iou
+        classes["iou"] = true_iou(graph.truth.class_counts(graph.classes, frame.classes))
+        classes["dice"] = 2 * classes["iou"] / (1 + classes["iou"])
+        there = rated & ~np.isnan(classes["iou"])
+        truth = {
+            name: float(classes[of][there].mean()) if there.any() else np.nan
+            for name, of in (("true_miou", "iou"), ("true_dice", "dice"))
+        }
+    descriptor, area = describe(frame, graph), max(graph.sizes.sum(), 1)
+    listed = rated & (weight >= min(weight.max(), 0.5))
+    return Assessment(
+        graph.segment_map,
+        graph.predicted,
+        segments,
+        {name: column[listed] for name, column in classes.items()},
+        miou=float(classes["iou_estimate"] @ weight / max(weight.sum(), 1)),
+        dice=float(classes["dice_estimate"] @ weight / max(weight.sum(), 1)),
+        expected_error=float((graph.sizes.sum() - evidence.hits.sum()) / area),
+        mean_entropy=float((graph.entropy * graph.sizes).sum() / area),
+        drift=float(fitted.drift.score(descriptor)),
+        descriptor=descriptor,
+        p_error=fitted.error_map.predict(frame, graph, estimates) if pixels else None,
+        edges=graph.edges,
+        centres=graph.centres,
+        image=frame.image,
+        conventions=fitted.conventions,
+        reasons=Explainer(fitted.ensemble, fitted.sound, view, [(block.meaning, block.width) for block in blocks]),
+        **truth,
+    )
