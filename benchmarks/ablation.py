@@ -16,7 +16,7 @@ from segtrust.metrics.segments import auroc, r2
 from segtrust.models.default import DefaultModel
 from segtrust.models.ensemble import Ensemble
 from segtrust.models.folds import frame_folds
-from segtrust.models.views import View
+from segtrust.models.protocol import View
 
 CONTEXT = ("shape", "border", "windows", "sides", "image")
 LEFT_OUT = [(), ("copies",), *((group,) for group in CONTEXT), ("windows", "sides"), CONTEXT, ("copies", *CONTEXT)]

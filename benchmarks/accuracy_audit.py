@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
+from sklearn.metrics import average_precision_score
 
 import segtrust
 from benchmarks.audit import camvid, cleanlab, for_cleanlab
 from benchmarks.label_mistakes import KINDS, UNPLANTED_KINDS, candidates, corrupt, region_precision
-from segtrust.metrics.segments import average_precision
 
 MISALIGNED = "Seq05VD_f02610"
 """CamVid's own labels for this frame are shifted: finding them is no false alarm, so the frame does not count."""
@@ -52,7 +52,7 @@ def measure(probabilities, labels, kinds, seed):
     corrupted = changed.any((1, 2))
     for method in (by_segtrust, by_cleanlab):
         for name, by_frame, found in method(probabilities, wrong, changed):
-            yield name, (average_precision(corrupted, by_frame), region_precision(found, corrupted.sum()))
+            yield name, (average_precision_score(corrupted, by_frame), region_precision(found, corrupted.sum()))
 
 
 def main(part: Path) -> None:

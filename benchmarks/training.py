@@ -19,7 +19,7 @@ from benchmarks.timing import Row
 from segtrust.examples import paper_graphs
 from segtrust.io.conventions import Conventions
 from segtrust.io.dataset import open_dataset
-from segtrust.models.paper import make_model
+from segtrust.models.factory import make_model
 from segtrust.models.protocol import Graph
 from segtrust.models.specs import Architecture, parse
 from segtrust.models.two_tasks import Standardiser, Task, target

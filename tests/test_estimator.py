@@ -10,17 +10,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from numba.core import caching
 from sklearn.metrics import jaccard_score, roc_auc_score
 from typer.testing import CliRunner
 
 import segtrust
-from segtrust import InputError, QualityEstimator, jit
+from segtrust import InputError, QualityEstimator
 from segtrust.cli import app
-from segtrust.examples import collect, group_numbers
+from segtrust.examples import collect
 from segtrust.io.arrays import as_frame
 from segtrust.io.dataset import open_dataset
-from segtrust.models import default, ensemble
+from segtrust.models import default, factory
+from segtrust.models.folds import group_numbers
 from segtrust.models.views import Viewer
 from tests.reference.segments import describe
 from tests.scenes import scene, scenes, softmax
@@ -161,12 +161,12 @@ def test_validation_never_rates_a_group_that_the_model_trained_on(monkeypatch):
         def fit(self, graphs, groups, seed, device):
             self.seen = {int(graph.sizes.sum()) for graph in graphs}
 
-        def predict(self, graph):
-            return np.full((2, len(graph.sizes)), float(graph.sizes.sum() in self.seen))
+        def rate(self, graph):
+            return np.full((len(graph.sizes), 2 + graph.slots.shape[1]), float(graph.sizes.sum() in self.seen))
 
     # A group is known by its frames' size.
     widths = [40, 41, 42, 43, 44] * 2
-    monkeypatch.setattr(ensemble, "make_model", lambda spec: Spy())
+    monkeypatch.setattr(factory, "make_model", lambda spec: Spy())
     frames = [scene(seed, shape=(30, width)) for seed, width in enumerate(widths)]
     spied = quickly([f[0] for f in frames], [f[1] for f in frames], groups=widths)
     assert not spied.fitted.calibration.iou_estimate.any()
@@ -196,6 +196,19 @@ def test_many_classes_and_volumes(classes, shape, tmp_path):
     result = segtrust.load(tmp_path / "model").assess(logits[0], images[0], pixels=True)
     assert result.p_error.shape == shape and result.segments.p_false.between(0, 1).all()
     assert (0 in set(result.classes["class"])) == (classes == 40 and 0 in result.predicted)
+
+
+def test_a_slice_is_refused_by_a_model_for_volumes():
+    logits, labels, _ = scenes(4, classes=3, shape=(12, 24, 24))
+    with pytest.raises(InputError, match="are 2D, but the fitting frames are 3D"):
+        quickly(logits, labels).assess(logits[0][:, 0])
+
+
+@pytest.mark.parametrize("room, copies", [(0.25, [0, 0, 0, 1] * 2), (2, [2] * 8)])
+def test_a_large_set_still_uses_its_room_for_perturbed_copies(room, copies, monkeypatch):
+    monkeypatch.setattr("segtrust.examples._VARIANT_SCORES", room * 8 * 48 * 64 * (4 + 4))
+    examples, _ = collect(open_dataset(*scenes(8)[:2]), Viewer(2, 0), perturb=True)
+    assert [len(example.parts[0].variants) for example in examples] == copies
 
 
 def test_an_empty_prediction_does_not_rank_as_a_good_one():
@@ -315,8 +328,3 @@ def test_a_worker_forked_after_fitting_assesses(estimator):
     expected = _miou(estimator)
     with multiprocessing.get_context("fork").Pool(1) as workers:
         assert workers.apply_async(_miou, [estimator]).get(120) == expected
-
-
-def test_kernels_work_where_no_cache_can_be_written(monkeypatch):
-    monkeypatch.setattr(caching.CacheImpl, "_locator_classes", [])
-    assert jit.kernel(lambda x: x + 1)(1) == 2

@@ -8,51 +8,51 @@ from segtrust.errors import InputError as InputError
 if TYPE_CHECKING:
     from segtrust.assessment import Assessment as Assessment
     from segtrust.assessment import pool_classes as pool_classes
-    from segtrust.auditing import audit as audit
     from segtrust.batch.folder import assess_folder as assess_folder
-    from segtrust.comparison import compare as compare
     from segtrust.estimator import QualityEstimator as QualityEstimator
     from segtrust.estimator import load as load
-    from segtrust.evaluation import evaluate as evaluate
     from segtrust.io.conventions import Conventions as Conventions
     from segtrust.networks.dropout import dropout_passes as dropout_passes
     from segtrust.networks.ensemble import ensemble_passes as ensemble_passes
     from segtrust.networks.network import Network as Network
     from segtrust.parallel import set_threads as set_threads
-    from segtrust.pixel_comparison import compare_pixels as compare_pixels
     from segtrust.pixels.baselines import DDU as DDU
     from segtrust.pixels.baselines import Softmax as Softmax
     from segtrust.pixels.baselines import TemperatureScaling as TemperatureScaling
     from segtrust.pixels.disagreement import disagreement as disagreement
     from segtrust.pixels.dropout_rate import choose_dropout_rate as choose_dropout_rate
     from segtrust.pixels.qipf import QIPF as QIPF
-    from segtrust.searching import search as search
     from segtrust.segments.graph import segment_graph as segment_graph
+    from segtrust.studies.auditing import audit as audit
+    from segtrust.studies.comparison import compare as compare
+    from segtrust.studies.evaluation import evaluate as evaluate
+    from segtrust.studies.pixel_comparison import compare_pixels as compare_pixels
+    from segtrust.studies.searching import search as search
 
 # Exports are lazy so that `import segtrust` loads nothing heavy.
 _HOMES = {
-    "compare_pixels": "pixel_comparison",
-    "choose_dropout_rate": "pixels.dropout_rate",
-    "audit": "auditing",
-    "disagreement": "pixels.disagreement",
-    "DDU": "pixels.baselines",
-    "TemperatureScaling": "pixels.baselines",
-    "Softmax": "pixels.baselines",
-    "QIPF": "pixels.qipf",
-    "search": "searching",
-    "compare": "comparison",
-    "evaluate": "evaluation",
-    "assess_folder": "batch.folder",
-    "Conventions": "io.conventions",
-    "pool_classes": "assessment",
     "Assessment": "assessment",
-    "load": "estimator",
+    "pool_classes": "assessment",
+    "assess_folder": "batch.folder",
     "QualityEstimator": "estimator",
-    "ensemble_passes": "networks.ensemble",
+    "load": "estimator",
+    "Conventions": "io.conventions",
     "dropout_passes": "networks.dropout",
+    "ensemble_passes": "networks.ensemble",
     "Network": "networks.network",
-    "segment_graph": "segments.graph",
     "set_threads": "parallel",
+    "DDU": "pixels.baselines",
+    "Softmax": "pixels.baselines",
+    "TemperatureScaling": "pixels.baselines",
+    "disagreement": "pixels.disagreement",
+    "choose_dropout_rate": "pixels.dropout_rate",
+    "QIPF": "pixels.qipf",
+    "segment_graph": "segments.graph",
+    "audit": "studies.auditing",
+    "compare": "studies.comparison",
+    "evaluate": "studies.evaluation",
+    "compare_pixels": "studies.pixel_comparison",
+    "search": "studies.searching",
 }
 __all__ = ["InputError", *_HOMES]
 

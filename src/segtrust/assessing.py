@@ -7,7 +7,6 @@ from segtrust.decisions.descriptor import describe
 from segtrust.fitting import Fitted
 from segtrust.frame import Frame
 from segtrust.models.classes import gather, true_iou
-from segtrust.models.protocol import Estimates
 from segtrust.models.reasons import Explainer
 
 
@@ -15,7 +14,7 @@ def assess(fitted: Fitted, frame: Frame, pixels: bool) -> Assessment:
     frame = fitted.qipf.with_heatmaps(frame) if fitted.qipf else frame
     graph, view, blocks = fitted.viewer.look(frame)
     rating = fitted.ensemble.rate(view)
-    estimates = Estimates(fitted.calibrator.p_false(rating[:, 0]), rating[:, 1].copy())
+    estimates = fitted.calibrator.estimates(rating)
     low, high = fitted.calibrator.interval(estimates.iou)
     segments = {"id": np.arange(len(graph)), "class": graph.classes, "size": graph.sizes, "box": graph.boxes}
     segments |= {"p_false": estimates.p_false, "iou_estimate": estimates.iou, "iou_low": low, "iou_high": high}

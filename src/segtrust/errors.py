@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Input that segtrust cannot use. The message names the file, the cause and the remedy."""
 
 
+def nothing_labelled() -> InputError:
+    return InputError("No pixel is labelled, so there is nothing to learn from. Is --ignore right?")
+
+
 def import_extra(module: str, extra: str) -> Any:
     """Import an optional library, or name the extra that brings it."""
     try:

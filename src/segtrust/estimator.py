@@ -18,9 +18,8 @@ from segtrust.io.conventions import Conventions
 from segtrust.io.dataset import Dataset, open_dataset
 from segtrust.io.files import Location
 from segtrust.io.model_file import read_model, state_checksum, write_model
-from segtrust.models.ensemble import new_model
-from segtrust.models.protocol import Estimates
-from segtrust.networks import as_outputs
+from segtrust.models.factory import new_model
+from segtrust.networks.outputs import as_outputs
 from segtrust.networks.settings import Settings
 from segtrust.pixels.disagreement import HEATMAPS
 from segtrust.pixels.ensembles import Passes, with_disagreement
@@ -174,8 +173,7 @@ class QualityEstimator:
         fitted = self.fitted
         dataset = self.open(outputs, labels, images, None, heatmaps, ensemble, passes)
         examples, units = collect(dataset, fitted.viewer, groups, qipf=fitted.qipf)
-        ratings = (fitted.ensemble.rate(example.view) for example in examples)
-        estimates = [Estimates(fitted.calibrator.p_false(rating[:, 0]), rating[:, 1]) for rating in ratings]
+        estimates = [fitted.calibrator.estimates(fitted.ensemble.rate(example.view)) for example in examples]
         self._fitted = replace(
             fitted, calibration=calibration_of(examples, estimates, units, self.conventions.background)
         )

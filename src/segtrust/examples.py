@@ -1,8 +1,6 @@
 """Streaming labelled frames into the little that fitting keeps of each."""
 
 import math
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from typing import Any, NamedTuple
@@ -14,11 +12,12 @@ from segtrust.errors import InputError
 from segtrust.frame import Frame
 from segtrust.io.dataset import Dataset
 from segtrust.io.source import Source
-from segtrust.models.folds import FOLDS
-from segtrust.models.views import View, Viewer
+from segtrust.models.folds import FOLDS, group_numbers
+from segtrust.models.protocol import View
+from segtrust.models.views import Viewer
 from segtrust.parallel import bounded_map
-from segtrust.pixels.error_map import PixelSample, pixels_per_frame, sample_pixels
 from segtrust.pixels.qipf import QIPF
+from segtrust.pixels.sampling import PixelSample, pixels_per_frame, sample_pixels
 from segtrust.progress import track
 from segtrust.segments.graph import SegmentGraph
 
@@ -61,7 +60,7 @@ class _Collector:
         assert graph.truth is not None
         tile_of, variants = self._tile_of(graph), []
         random = np.random.default_rng(seed)
-        for strength in islice(cycle(_STRENGTHS), self._variant_count(frame, graph)):
+        for strength in islice(cycle(_STRENGTHS), self._variant_count(frame, graph, numbered[0])):
             other_graph, other, _ = self.viewer.look(
                 frame, strength * random.standard_normal(frame.classes, np.float32)
             )
@@ -83,10 +82,12 @@ class _Collector:
             sample_pixels(frame, graph, pixels_per_frame(self.frames), seed) if self.pixels else None,
         )
 
-    def _variant_count(self, frame: Frame, graph: SegmentGraph) -> int:
+    def _variant_count(self, frame: Frame, graph: SegmentGraph, number: int) -> int:
         scores = math.prod(frame.shape) * (frame.classes + 4)
         room = min(_VARIANT_SEGMENTS / max(len(graph), 1), _VARIANT_SCORES / scores) / self.frames
-        return min(round(room), _MOST_VARIANTS) if self.perturb else 0
+        # Where there is no room for a copy of each frame, every n-th gets one.
+        count = round(room) if room >= 1 else int((number + 1) * room) - int(number * room)
+        return min(count, _MOST_VARIANTS) if self.perturb else 0
 
     def _tile_of(self, graph: SegmentGraph) -> np.ndarray:
         row, column = (graph.centres[:, -2:] * self.tiles // graph.segment_map.shape[-2:]).astype(int).T
@@ -110,25 +111,6 @@ def collect(
     collector = _Collector(viewer, len(dataset), seed, tiles, perturb, pixels, qipf)
     examples = list(track(bounded_map(collector, enumerate(dataset), scheduler), "Reading frames", len(dataset)))
     return examples, numbers if tiles == 1 else np.arange(sum(len(example.parts) for example in examples))
-
-
-def group_numbers(names: Sequence[str], groups: Any) -> np.ndarray:
-    """`groups` is a value for each frame, or a pattern whose first group (or whole match) is found in its name."""
-    if groups is None:
-        return np.arange(len(names))
-    if isinstance(groups, str | re.Pattern):
-        try:
-            matches = [re.search(groups, name) for name in names]
-        except re.error as error:
-            raise InputError(f"--groups {groups} is not a regular expression: {error}.") from None
-        if None in matches:
-            raise InputError(f"--groups {groups} matches nothing in the frame's name {names[matches.index(None)]}.")
-        groups = [match[bool(match.re.groups)] for match in matches if match]
-    groups = groups.tolist() if hasattr(groups, "tolist") else list(groups)
-    if len(groups) != len(names):
-        raise InputError(f"There are {len(names)} frames, but {len(groups)} groups. Give a group for each frame.")
-    numbers: dict[Any, int] = {}
-    return np.array([numbers.setdefault(group, len(numbers)) for group in groups])
 
 
 def without_background(view: View, background: int | None) -> View:

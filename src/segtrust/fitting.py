@@ -19,12 +19,13 @@ from segtrust.io.dataset import Dataset
 from segtrust.metrics.segments import auroc, r2
 from segtrust.models.calibrator import Calibrator
 from segtrust.models.classes import ClassModel, gather
-from segtrust.models.ensemble import Ensemble, is_default, new_model
+from segtrust.models.ensemble import Ensemble
+from segtrust.models.factory import is_default, new_model
 from segtrust.models.folds import frame_folds
-from segtrust.models.protocol import Estimates
+from segtrust.models.protocol import Estimates, View
 from segtrust.models.reasons import sound_features
 from segtrust.models.stored import checked
-from segtrust.models.views import View, Viewer
+from segtrust.models.views import Viewer
 from segtrust.pixels.error_map import ErrorMap
 from segtrust.pixels.qipf import QIPF
 from segtrust.segments.grid import cell_size
@@ -127,7 +128,7 @@ def fit_all(
 
     raw, estimate = np.concatenate([rating[:, :2] for rating in ratings])[judged].T
     calibrator = Calibrator.fit(raw, estimate, iou[judged])
-    estimates = [Estimates(calibrator.p_false(rating[:, 0]), rating[:, 1]) for rating in ratings]
+    estimates = list(map(calibrator.estimates, ratings))
     evidence = [gather(view, rating, classes) for view, rating in zip(views, ratings, strict=True)]
     entropy = np.concatenate([example.entropy for example in examples])[judged]
     frame_groups = units if groups is not None else np.arange(len(examples))

@@ -9,6 +9,7 @@ import numpy as np
 from segtrust.errors import InputError
 
 UNLABELLED = -1
+Shape = tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,7 @@ class Frame:
         return self.scores.shape[0]
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self) -> Shape:
         return tuple(self.scores.shape[1:])
 
     @property

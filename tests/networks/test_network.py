@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 from segtrust import InputError, Network
-from segtrust.networks import as_outputs
+from segtrust.networks.outputs import as_outputs
 from tests.networks.made import as_batch, expected, mixed, picture, small, write_onnx
 
 
@@ -150,7 +150,7 @@ def test_outputs_that_are_no_network_pass_through_without_pytorch(tmp_path):
     write_onnx(tmp_path / "net.onnx")
     (tmp_path / "data").mkdir()
     code = """import sys, numpy
-from segtrust.networks import as_outputs
+from segtrust.networks.outputs import as_outputs
 for outputs in (".", "scores.pt", "data/typo", "typo", "a/b.npy", "s3://bucket/outputs", [], numpy.zeros(3)):
     assert as_outputs(outputs) is outputs, outputs
 assert as_outputs("net.onnx")(numpy.zeros((8, 8, 3), "uint8")).shape == (4, 8, 8)

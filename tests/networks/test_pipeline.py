@@ -1,5 +1,7 @@
 """A network in place of its outputs gives what its saved outputs give."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,6 +26,9 @@ def test_fit_and_assess_straight_from_a_network_keep_its_options(tmp_path, monke
     segtrust("fit", "net.onnx", "labels", "--images", "images", "--model", "linear", "-o", "model.segtrust", *options)
     assert not list(tmp_path.rglob("*.npy"))
     segtrust("predict", "net.onnx", "images", "-o", "outputs", *options)
+    compare = ["labels", "--images", "images", "--model", "linear", "--seeds", 1, "--json"]
+    saved, direct = (segtrust("compare", *given, *compare) for given in (["outputs"], ["net.onnx", *options]))
+    assert json.loads(saved)["models"][0]["r2"] == json.loads(direct)["models"][0]["r2"]
     assess = ["assess", "model.segtrust", "--images", "images", "--pictures", 0]
     segtrust(*assess, "outputs", "-o", "saved")
     segtrust(*assess, "net.onnx", "-o", "direct", "--batch-size", 4)

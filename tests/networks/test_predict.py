@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from segtrust import InputError
 from segtrust.cli import app
-from segtrust.cli.network_options import outputs_or_network
+from segtrust.cli.network_options import Running
 from tests.conftest import SHARED
 from tests.networks.made import mixed, picture, write_onnx
 
@@ -62,9 +62,9 @@ def test_nnunet_channels_become_one_volume_in_zyx_order(tmp_path):
 
 
 def test_network_options_are_not_ignored_beside_a_folder(weights):
-    assert outputs_or_network("images", None, None, None, 1, None, None) == "images"
+    assert Running().outputs("images") == "images"
     with pytest.raises(InputError, match="not a network"):
-        outputs_or_network("images", "0.5", None, None, 1, None, None)
+        Running(mean="0.5").outputs("images")
 
 
 @pytest.mark.real_data

@@ -3,7 +3,7 @@
 import numpy as np
 
 from segtrust.metrics.segments import auroc, r2
-from segtrust.models.paper import make_model
+from segtrust.models.factory import make_model
 from segtrust.models.protocol import Graph
 
 FEATURES = 5

@@ -12,6 +12,10 @@ from segtrust.metrics.breakdown import Bootstrap, frame_summary
 from segtrust.metrics.calibration import calibration_error
 
 
+def average_precision(truth, score):
+    return metrics.average_precision_of_counts(metrics.Ranking(truth, score).counts())
+
+
 def sample(seed, levels):
     """Truth of both kinds, scores with ties, real targets, and how often each row is taken."""
     rng = np.random.default_rng(seed)
@@ -24,7 +28,7 @@ def sample(seed, levels):
 def test_metrics_equal_scikit_learn(seed, levels):
     truth, score, real, _ = sample(seed, levels)
     assert metrics.auroc(truth, score) == pytest.approx(oracle.roc_auc_score(truth, score))
-    assert metrics.average_precision(truth, score) == pytest.approx(oracle.average_precision_score(truth, score))
+    assert average_precision(truth, score) == pytest.approx(oracle.average_precision_score(truth, score))
     assert metrics.f1(truth, score > 0.5) == pytest.approx(oracle.f1_score(truth, score > 0.5))
     assert metrics.r2(real, score) == pytest.approx(oracle.r2_score(real, score))
     assert metrics.residual_error(real, score) == pytest.approx(oracle.root_mean_squared_error(real, score))
@@ -54,7 +58,7 @@ def test_weights_repeat_rows(seed, levels):
 @pytest.mark.parametrize("rows", [0, 1, 7])
 def test_what_is_undefined_is_nan(rows):
     none, constant, score = np.zeros(rows, bool), np.full(rows, 0.1), np.linspace(0, 1, rows)
-    undefined = [metrics.auroc(none, score), metrics.average_precision(none, score), metrics.f1(none, none)]
+    undefined = [metrics.auroc(none, score), average_precision(none, score), metrics.f1(none, none)]
     assert np.isnan([*undefined, metrics.r2(constant, score), metrics.spearman(constant, score)]).all()
 
 

@@ -19,7 +19,7 @@ from sklearn.svm import SVC
 from segtrust import InputError, parallel
 from segtrust.io.model_file import read_model, write_model
 from segtrust.models import training
-from segtrust.models.paper import make_model
+from segtrust.models.factory import make_model
 from segtrust.models.specs import NAMES, TABLE_1, parse
 from segtrust.models.two_tasks import CollapseError
 from tests.paper.graphs import FEATURES, fitted, graph, graphs, scores
@@ -119,7 +119,7 @@ def test_baselines_predict_without_pytorch_or_scikit_learn(tmp_path):
     (tmp_path / "states").write_bytes(pickle.dumps({name: shared(name).state() for name in ("linear", "boosting")}))
     script = f"""
 import pickle, sys, numpy as np
-from segtrust.models.paper import make_model
+from segtrust.models.factory import make_model
 from segtrust.models.protocol import Graph
 for name, state in pickle.load(open(sys.argv[1], "rb")).items():
     model = make_model(name)

@@ -10,7 +10,8 @@ from segtrust.frame import Frame
 from segtrust.metrics.calibration import calibration_error
 from segtrust.models.protocol import Estimates
 from segtrust.pixels import error_map, rings
-from segtrust.pixels.error_map import ErrorMap, draw_pixels, sample_pixels
+from segtrust.pixels.error_map import ErrorMap
+from segtrust.pixels.sampling import draw_pixels, sample_pixels
 from segtrust.pixels.softmax import softmax_maps
 from segtrust.pixels.surroundings import Surroundings, column_kinds
 from segtrust.segments.graph import build_graph

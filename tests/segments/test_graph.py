@@ -11,8 +11,8 @@ from scipy import ndimage
 
 import segtrust
 from segtrust import InputError, segment_graph
+from segtrust.kernels.strided import read_line, strided
 from segtrust.segments import sums
-from segtrust.strided import read_line, strided
 from tests.reference.segments import describe
 from tests.scenes import scene, softmax
 from tests.segments.oracle import assert_equals_reference

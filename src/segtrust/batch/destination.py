@@ -10,6 +10,7 @@ from segtrust.batch.journal import Journal
 from segtrust.errors import InputError
 from segtrust.io.atomic import PARTIAL_GLOB
 from segtrust.io.files import exists, files_below, is_folder, is_url, join, remote, split_suffix, stamp
+from segtrust.io.names import readable
 from segtrust.report.review import PICTURES
 
 JOURNAL = ".segtrust-journal.sqlite"
@@ -22,21 +23,6 @@ def journal_path(folder: str) -> Path:
         return Path(folder, JOURNAL)
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "segtrust")
     return cache / f"{hashlib.sha256(folder.rstrip('/').encode()).hexdigest()[:32]}.sqlite"
-
-
-def check_apart(folder: str, written: Iterable[str], inputs: Iterable[str]) -> None:
-    """Refuse results among the inputs, where the next run would take them for frames, and inputs among the results."""
-
-    def place(path: str) -> Path:
-        return Path(os.path.realpath(remote(path)[1] if is_url(path) else path))
-
-    if exists(folder) and not is_folder(folder):
-        raise InputError(f"{folder}: this is a file. Name a folder for the results.")
-    ours = [place(join(folder, name)) for name in written]
-    for given in inputs:
-        theirs = place(given)
-        if any(each.is_relative_to(theirs) or theirs.is_relative_to(each) for each in ours):
-            raise InputError(f"{folder}: results there would mix with the input {given}. Choose another folder.")
 
 
 class Destination:
@@ -114,8 +100,3 @@ class Destination:
                 system.rm_file(inside)
             else:
                 os.remove(path)
-
-
-def readable(name: str) -> str:
-    """A file's name that tables can hold: bytes that are not UTF-8 become escapes."""
-    return name.encode(errors="backslashreplace").decode()

@@ -1,20 +1,17 @@
 """The files that a user can ask for of each frame."""
 
-import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from segtrust.assessment import Assessment
-from segtrust.decisions.cleaning import Threshold
+from segtrust.decisions.guarantee import Threshold
 from segtrust.errors import InputError
-from segtrust.io.atomic import writing
 from segtrust.io.conventions import Conventions
 from segtrust.io.exports import write_coco, write_geojson, write_map
-from segtrust.io.files import join, on_disk, split_suffix
+from segtrust.io.files import join, split_suffix
 from segtrust.io.geometry import Geometry
 
 KINDS = ("quality", "p_error", "segment_map", "geojson", "coco")
@@ -76,18 +73,3 @@ def _image_file(name: str, image: Any) -> str:
         return name
     subfolder, slash, _ = name.rpartition("/")
     return subfolder + slash + image.replace("\\", "/").rpartition("/")[2]
-
-
-def merge_coco(path: str, files: Iterable[str]) -> None:
-    """Stream the frames' COCO files into one, with new numbers for their images and annotations."""
-    images, count, coco = [], 0, {}
-    with writing(path) as temporary, open(temporary, "w", encoding="utf-8") as merged:
-        merged.write('{"annotations": [')
-        for image_id, file in enumerate(files, 1):
-            with on_disk(file) as local:
-                coco = json.loads(Path(local).read_bytes())
-            images.append(coco["images"][0] | {"id": image_id})
-            for annotation in coco.pop("annotations"):
-                count += 1
-                merged.write("," * (count > 1) + json.dumps(annotation | {"id": count, "image_id": image_id}))
-        merged.write("], " + json.dumps(coco | {"images": images})[1:])

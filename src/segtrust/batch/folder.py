@@ -9,18 +9,19 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
-from segtrust.batch.destination import Destination, check_apart, journal_path, readable
+from segtrust.batch.destination import Destination, journal_path
 from segtrust.batch.exports import Exports
 from segtrust.batch.job import Job, Outcome, Task
 from segtrust.batch.journal import open_journal
 from segtrust.batch.results import Results
 from segtrust.batch.summary import FolderSummary
-from segtrust.decisions.cleaning import Threshold
+from segtrust.decisions.guarantee import Threshold
 from segtrust.errors import InputError
 from segtrust.estimator import QualityEstimator, load
 from segtrust.io.conventions import Conventions
 from segtrust.io.dataset import Dataset
-from segtrust.io.files import Location, is_url
+from segtrust.io.files import Location, check_apart, is_url
+from segtrust.io.names import readable
 from segtrust.io.pairing import absolute
 from segtrust.parallel import bounded_map
 from segtrust.pixels.ensembles import Passes

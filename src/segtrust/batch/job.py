@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from segtrust.assessment import Assessment
-from segtrust.batch.destination import readable
 from segtrust.batch.exports import Exports
 from segtrust.batch.record import CLASS, LIKELY_FALSE, SEGMENT, Record, pack
 from segtrust.errors import InputError
@@ -16,6 +15,7 @@ from segtrust.estimator import QualityEstimator
 from segtrust.frame import Frame
 from segtrust.io.atomic import writing
 from segtrust.io.files import join, stamp
+from segtrust.io.names import readable
 from segtrust.io.source import Source
 from segtrust.report.review import PICTURES
 from segtrust.report.scene import scene_script, thumbnail

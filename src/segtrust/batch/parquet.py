@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from segtrust.decisions.cleaning import Threshold, kept
+from segtrust.decisions.cleaning import kept
+from segtrust.decisions.guarantee import Threshold
 from segtrust.io.atomic import writing
 from segtrust.io.conventions import Conventions
 

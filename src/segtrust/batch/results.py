@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from segtrust.assessment import pool_classes
-from segtrust.batch.exports import Exports, merge_coco
+from segtrust.batch.exports import Exports
 from segtrust.batch.journal import WORST_FIRST, Journal
 from segtrust.batch.parquet import ParquetTable
 from segtrust.batch.record import CLASS, LIKELY_FALSE, SEGMENT
 from segtrust.batch.summary import FolderSummary
 from segtrust.decisions.selection import label_next
 from segtrust.io.conventions import Conventions
+from segtrust.io.exports.coco import merge_coco
 from segtrust.io.files import join
 from segtrust.io.schemes import distinct_colours
 from segtrust.io.tables import write_csv, write_table

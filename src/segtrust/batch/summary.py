@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from segtrust.batch.record import LIKELY_FALSE
+from segtrust.io.names import printable
 
 MOST_PRINTED = 10
 
@@ -47,10 +48,10 @@ class FolderSummary:
             f"Worst frames:    {_listed(self.worst)}",
             f"Review page:     {self.report}",
         ]
-        return "\n".join(map(_printable, lines))
+        return "\n".join(map(printable, lines))
 
     def failures(self) -> str:
-        reasons = [f"  {_printable(reason)}" for reason in list(self.failed.values())[:MOST_PRINTED]]
+        reasons = [f"  {printable(reason)}" for reason in list(self.failed.values())[:MOST_PRINTED]]
         count = len(self.failed)
         return "\n".join(
             [f"{count:,} of {count + self.frames:,} frames could not be assessed; see failed.csv.", *reasons]
@@ -59,8 +60,3 @@ class FolderSummary:
 
 def _listed(pairs: Any) -> str:
     return ", ".join(f"{name} ({value:.2f})" for name, value in pairs)
-
-
-def _printable(text: str) -> str:
-    """A name must not steer the terminal."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

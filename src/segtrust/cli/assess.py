@@ -44,17 +44,11 @@ def assess(
     ] = 0,
     heatmaps: pixels.Heatmaps = None,
     ensemble: pixels.Ensemble = None,
-    ignore: options.Ignore = None,
-    layout: options.Layout = None,
-    kind: options.Kind = None,
-    size: options.Size = None,
-    mean: network.Mean = None,
-    std: network.Std = None,
     device: network.Device = None,
-    batch_size: network.BatchSize = 1,
-    tile: network.Tile = None,
-    overlap: network.Overlap = None,
     scheduler: options.Scheduler = None,
+    *,
+    reading: options.Reading,
+    running: network.Running,
 ) -> None:
     """Rate frames without labels: write tables and a review page.
 
@@ -62,6 +56,7 @@ def assess(
     """
     from segtrust.batch.folder import assess_folder
     from segtrust.estimator import load
+    from segtrust.io.conventions import Conventions
     from segtrust.progress import showing
 
     estimator, threshold = load(model), None
@@ -72,7 +67,7 @@ def assess(
     with showing():
         summary = assess_folder(
             estimator,
-            network.outputs_or_network(outputs, mean, std, device, batch_size, tile, overlap),
+            running.outputs(outputs, device),
             folder,
             images=images,
             labels=labels,
@@ -83,7 +78,7 @@ def assess(
             threshold=threshold,
             fill=fill,
             label_next=label_next,
-            conventions=options.conventions(ignore, layout, kind, size=size),
+            conventions=Conventions(**reading.arguments()),
             scheduler=scheduler,
         )
     print(summary)

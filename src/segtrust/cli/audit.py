@@ -16,45 +16,30 @@ def audit(
     labels: options.Labels,
     folder: Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="Where the tables and crops go.")],
     images: options.Images = None,
-    ignore: options.Ignore = None,
     groups: options.Groups = None,
     crops: Annotated[int, typer.Option(min=0, metavar="N", help="Draw so many regions, three a frame at most.")] = 50,
     min_size: Annotated[int, typer.Option(min=1, metavar="PIXELS", help="Leave out smaller disagreements.")] = 10,
     unlabelled: Annotated[bool, typer.Option("--unlabelled", help="Also look for objects left unlabelled.")] = False,
     seed: options.Seed = 0,
-    classes: options.Classes = None,
-    background: options.Background = None,
-    layout: options.Layout = None,
-    kind: options.Kind = None,
-    size: options.Size = None,
-    threshold: options.Threshold = None,
-    mean: network.Mean = None,
-    std: network.Std = None,
     device: network.Device = None,
-    batch_size: network.BatchSize = 1,
-    tile: network.Tile = None,
-    overlap: network.Overlap = None,
+    *,
+    reading: options.FirstReading,
+    running: network.Running,
 ) -> None:
     """Rank likely mistakes in the labels of frames that the network was not trained on."""
-    from segtrust import auditing
     from segtrust.progress import showing
+    from segtrust.studies import auditing
 
     with showing():
         result = auditing.audit(
-            network.outputs_or_network(outputs, mean, std, device, batch_size, tile, overlap),
+            running.outputs(outputs, device),
             labels,
             images,
-            ignore or None,
-            groups,
+            groups=groups,
             min_size=min_size,
             unlabelled=unlabelled,
             seed=seed,
-            classes=classes,
-            background=background,
-            layout=layout,
-            kind=kind,
-            size=options.parse_size(size),
-            threshold=threshold,
+            **reading.arguments(),
         )
         page = result.save(folder, crops)
     print(result.summary())

@@ -5,12 +5,13 @@ from typing import Annotated, Any
 import typer
 
 from segtrust.cli import compare_pixels, options, pixel_options
+from segtrust.cli import network_options as network
 from segtrust.cli.printing import percent, print_json, print_table
 from segtrust.errors import InputError
 
 
 def compare(
-    outputs: options.Outputs,
+    outputs: network.OutputsOrNetwork,
     labels: options.Labels,
     segments: Annotated[bool, typer.Option("--segments", help="Compare segment models, as --model does.")] = False,
     pixels: Annotated[bool, typer.Option("--pixels", help="Compare pixel scores, as --method does.")] = False,
@@ -24,7 +25,6 @@ def compare(
     ] = None,
     methods: compare_pixels.Methods = None,
     images: options.Images = None,
-    ignore: options.Ignore = None,
     groups: options.Groups = None,
     test_outputs: Annotated[
         str | None, typer.Option(metavar="DIR", help="Score on these frames, not on the last fifth of the others.")
@@ -36,30 +36,28 @@ def compare(
     test_ensemble: compare_pixels.TestEnsemble = None,
     plots: compare_pixels.Plots = None,
     seeds: Annotated[int, typer.Option(min=1, help="Train each segment model with this many seeds.")] = 5,
-    classes: options.Classes = None,
-    background: options.Background = None,
-    layout: options.Layout = None,
-    kind: options.Kind = None,
-    size: options.Size = None,
-    threshold: options.Threshold = None,
     device: Annotated[
         str, typer.Option(metavar="NAME", help="Where segment models train: cpu, cuda or cuda:1.")
     ] = "cpu",
     scheduler: options.Scheduler = None,
     as_json: options.Json = False,
+    *,
+    reading: options.FirstReading,
+    running: network.Running,
 ) -> None:
     """Put segment models and pixel scores side by side on your frames.
 
     Options that belong to one of the two tables select it. Without any, both are printed.
     """
-    from segtrust.comparison import MODELS, compare_models, open_sets
+    from segtrust.io.conventions import Conventions
     from segtrust.progress import showing
+    from segtrust.studies.comparison import MODELS, compare_models, open_sets
 
     segments, pixels = segments or bool(models), any((pixels, methods, bank, ensemble, test_ensemble, plots))
     if scheduler and not (segments and not pixels):
         raise InputError("Only the segment models run on a cluster. Give --scheduler with --segments alone.")
-    said = options.conventions(ignore, layout, kind, classes, background, size, threshold)
-    datasets = open_sets((outputs, labels, images), (test_outputs, test_labels, test_images), said)
+    test = test_outputs and running.outputs(test_outputs), test_labels, test_images
+    datasets = open_sets((running.outputs(outputs), labels, images), test, Conventions(**reading.arguments()))
     tables = {}
     if segments or not pixels:
         with showing():

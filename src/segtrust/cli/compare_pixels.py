@@ -48,7 +48,7 @@ def run(
     test_ensemble: list[str] | None,
     plots: Path | None,
 ) -> "pd.DataFrame":
-    from segtrust.pixel_comparison import compare_methods
+    from segtrust.studies.pixel_comparison import compare_methods
 
     found = compare_methods(
         dataset, test, methods or None, groups, bank=bank, ensemble=ensemble or (), test_ensemble=test_ensemble or ()

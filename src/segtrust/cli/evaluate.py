@@ -39,39 +39,30 @@ def evaluate(
     seed: options.Seed = 0,
     heatmaps: pixel_options.Heatmaps = None,
     ensemble: pixel_options.Ensemble = None,
-    ignore: options.Ignore = None,
-    layout: options.Layout = None,
-    kind: options.Kind = None,
-    size: options.Size = None,
-    mean: network.Mean = None,
-    std: network.Std = None,
     device: network.Device = None,
-    batch_size: network.BatchSize = 1,
-    tile: network.Tile = None,
-    overlap: network.Overlap = None,
     scheduler: options.Scheduler = None,
+    *,
+    reading: options.Reading,
+    running: network.Running,
 ) -> None:
     """Measure how right a model's estimates are, on labelled frames that it was not fitted on."""
-    from segtrust import evaluation
     from segtrust.estimator import load
     from segtrust.progress import showing
+    from segtrust.studies import evaluation
 
     with showing():
         result = evaluation.evaluate(
             load(model),
-            network.outputs_or_network(outputs, mean, std, device, batch_size, tile, overlap),
+            running.outputs(outputs, device),
             labels,
             images,
-            ignore or None,
             pixels=pixels,
             resamples=resamples,
             seed=seed,
             heatmaps=pixel_options.parse_heatmaps(heatmaps),
             ensemble=ensemble or (),
-            layout=layout,
-            kind=kind,
-            size=options.parse_size(size),
             scheduler=scheduler,
+            **reading.arguments(),
         )
     (print_json if as_json else _print)(result.metrics)
     if folder is not None:

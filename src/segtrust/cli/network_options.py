@@ -1,5 +1,6 @@
 """Options of the commands that take a network in place of its outputs."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import typer
@@ -30,23 +31,27 @@ Overlap = Annotated[
 ]
 
 
-def outputs_or_network(
-    outputs: str,
-    mean: str | None,
-    std: str | None,
-    device: str | None,
-    batch_size: int,
-    tile: str | None,
-    overlap: float | None,
-) -> Any:
-    """A `Network` with these options if `outputs` names one, and otherwise `outputs` itself."""
-    from segtrust.networks import Network
-    from segtrust.networks.runners import network_format
+@dataclass(frozen=True)
+class Running:
+    mean: Mean = None
+    std: Std = None
+    batch_size: BatchSize = 1
+    tile: Tile = None
+    overlap: Overlap = None
 
-    if network_format(outputs):
-        return Network(outputs, mean, std, device, batch_size, tile, overlap)
-    if batch_size != 1 or any(option is not None for option in (mean, std, device, tile, overlap)):
-        raise InputError(
-            f"{outputs} is not a network. Leave out --mean, --std, --device, --batch-size, --tile and --overlap."
-        )
-    return outputs
+    def network(self, name: str, device: str | None = None) -> Any:
+        from segtrust.networks.network import Network
+
+        return Network(name, device=device, **vars(self))
+
+    def outputs(self, given: str, device: str | None = None) -> Any:
+        """A `Network` with these options if `given` names one, and otherwise `given` itself."""
+        from segtrust.networks.runners import network_format
+
+        if network_format(given):
+            return self.network(given, device)
+        if self != Running() or device:
+            raise InputError(
+                f"{given} is not a network. Leave out --mean, --std, --device, --batch-size, --tile and --overlap."
+            )
+        return given

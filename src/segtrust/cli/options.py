@@ -1,16 +1,13 @@
 """Arguments and options that several commands share. Inputs are strings, because a Path would mangle a URL."""
 
-from typing import TYPE_CHECKING, Annotated
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 import typer
 
 from segtrust.errors import InputError
 
-if TYPE_CHECKING:
-    from segtrust.io.conventions import Conventions
-
 ModelFile = Annotated[str, typer.Argument(metavar="FILE", help="A model that `segtrust fit` wrote.")]
-Outputs = Annotated[str, typer.Argument(help="The network's logits or probabilities: a folder, a file or a URL.")]
 Labels = Annotated[str, typer.Argument(help="The label masks, named like the outputs.")]
 Images = Annotated[str | None, typer.Option(metavar="DIR", help="The images, named like the outputs.")]
 Ignore = Annotated[
@@ -48,23 +45,28 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Seed = Annotated[int, typer.Option(min=0, help="The seed of every random choice.")]
 
 
-def conventions(
-    ignore: list[int] | None = None,
-    layout: str | None = None,
-    kind: str | None = None,
-    classes: str | None = None,
-    background: int | None = None,
-    size: str | None = None,
-    threshold: float | None = None,
-) -> "Conventions":
-    """What the options above say."""
-    from segtrust.io.conventions import Conventions
+@dataclass(frozen=True)
+class Reading:
+    """How to read frames that differ from those of `fit`."""
 
-    return Conventions(ignore or None, layout, kind, classes, background, parse_size(size), threshold)
+    ignore: Ignore = None
+    layout: Layout = None
+    kind: Kind = None
+    size: Size = None
+
+    def arguments(self) -> dict[str, Any]:
+        """The same by their names in Python."""
+        try:
+            size = None if self.size is None else tuple(map(int, self.size.lower().split("x")))
+        except ValueError:
+            raise InputError(f"--size is height x width, such as 360x480, not {self.size!r}.") from None
+        return vars(self) | {"ignore": self.ignore or None, "size": size}
 
 
-def parse_size(size: str | None) -> tuple[int, ...] | None:
-    try:
-        return None if size is None else tuple(map(int, size.lower().split("x")))
-    except ValueError:
-        raise InputError(f"--size is height x width, such as 360x480, not {size!r}.") from None
+@dataclass(frozen=True)
+class FirstReading(Reading):
+    """How to read frames where there is no model yet."""
+
+    classes: Classes = None
+    background: Background = None
+    threshold: Threshold = None

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from segtrust.cli.network_options import NETWORKS, BatchSize, Device, Mean, Overlap, Std, Tile
+from segtrust.cli.network_options import NETWORKS, Device, Running
 from segtrust.progress import showing
 
 
@@ -13,17 +13,13 @@ def predict(
     images: Annotated[str, typer.Argument(help="Pictures, rasters or volumes: a folder, a file or a URL.")],
     output: Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="The folder for the scores.")],
     half: Annotated[bool, typer.Option("--half", help="Save float16, in half the space.")] = False,
-    mean: Mean = None,
-    std: Std = None,
     device: Device = None,
-    batch_size: BatchSize = 1,
-    tile: Tile = None,
-    overlap: Overlap = None,
+    *,
+    running: Running,
 ) -> None:
     """Run a network on images, and save its scores for the other commands."""
-    from segtrust.networks import Network
     from segtrust.networks.predict import write_outputs
 
     with showing():
-        count = write_outputs(Network(network, mean, std, device, batch_size, tile, overlap), images, output, half)
+        count = write_outputs(running.network(network, device), images, output, half)
     print(f"Wrote the scores of {count} images to {output}")

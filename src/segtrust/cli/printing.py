@@ -5,6 +5,8 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from segtrust.io.names import printable
+
 
 def percent(share: float | None, decimals: int = 1) -> str:
     return "n/a" if share is None or math.isnan(share) else f"{100 * share:.{decimals}f}"
@@ -12,7 +14,7 @@ def percent(share: float | None, decimals: int = 1) -> str:
 
 def print_table(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
     """The first column to the left and the others to the right. Nothing is wrapped, cut or read as markup."""
-    lines = [["".join(c if c.isprintable() else "?" for c in str(cell)) for cell in row] for row in (header, *rows)]
+    lines = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
     first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
     for name, *cells in lines:
         print(name.ljust(first), *map(str.rjust, cells, widths), sep="  ")

@@ -4,60 +4,53 @@ from typing import Annotated
 
 import typer
 
+from segtrust.cli import network_options as network
 from segtrust.cli import options, pixel_options
 
 
 def search(
-    outputs: options.Outputs,
+    outputs: network.OutputsOrNetwork,
     labels: options.Labels,
     folder: Annotated[
         str, typer.Option("--output", "-o", metavar="DIR", help="For the study and its plot. A search there resumes.")
     ],
-    ignore: options.Ignore = None,
+    images: options.Images = None,
     groups: options.Groups = None,
     task: Annotated[str, typer.Option(metavar="p_false|iou", help="Rank by this task's AUROC or R².")] = "p_false",
     trials: Annotated[int, typer.Option(min=1, help="Stop when the study has this many trials.")] = 50,
     epochs: Annotated[int, typer.Option(min=1, help="The epochs of a trial that is not pruned.")] = 200,
     seed: options.Seed = 0,
     heatmaps: pixel_options.Heatmaps = None,
-    classes: options.Classes = None,
-    background: options.Background = None,
-    layout: options.Layout = None,
-    kind: options.Kind = None,
-    size: options.Size = None,
-    threshold: options.Threshold = None,
     device: Annotated[str, typer.Option(metavar="NAME", help="Where to train: cpu, cuda or cuda:1.")] = "cpu",
     scheduler: options.Scheduler = None,
     as_json: options.Json = False,
+    *,
+    reading: options.FirstReading,
+    running: network.Running,
 ) -> None:
     """Search the graph paper's architectures for the best on your data. The winner is a value for `fit --model`."""
-    from segtrust import searching
     from segtrust.cli.printing import percent, print_json, print_table
     from segtrust.errors import import_extra
     from segtrust.progress import showing
+    from segtrust.studies import searching
 
     optuna = import_extra("optuna", "search")
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     with showing():
         table = searching.search(
-            outputs,
+            running.outputs(outputs),
             labels,
             folder,
-            ignore=ignore or None,
+            images,
             groups=groups,
             task=task,
             trials=trials,
             epochs=epochs,
             seed=seed,
             heatmaps=pixel_options.parse_heatmaps(heatmaps),
-            classes=classes,
-            background=background,
-            layout=layout,
-            kind=kind,
-            size=options.parse_size(size),
-            threshold=threshold,
             device=device,
             scheduler=scheduler,
+            **reading.arguments(),
         )
     if as_json:
         print_json({"model": table.spec[0], "score": table.score[0], "trials": table.to_dict("records")})

@@ -11,7 +11,7 @@ import numpy as np
 from segtrust.errors import InputError
 from segtrust.frame import Frame
 from segtrust.io.tensors import on_host
-from segtrust.jit import kernel
+from segtrust.kernels.jit import kernel
 from segtrust.segments.graph import build_graph
 from segtrust.segments.pairs import borders
 from segtrust.segments.runs import Runs, find_components, root, shapes, spread_pixels

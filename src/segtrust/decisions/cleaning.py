@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from segtrust.decisions.guarantee import KEEP_NONE, IouAtLeast
-from segtrust.decisions.guarantee import Threshold as Threshold
+from segtrust.decisions.guarantee import KEEP_NONE, IouAtLeast, Threshold
 from segtrust.errors import InputError
 from segtrust.frame import UNLABELLED
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from segtrust.frame import Frame
-from segtrust.jit import kernel
+from segtrust.kernels.jit import kernel
+from segtrust.kernels.strided import Strided, strided
 from segtrust.segments.appearance import read_band
 from segtrust.segments.graph import SegmentGraph
-from segtrust.strided import Strided, strided
 
 PREDICTION, IMAGE, SKETCH = slice(0, 7), slice(7, 18), slice(18, 82)
 """The sketch tells frames apart; the traits tell kinds of frames apart."""

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from segtrust.errors import InputError
-from segtrust.jit import kernel
+from segtrust.kernels.jit import kernel
 from segtrust.models.stored import checked
 
 KEEP_NONE = -math.inf

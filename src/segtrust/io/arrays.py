@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from segtrust.errors import InputError
-from segtrust.frame import UNLABELLED, Frame
+from segtrust.frame import UNLABELLED, Frame, Shape
 from segtrust.io.binary import two_classes, with_threshold
 from segtrust.io.conventions import Conventions
 from segtrust.io.geometry import Raster, common_geometry
@@ -20,8 +20,6 @@ from segtrust.io.rasters import as_raster
 from segtrust.io.resize import check_resizable, resized, size_without_partner
 from segtrust.io.schemes import ClassTable, table_for
 from segtrust.io.tensors import float_copy, library
-
-Shape = tuple[int, ...]
 
 UNSAID = Conventions()
 
@@ -133,6 +131,8 @@ def _check_classes(values: Any, table: ClassTable | None, conventions: Conventio
     count = max(len(values), 2)
     if conventions.dimensions not in (None, values.ndim - 1):
         problem = f"the scores are {values.ndim - 1}D, but the fitting frames are {conventions.dimensions}D."
+    elif conventions.dimensions == 3 and values.shape[:2] == (1, conventions.class_count) != (1, count):
+        problem = "the scores are 2D, but the fitting frames are 3D. Give whole volumes, (classes, D, H, W)."
     elif conventions.class_count not in (None, count):
         found = "one channel" if len(values) == 1 else f"{count} classes"
         problem = f"the scores have {found}, but the model has {conventions.class_count} classes. Use one network's."

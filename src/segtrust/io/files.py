@@ -3,8 +3,9 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from segtrust.errors import InputError, import_extra
@@ -105,3 +106,18 @@ def on_disk(path: Location) -> Iterator[str]:
         copy = os.path.join(folder, "download" + split_suffix(inside)[1])
         system.get_file(inside, copy)
         yield copy
+
+
+def check_apart(folder: str, written: Iterable[str], inputs: Iterable[str]) -> None:
+    """Refuse results among the inputs, where the next run would take them for frames, and inputs among the results."""
+
+    def place(path: str) -> Path:
+        return Path(os.path.realpath(remote(path)[1] if is_url(path) else path))
+
+    if exists(folder) and not is_folder(folder):
+        raise InputError(f"{folder}: this is a file. Name a folder for the results.")
+    ours = [place(join(folder, name)) for name in written]
+    for given in inputs:
+        theirs = place(given)
+        if any(each.is_relative_to(theirs) or theirs.is_relative_to(each) for each in ours):
+            raise InputError(f"{folder}: results there would mix with the input {given}. Choose another folder.")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from segtrust.errors import InputError
+from segtrust.frame import Shape
 from segtrust.io.conventions import Conventions
 from segtrust.io.files import Location, join
 from segtrust.io.geometry import Raster
@@ -13,8 +14,6 @@ from segtrust.io.limits import dimensions
 from segtrust.io.nifti import reversed_axes
 from segtrust.io.pairing import channel_files, find_files, frame_names
 from segtrust.io.rasters import as_raster
-
-Shape = tuple[int, ...]
 
 
 def find_images(folder: Location) -> dict[str, str | tuple[str, ...]]:

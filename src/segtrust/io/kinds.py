@@ -9,6 +9,7 @@ from segtrust.io.conventions import Conventions
 from segtrust.io.geometry import Raster
 from segtrust.io.limits import check_size
 from segtrust.io.tensors import float_copy, is_float, library, on_host, spread
+from segtrust.kernels.jit import kernel
 
 _SUM_TOLERANCE = 0.01
 # How far cubic resampling takes probabilities out of 0..1.
@@ -45,14 +46,28 @@ def _plain(raster: Raster, conventions: Conventions) -> Scores | None:
     values = raster.values
     if not is_float(values) or raster.valid is not None or raster.producer == "nnunet":
         return None
-    sample = spread(values, 6 if values.ndim == 3 else 4).astype(np.float32)
-    low = sample.min()
+    sample = spread(values, 6 if values.ndim == 3 else 4).astype(np.float32, order="C")
+    low, high, furthest = _extremes(sample.reshape(len(sample), -1))
     if low < 0:
-        ordinary = -999 < low < -OVERSHOOT and sample.max() > 0 and conventions.kind in (None, "logits")
+        ordinary = -999 < low < -OVERSHOOT and high > 0 and conventions.kind in (None, "logits")
         return Scores(values, "logits") if ordinary else None
-    if conventions.kind in (None, "probabilities") and np.abs(sample.sum(0) - 1).max() < _SUM_TOLERANCE:
+    if conventions.kind in (None, "probabilities") and furthest < _SUM_TOLERANCE:
         return Scores(values, "probabilities")
     return None
+
+
+@kernel
+def _extremes(sample: np.ndarray) -> tuple[float, float, float]:
+    """The least and the largest value, and how far a pixel's sum is from one at most. All are NaN if a value is."""
+    low, high, furthest = np.inf, -np.inf, 0.0
+    for pixel in range(sample.shape[1]):
+        total = 0.0
+        for value in sample[:, pixel]:
+            low, high, total = min(low, value), max(high, value), total + value
+        if np.isnan(total):
+            return np.nan, np.nan, np.nan
+        furthest = max(furthest, abs(total - 1))
+    return low, high, furthest
 
 
 def _sample(values: Any, valid: np.ndarray | None, side: int) -> np.ndarray:

@@ -1,14 +1,17 @@
 """Label masks to classes: ids, colours, ignore values and binary masks."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from segtrust.errors import InputError
-from segtrust.frame import UNLABELLED
+from segtrust.frame import UNLABELLED, Shape
 from segtrust.io.conventions import Conventions
 from segtrust.io.geometry import Raster
 from segtrust.io.schemes import ClassTable
+from segtrust.kernels.jit import kernel, read_only
 
-Shape = tuple[int, ...]
+_STRAY = UNLABELLED - 1
 
 
 def mask_shapes(mask: Raster) -> list[Shape]:
@@ -82,6 +85,8 @@ def _mask_values(values: np.ndarray, conventions: Conventions) -> str | None:
 
 
 def _from_indices(values: np.ndarray, count: int, ignore: tuple[int, ...], origin: str) -> np.ndarray:
+    if values.dtype == np.uint8 and (classes := _from_bytes(values, _index_table(count, ignore))) is not None:
+        return classes
     low, high = (0 if values.dtype.kind == "u" else int(values.min())), int(values.max())
     classes = values.astype(np.int16, order="C")
     for value in ignore:
@@ -152,19 +157,40 @@ def _from_colours(
 
 def _looked_up(values: np.ndarray, known: dict[int, int]) -> tuple[np.ndarray, list[int]]:
     """Each value's class, and the values that have none."""
+    if values.dtype == np.uint8 and (classes := _from_bytes(values, _byte_table(known))) is not None:
+        return classes, []
     flat = values.ravel()
-    if flat.dtype == np.uint8 and max(known.values()) < 255:
-        # Bytes are translated several times faster than NumPy indexes. Classes count from 1 here, and 255 is a stray.
-        table = bytes(known.get(value, 254) + 1 for value in range(256))
-        translated = np.frombuffer(flat.tobytes().translate(table), np.uint8)
-        if translated.max() < 255:
-            return np.subtract(translated, 1, dtype=np.int16).reshape(values.shape), []
     # Masks have far fewer runs than pixels.
     starts = np.flatnonzero(np.concatenate([[True], flat[1:] != flat[:-1]]))
     distinct, which = np.unique(flat[starts], return_inverse=True)
     classes = np.array([known.get(value, UNLABELLED) for value in distinct.tolist()], np.int16)
     strays = [value for value in distinct.tolist() if value not in known]
     return np.repeat(classes[which], np.diff(starts, append=len(flat))).reshape(values.shape), strays
+
+
+def _byte_table(known: dict[int, int]) -> np.ndarray:
+    return np.array([known.get(value, _STRAY) for value in range(256)], np.int16)
+
+
+@lru_cache(16)
+def _index_table(count: int, ignore: tuple[int, ...]) -> np.ndarray:
+    return _byte_table({c: c for c in range(count)} | dict.fromkeys(ignore, UNLABELLED))
+
+
+def _from_bytes(values: np.ndarray, table: np.ndarray) -> np.ndarray | None:
+    """Each byte's class, or None if one has none. Most masks are bytes, and NumPy would index with eight each."""
+    classes = np.empty(values.shape, np.int16)
+    return classes if _translate(read_only(values.ravel()), table, classes.ravel()) else None
+
+
+@kernel
+def _translate(values: np.ndarray, table: np.ndarray, into: np.ndarray) -> bool:
+    lowest = np.int16(0)
+    for i in range(len(values)):
+        into[i] = table[values[i]]
+    for i in range(len(into)):
+        lowest = min(lowest, into[i])
+    return lowest > _STRAY
 
 
 def _listed(values: list) -> str:

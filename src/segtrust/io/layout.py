@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from segtrust.errors import InputError
+from segtrust.frame import Shape
 from segtrust.io.conventions import Conventions
 from segtrust.io.geometry import Raster
 from segtrust.io.kinds import sums_to_one
 from segtrust.io.limits import MAX_CLASSES, dimensions
 from segtrust.io.tensors import library, on_host
-
-Shape = tuple[int, ...]
 
 
 class Reading(NamedTuple):

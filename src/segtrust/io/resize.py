@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from segtrust.errors import InputError
+from segtrust.frame import Shape
 from segtrust.io.conventions import Conventions
 from segtrust.io.limits import check_pixels, check_size, dimensions
 from segtrust.io.tensors import library
-from segtrust.jit import kernel
+from segtrust.kernels.jit import kernel
 from segtrust.parallel import spans, together
-
-Shape = tuple[int, ...]
 
 
 def size_without_partner(shape: Shape, conventions: Conventions, origin: str) -> Shape:

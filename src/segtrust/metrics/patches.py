@@ -3,7 +3,7 @@
 import numpy as np
 
 from segtrust.errors import InputError
-from segtrust.jit import kernel
+from segtrust.kernels.jit import kernel
 
 CURVES = ("patch_accuracy", "patch_uncertainty", "pavpu")
 SWEEP = np.linspace(0, 1, 21)

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from segtrust.errors import InputError
-from segtrust.jit import kernel
+from segtrust.kernels.jit import kernel
 from segtrust.metrics.calibration import calibration_error
 from segtrust.metrics.segments import auroc_of_counts, average_precision_of_counts, ratio
 

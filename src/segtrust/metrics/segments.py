@@ -44,11 +44,6 @@ def auroc(truth: np.ndarray, score: np.ndarray) -> float:
     return auroc_of_counts(Ranking(truth, score).counts())
 
 
-def average_precision(truth: np.ndarray, score: np.ndarray) -> float:
-    """The mean, over the positives, of the precision at their score."""
-    return average_precision_of_counts(Ranking(truth, score).counts())
-
-
 def f1(truth: np.ndarray, chosen: np.ndarray, weights: np.ndarray | None = None) -> float:
     """The harmonic mean of precision and recall of two boolean arrays."""
     return ratio(2 * mean(truth & chosen, weights), mean(truth, weights) + mean(chosen, weights))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from segtrust.models.logistic import fit_logistic, log_odds, sigmoid
+from segtrust.models.protocol import Estimates
 from segtrust.models.stored import checked
 
 COVERAGE = 0.9
@@ -43,6 +44,10 @@ class Calibrator:
 
     def p_false(self, raw: np.ndarray) -> np.ndarray:
         return sigmoid(self.platt[0] * log_odds(raw) + self.platt[1]).astype(np.float32)
+
+    def estimates(self, rating: np.ndarray) -> Estimates:
+        """From what `Ensemble.rate` gives."""
+        return Estimates(self.p_false(rating[:, 0]), rating[:, 1].copy())
 
     def interval(self, estimate: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         low, high = (np.interp(estimate, self.bounds[0], ends).astype(np.float32) for ends in self.bounds[1:])

@@ -9,8 +9,8 @@ import numpy as np
 from segtrust.models.blend import Blend
 from segtrust.models.folds import frame_folds
 from segtrust.models.logistic import log_odds
+from segtrust.models.protocol import View
 from segtrust.models.stored import checked
-from segtrust.models.views import View
 
 _COMMON_CLASSES, _MOST_ROWS = 32, 20_000
 _FEATURES, _AREA = 11, 6

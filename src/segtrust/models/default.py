@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from segtrust.models import gated
-from segtrust.models.protocol import Estimates
+from segtrust.models.protocol import View
 from segtrust.models.stored import checked
 from segtrust.models.trees import Trees
-from segtrust.models.views import View
 from segtrust.segments.context import slot_count
 
 _SAMPLE = 8000
@@ -60,9 +59,6 @@ class DefaultModel:
         if self._trees:
             odds[:, 1] += self._tree_share * (self._trees.predict(features).clip(0, 1) - odds[:, 1])
         return odds[:, :-1]
-
-    def predict(self, graph: View) -> Estimates:
-        return Estimates(*self.rate(graph).T[:2])
 
     def state(self) -> dict[str, Any]:
         trees = {"trees": self._trees and self._trees.state(), "tree_share": self._tree_share}

@@ -7,41 +7,30 @@ from typing import Any
 import numpy as np
 
 from segtrust.errors import InputError
-from segtrust.models.default import DefaultModel
+from segtrust.models.factory import new_model
 from segtrust.models.folds import FOLDS, frame_folds
 from segtrust.models.logistic import log_odds, sigmoid
-from segtrust.models.paper import make_model
-from segtrust.models.protocol import MetaModel
-from segtrust.models.views import View
+from segtrust.models.protocol import MetaModel, View
 from segtrust.parallel import bounded_map, spans, together
 from segtrust.progress import track
 
 _BOLDEST = 1.15
 
 
-def new_model(spec: Any, classes: int, image_columns: int) -> Any:
-    """An unfitted meta-model from a name, a spec or a scikit-learn estimator."""
-    return DefaultModel(classes, image_columns) if is_default(spec) else make_model(spec)
-
-
-def is_default(spec: Any) -> bool:
-    return isinstance(spec, str) and spec == DefaultModel.spec
-
-
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    members: Sequence[MetaModel | DefaultModel]
+    members: Sequence[MetaModel]
     boldness: float
     """The factor on the members' mean log-odds of a false positive that lets one member's calibration serve them."""
 
     @classmethod
     def fit(
-        cls, new: Callable[[], Any], views: Sequence[View], groups: np.ndarray, seed: int, device: str
+        cls, new: Callable[[], MetaModel], views: Sequence[View], groups: np.ndarray, seed: int, device: str
     ) -> "Ensemble":
         """Member k is a `new` model that trains on all but fold k of `frame_folds(groups)`."""
         folds = frame_folds(groups)
 
-        def fit_member(fold: int) -> Any:
+        def fit_member(fold: int) -> MetaModel:
             member, others = new(), np.flatnonzero(folds != fold)
             member.fit([views[i] for i in others.tolist()], groups[others], seed * FOLDS + fold, device)
             return member
@@ -54,7 +43,7 @@ class Ensemble:
         """For each segment: p_false, the IoU, and the true share of each of its slots. By one member, or by all."""
         members = self.members if member is None else [self.members[member]]
         parts = spans(len(members), 8 * len(members) * view.features.size)
-        ratings = together(lambda span: [_rate(each, view) for each in members[slice(*span)]], parts)
+        ratings = together(lambda span: [each.rate(view) for each in members[slice(*span)]], parts)
         each = np.array([rating for part in ratings for rating in part], np.float32)
         mean = each.mean(0)
         mean[:, 0] = sigmoid(log_odds(each[..., 0], 1e-7).mean(0) * (self.boldness if member is None else 1))
@@ -86,16 +75,10 @@ class Ensemble:
         return cls(members, float(np.clip(state["boldness"], 1, _BOLDEST)))
 
 
-def _boldness(members: Sequence[MetaModel | DefaultModel], views: Sequence[View]) -> float:
+def _boldness(members: Sequence[MetaModel], views: Sequence[View]) -> float:
     """Calibration shrinks log-odds by their variance among segments of one kind. A mean has lost some of it."""
-    scores = log_odds(np.concatenate([[_rate(member, view)[:, 0] for member in members] for view in views], 1))
+    scores = log_odds(np.concatenate([[member.rate(view)[:, 0] for member in members] for view in views], 1))
     iou = np.concatenate([view.iou for view in views])
     kinds = [scores[:, kind] for kind in (iou == 0, iou > 0) if kind.any()]
     noise, rest = sum(kind.var(0).mean() for kind in kinds), sum(kind.mean(0).var() for kind in kinds)
     return min(1 + float(noise / rest), _BOLDEST) if rest else 1.0
-
-
-def _rate(model: MetaModel | DefaultModel, view: View) -> np.ndarray:
-    if isinstance(model, DefaultModel):
-        return model.rate(view)
-    return np.column_stack([*model.predict(view), view.probabilities])  # The network's own word stands in for shares.

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from segtrust import dense, simd
-from segtrust.jit import kernel
-from segtrust.simd import LANES, load, maximum, minimum, store, where_greater
+from segtrust.kernels import dense, simd
+from segtrust.kernels.jit import kernel
+from segtrust.kernels.simd import LANES, load, maximum, minimum, store, where_greater
 
 WIDTH = 96
 _CLIP = 5.0

@@ -10,8 +10,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy,
 
 from segtrust.models import gated
 from segtrust.models.adam import Adam
-from segtrust.models.torch_threads import one_thread
-from segtrust.models.views import View
+from segtrust.models.protocol import View
+from segtrust.torch_threads import one_thread
 
 _BATCH, _PASSES, _FEWEST_STEPS, _MOST_STEPS = 384, 4, 60, 1500
 _RATE, _DECAY, _LARGEST_GRADIENT = 7e-3, 0.5, 5.0

@@ -3,20 +3,21 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import torch
 
 from segtrust.errors import InputError
-from segtrust.models.folds import assign_folds
+from segtrust.models.folds import last_fold
 from segtrust.models.layers import Batch, Stack, weight_count
 from segtrust.models.protocol import Graph
 from segtrust.models.specs import Architecture
 from segtrust.models.stored import checked
-from segtrust.models.torch_threads import one_thread
 from segtrust.models.training import Run
 from segtrust.models.two_tasks import TASKS, CollapseError, Rater, Task, TwoTaskModel, known_targets, varies
+from segtrust.torch_threads import one_thread
 
 _ATTEMPTS = 4
 _INNER_FOLDS = 8
@@ -81,9 +82,8 @@ def check_device(device: str) -> None:
 
 def _split(graphs: Sequence[Graph], groups: np.ndarray, task: Task) -> tuple[Sequence[Graph], Sequence[Graph]]:
     """Graphs to train on, and whole groups that choose the epoch. Data too small to split serves for both."""
-    folds = assign_folds(groups, _INNER_FOLDS)
-    training = [graph for graph, fold in zip(graphs, folds, strict=True) if fold < folds.max()]
-    validation = [graph for graph, fold in zip(graphs, folds, strict=True) if fold == folds.max()]
+    held = last_fold(groups, _INNER_FOLDS)
+    training, validation = list(compress(graphs, ~held)), list(compress(graphs, held))
     if varies(training, task) and known_targets(validation, task)[1].any():
         return training, validation
     return graphs, graphs

@@ -1,7 +1,8 @@
 """What every meta-model takes and gives."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -21,6 +22,38 @@ class Graph:
     """(segments,): the target. NaN keeps a segment in the graph and out of losses."""
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class View(Graph):
+    """A graph with the paper's features or the default model's, and what else the estimator needs of each segment."""
+
+    sizes: np.ndarray
+    slots: np.ndarray
+    """(segments, slots): classes, the segment's own first."""
+    probabilities: np.ndarray
+    """(segments, slots): their mean probability, and 0 where the own class comes a second time."""
+    shares: np.ndarray | None = None
+    """(segments, slots): the share of the labelled pixels that each truly has, in the same form."""
+    variants: Sequence["View"] = ()
+    """The same frame with perturbed logits, to train on."""
+
+    @property
+    def classes(self) -> np.ndarray:
+        return self.slots[:, 0]
+
+    @cached_property
+    def runner_up(self) -> np.ndarray:
+        rivals = np.where(self.slots[:, 1:] == self.slots[:, :1], -1, self.probabilities[:, 1:])
+        return self.slots[np.arange(len(rivals)), 1 + rivals.argmax(1)]
+
+    def subset(self, rows: np.ndarray, variants: Sequence["View"] = ()) -> "View":
+        """The segments where `rows` is True, and the edges among them."""
+        kept = rows[self.edges].all(1)
+        names = ("features", "iou", "sizes", "slots", "probabilities", "shares")
+        parts: dict[str, Any] = {name: value[rows] for name in names if (value := getattr(self, name)) is not None}
+        edges = (np.cumsum(rows) - 1)[self.edges[kept]]
+        return replace(self, **parts, edges=edges, border=self.border[kept], variants=variants)
+
+
 class Estimates(NamedTuple):
     """Two float32 values in 0..1 for each segment."""
 
@@ -30,13 +63,13 @@ class Estimates(NamedTuple):
 
 class MetaModel(Protocol):
     spec: str
-    """The text from which `ensemble.new_model` builds a model that can restore this one's state."""
+    """The text from which `factory.new_model` builds a model that can restore this one's state."""
 
-    def fit(self, graphs: Sequence[Graph], groups: np.ndarray, seed: int, device: str = "cpu") -> None:
+    def fit(self, graphs: Sequence[View], groups: np.ndarray, seed: int, device: str = "cpu") -> None:
         """Learn from labelled graphs. `groups` numbers each graph's group: an inner validation splits none."""
 
-    def predict(self, graph: Graph) -> Estimates:
-        """Rate one frame's segments. Safe from several threads."""
+    def rate(self, graph: View) -> np.ndarray:
+        """For each segment: p_false, the IoU, and the true share of each of its slots. Safe from several threads."""
 
     def state(self) -> dict[str, Any]:
         """What `fit` learned, as nested dicts and lists of JSON values and arrays."""

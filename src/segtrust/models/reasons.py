@@ -7,7 +7,7 @@ import numpy as np
 
 from segtrust.models.ensemble import Ensemble
 from segtrust.models.logistic import log_odds
-from segtrust.models.views import View
+from segtrust.models.protocol import View
 
 _MOST_REASONS, _LEAST_GAIN = 3, 0.15
 

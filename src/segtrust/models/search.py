@@ -7,6 +7,7 @@ own, so that it can run on a thread or on a Dask worker alike.
 import hashlib
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ import pandas as pd
 
 from segtrust.errors import InputError, import_extra
 from segtrust.metrics.segments import auroc, r2
-from segtrust.models.folds import assign_folds
+from segtrust.models.folds import last_fold
 from segtrust.models.graph_networks import Trained, check_device
 from segtrust.models.protocol import Graph
 from segtrust.models.specs import KINDS, Architecture, Layer
@@ -53,9 +54,8 @@ def search_graphs(
 ) -> pd.DataFrame:
     """Run trials until the study in `file` has `trials` of them. Returns a row for each, the winner first."""
     optuna = import_extra("optuna", "search")
-    folds = assign_folds(groups, 5)
-    training = [graph for graph, fold in zip(graphs, folds, strict=True) if fold < folds.max()]
-    validation = [graph for graph, fold in zip(graphs, folds, strict=True) if fold == folds.max()]
+    held = last_fold(groups)
+    training, validation = list(compress(graphs, ~held)), list(compress(graphs, held))
     if not (varies(training, task) and varies(validation, task)):
         raise InputError(
             "A search needs right and false segments both in the first four fifths of the frames or groups, "
@@ -64,7 +64,7 @@ def search_graphs(
     standardise = Standardiser.fit(training)
     work = partial(_run, list(map(standardise, training)), list(map(standardise, validation)), task, seed, device)
 
-    study = _open_study(optuna, file, {"task": task, "epochs": epochs, "data": _fingerprint(graphs, folds)})
+    study = _open_study(optuna, file, {"task": task, "epochs": epochs, "data": _fingerprint(graphs, held)})
     # Seeded by the number of trials too, or a resumed search would draw its first trials again.
     sampler_seed = np.random.SeedSequence([seed, len(study.trials)]).generate_state(1)[0]
     study.sampler = optuna.samplers.TPESampler(seed=int(sampler_seed), constant_liar=True)
@@ -110,9 +110,9 @@ def _open_study(optuna: Any, file: Path, settings: dict[str, Any]) -> Any:
     return study
 
 
-def _fingerprint(graphs: Sequence[Graph], folds: np.ndarray) -> str:
+def _fingerprint(graphs: Sequence[Graph], held: np.ndarray) -> str:
     """Tells data sets and splits apart, but not the last bits of features, in which machines may differ."""
-    digest = hashlib.sha256(repr((folds.tolist(), [graph.features.shape for graph in graphs])).encode())
+    digest = hashlib.sha256(repr((held.tolist(), [graph.features.shape for graph in graphs])).encode())
     digest.update(known_targets(graphs, "iou")[0].tobytes())
     return digest.hexdigest()
 

@@ -14,9 +14,9 @@ from segtrust.models.adam import Adam
 from segtrust.models.layers import Batch, Stack, initial_weights, weight_count
 from segtrust.models.protocol import Graph
 from segtrust.models.specs import Architecture
-from segtrust.models.torch_threads import one_thread
 from segtrust.models.two_tasks import Task, known_targets
 from segtrust.parallel import spans, together
+from segtrust.torch_threads import one_thread
 
 Result = TypeVar("Result")
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from segtrust.jit import kernel
+from segtrust.kernels.jit import kernel
 from segtrust.models.stored import checked
 
 _BLOCK = 128

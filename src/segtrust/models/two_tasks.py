@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol
 import numpy as np
 
 from segtrust.errors import InputError
-from segtrust.models.protocol import Estimates, Graph
+from segtrust.models.protocol import Estimates, Graph, View
 from segtrust.models.stored import checked
 from segtrust.parallel import together
 
@@ -106,6 +106,10 @@ class TwoTaskModel(ABC):
             return Estimates(*np.empty((2, 0), np.float32))
         graph = self._standardise(graph)
         return Estimates(*(self._raters[task].rate(graph).clip(0, 1).astype(np.float32) for task in TASKS))
+
+    def rate(self, graph: View) -> np.ndarray:
+        """The network's own word stands in for the shares."""
+        return np.column_stack([*self.predict(graph), graph.probabilities])
 
     def state(self) -> dict[str, Any]:
         return vars(self._standardise) | {task: self._raters[task].state() for task in TASKS}

@@ -1,49 +1,14 @@
 """From a frame to what the estimator's models see of it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from segtrust.frame import Frame
-from segtrust.models.protocol import Graph
+from segtrust.models.protocol import View
 from segtrust.segments.appearance import Appearance
 from segtrust.segments.context import Block, class_slots, context_blocks
 from segtrust.segments.graph import SegmentGraph, build_graph, scanner
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class View(Graph):
-    """A graph with the paper's features or the default model's, and what else the estimator needs of each segment."""
-
-    sizes: np.ndarray
-    slots: np.ndarray
-    """(segments, slots): classes, the segment's own first."""
-    probabilities: np.ndarray
-    """(segments, slots): their mean probability, and 0 where the own class comes a second time."""
-    shares: np.ndarray | None = None
-    """(segments, slots): the share of the labelled pixels that each truly has, in the same form."""
-    variants: Sequence["View"] = ()
-    """The same frame with perturbed logits, to train on."""
-
-    @property
-    def classes(self) -> np.ndarray:
-        return self.slots[:, 0]
-
-    @cached_property
-    def runner_up(self) -> np.ndarray:
-        rivals = np.where(self.slots[:, 1:] == self.slots[:, :1], -1, self.probabilities[:, 1:])
-        return self.slots[np.arange(len(rivals)), 1 + rivals.argmax(1)]
-
-    def subset(self, rows: np.ndarray, variants: Sequence["View"] = ()) -> "View":
-        """The segments where `rows` is True, and the edges among them."""
-        kept = rows[self.edges].all(1)
-        names = ("features", "iou", "sizes", "slots", "probabilities", "shares")
-        parts: dict[str, Any] = {name: value[rows] for name in names if (value := getattr(self, name)) is not None}
-        edges = (np.cumsum(rows) - 1)[self.edges[kept]]
-        return replace(self, **parts, edges=edges, border=self.border[kept], variants=variants)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from torch import nn
 
 from segtrust.errors import InputError
 from segtrust.io.images import read_image
-from segtrust.networks.network import Network
+from segtrust.networks.network import Network, as_network
 
 DEFAULT_RATE = 0.1
 _CHANNEL_DROPOUT = (nn.Dropout1d, nn.Dropout2d, nn.Dropout3d)
@@ -38,7 +38,7 @@ def dropout_passes(
     """
     if passes < 1 or not (rate is None or 0 < rate < 1):
         raise InputError(f"Dropout needs 1 pass or more and a rate between 0 and 1, not {passes} and {rate}.")
-    network = network if isinstance(network, Network) else Network(network)
+    network = as_network(network)
     module = getattr(network.load(), "model", None)
     if not isinstance(module, nn.Module) or isinstance(module, torch.jit.ScriptModule | torch.fx.GraphModule):
         raise InputError(f"{network.name}: dropout needs a PyTorch module itself, not an export or a function.")

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from segtrust.io.images import read_image
-from segtrust.networks.network import Network
+from segtrust.networks.network import as_network
 
 
 def ensemble_passes(members: Iterable[Any], image: Any) -> Iterator[Any]:
@@ -14,4 +14,4 @@ def ensemble_passes(members: Iterable[Any], image: Any) -> Iterator[Any]:
     """
     image = read_image(image)
     for member in members:
-        yield (member if isinstance(member, Network) else Network(member))(image)
+        yield as_network(member)(image)

@@ -143,15 +143,8 @@ class Network:
         return _at_image_size(scores, pixels.shape[:-1], self.name)
 
 
-def as_outputs(outputs: Any, fitted: Mapping[str, Any] | None = None) -> Any:
-    """A `Network` if `outputs` is or names one, and otherwise `outputs` itself.
-
-    `fitted` are the `settings` of the network that a model was fitted on, if it was fitted on one.
-    """
-    if network_format(outputs) is None:
-        return outputs
-    network = outputs if isinstance(outputs, Network) else Network(outputs)
-    return network if fitted is None else network.as_fitted(fitted)
+def as_network(model: Any) -> Network:
+    return model if isinstance(model, Network) else Network(model)
 
 
 def _at_image_size(scores: Any, shape: tuple[int, ...], name: str) -> list[Any]:

@@ -2,18 +2,16 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
-from threadpoolctl import ThreadpoolController
 
 from segtrust.errors import InputError
 from segtrust.networks.settings import Settings
-
-_OPENMP = ThreadpoolController().select(user_api="openmp")
+from segtrust.torch_threads import limited_threads
 
 
 class TorchRunner:
@@ -43,11 +41,6 @@ class TorchRunner:
         for tensor in chain(self.model.parameters(), self.model.buffers()):
             digest.update(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
         return digest.hexdigest()
-
-
-def limited_threads(count: int) -> AbstractContextManager:
-    """At most so many threads for PyTorch, on the calling thread and inside the block only."""
-    return _OPENMP.limit(limits=min(count, torch.get_num_threads()))
 
 
 def first_weight(model: Any) -> torch.Tensor | None:

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from segtrust.errors import InputError
+from segtrust.errors import InputError, nothing_labelled
 from segtrust.frame import Frame
 from segtrust.io.dataset import Dataset
 from segtrust.io.tensors import library, on_host
@@ -130,5 +130,5 @@ def _sample(dataset: Dataset, description: str, kind: str | None = None) -> tupl
 
     logits, classes = map(np.concatenate, zip(*each_frame(dataset, description, draw, kind), strict=True))
     if not len(classes):
-        raise InputError("No pixel is labelled, so there is nothing to learn from. Is --ignore right?")
+        raise nothing_labelled()
     return logits.T.copy(), classes

@@ -10,10 +10,10 @@ from segtrust.frame import UNLABELLED
 from segtrust.io.conventions import Conventions
 from segtrust.io.tensors import on_host
 from segtrust.metrics.pixels import PixelMetrics
-from segtrust.networks import Network
 from segtrust.networks.dropout import dropout_passes
+from segtrust.networks.network import as_network
+from segtrust.networks.outputs import open_frames
 from segtrust.pixels.disagreement import disagreement
-from segtrust.pixels.method import fitting_set
 from segtrust.pixels.softmax import softmax_maps
 from segtrust.progress import track
 
@@ -34,9 +34,9 @@ def choose_dropout_rate(
 
     Give a few frames that the network was not trained on. The arguments are those of `fit` and `dropout_passes`.
     """
-    network = network if isinstance(network, Network) else Network(network)
+    network = as_network(network)
     found = {rate: PixelMetrics() for rate in rates}
-    for source in track(fitting_set(network, labels, images, Conventions(ignore, classes=classes)), "Trying rates"):
+    for source in track(open_frames(network, labels, images, Conventions(ignore, classes=classes)), "Trying rates"):
         frame = source.load()
         truth = np.asarray(frame.labels)
         wrong, labelled = on_host(softmax_maps(frame).predicted) != truth, truth != UNLABELLED

@@ -12,7 +12,8 @@ from segtrust.io.arrays import Seen
 from segtrust.io.dataset import Dataset, open_dataset
 from segtrust.io.pairing import Unpaired
 from segtrust.io.source import Source
-from segtrust.networks import Network, as_outputs
+from segtrust.networks.network import Network
+from segtrust.networks.outputs import as_outputs
 from segtrust.pixels.disagreement import Disagreement, disagreement_of
 
 Passes = Callable[[Any], Iterable[Any]]

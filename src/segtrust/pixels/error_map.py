@@ -2,24 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from segtrust.errors import InputError
-from segtrust.frame import UNLABELLED, Frame
+from segtrust.errors import InputError, nothing_labelled
+from segtrust.frame import Frame
 from segtrust.io.tensors import library, on_host
 from segtrust.models.logistic import log_odds, sigmoid
 from segtrust.models.protocol import Estimates
 from segtrust.parallel import spans, together
 from segtrust.pixels.arrays import beside, rows_of
 from segtrust.pixels.perceptron import Perceptron
+from segtrust.pixels.sampling import PixelSample
 from segtrust.pixels.surroundings import Surroundings, column_kinds
+from segtrust.segments.graph import SegmentGraph
 
-if TYPE_CHECKING:
-    from segtrust.segments.graph import SegmentGraph
-
-_SAMPLE = 500_000
 _NOISE = 0.7
 _WIDTHS = (64, 32)
 _SEGMENT_COLUMNS = 3
@@ -29,56 +27,6 @@ _SURE, _FADE = -1.0, 0.1  # The log-odds below which a pixel takes its neighbour
 _MOST_DOUBTFUL = 0.18  # The share of the pixels above that, which bounds the time.
 _FOLLOW = 0.6  # How much of a change in the softmax's log-odds the perceptron's tend to follow.
 _HOST_CHUNK, _DEVICE_CHUNK = 2048, 2**19
-
-
-class PixelSample(NamedTuple):
-    """Some labelled pixels of one frame."""
-
-    features: np.ndarray
-    predicted: np.ndarray
-    runner_up: np.ndarray
-    wrong: np.ndarray
-    weight: np.ndarray
-    """How many of the frame's pixels each one stands for."""
-    segment: np.ndarray
-    sizes: np.ndarray
-    """The size of each pixel's segment."""
-    classes: int
-    dimensions: int
-    heatmaps: tuple[str, ...]
-    has_image: bool
-
-
-def pixels_per_frame(frames: int) -> int:
-    """How many pixels to sample from each frame, so that memory and training time are bounded."""
-    return max(min(8000 * frames + 40_000, _SAMPLE) // frames, 1)
-
-
-def draw_pixels(doubt: np.ndarray, labels: np.ndarray, count: int, seed: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The flat indices of at most `count` labelled pixels, doubtful ones more often, and how many each stands for."""
-    labelled = np.flatnonzero(labels != UNLABELLED)
-    if len(labelled) <= count:
-        return labelled, np.ones(len(labelled), np.float32)
-    doubt = doubt.reshape(-1)[labelled]
-    root = np.sqrt(doubt)
-    chance = count / 3 * (doubt / doubt.sum() + root / root.sum() + 1 / len(doubt))
-    running = chance.cumsum(dtype=np.float64)
-    marks = (np.arange(count) + np.random.default_rng(seed).random()) * (running[-1] / count)
-    chosen = np.unique(np.searchsorted(running, marks))
-    return labelled[chosen], 1 / np.minimum(chance[chosen], 1)
-
-
-def sample_pixels(frame: Frame, graph: "SegmentGraph", count: int, seed: Any) -> PixelSample:
-    """What `ErrorMap.fit` needs of a labelled frame. Give each frame a seed of its own."""
-    assert frame.labels is not None
-    around = Surroundings(frame)
-    pixels, weight = draw_pixels(on_host(around.doubt), frame.labels, count, seed)
-    there = beside(pixels, around.doubt)
-    features = on_host(library(there).concatenate(around.describe(there), 1)).astype(np.float16)
-    predicted, runner_up = on_host(around.predicted[there]), on_host(around.runner_up[there])
-    wrong, segment = predicted != frame.labels.reshape(-1)[pixels], graph.segment_map.reshape(-1)[pixels]
-    about = frame.classes, len(frame.shape), tuple(frame.heatmaps), frame.image is not None
-    return PixelSample(features, predicted, runner_up, wrong, weight, segment, graph.sizes[segment], *about)
 
 
 def _kinds(classes: int, dimensions: int, heatmaps: int) -> list[str]:
@@ -106,7 +54,7 @@ class ErrorMap:
         from segtrust.pixels.training import Examples, train
 
         if not any(len(sample.wrong) for sample in samples):
-            raise InputError("No pixel is labelled, so there is nothing to learn from. Is --ignore right?")
+            raise nothing_labelled()
         first, ends = samples[0], np.cumsum([len(sample.wrong) for sample in samples])
         features = np.empty((ends[-1], first.features.shape[1] + _SEGMENT_COLUMNS), np.float16)
         for rows, sample, (p_false, iou) in zip(np.split(features, ends[:-1]), samples, estimates, strict=True):
@@ -119,7 +67,7 @@ class ErrorMap:
         plain, *with_image = train(examples, first.classes, _WIDTHS, seed, _NOISE * (kinds == "wide"), unseen, device)
         return cls(plain, with_image[0] if with_image else None, first.dimensions, first.heatmaps)
 
-    def predict(self, frame: Frame, graph: "SegmentGraph", estimates: Estimates) -> np.ndarray:
+    def predict(self, frame: Frame, graph: SegmentGraph, estimates: Estimates) -> np.ndarray:
         """The map, float32 on the host. It is 0 where there is no data.
 
         In a large frame the perceptron first rates the middle pixel of each block of 3 a side. The others move its

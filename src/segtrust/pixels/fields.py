@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from segtrust import simd
 from segtrust.io.tensors import library
-from segtrust.jit import inner, kernel
+from segtrust.kernels import simd
+from segtrust.kernels.jit import inner, kernel
+from segtrust.kernels.simd import LANES, load, maximum, minimum, padded, splat, store, total
 from segtrust.models.stored import checked
-from segtrust.simd import LANES, load, maximum, minimum, padded, splat, store, total
 
 BLOCK = 4 * LANES
 """A field has a multiple of this many slots."""

@@ -7,12 +7,11 @@ import numpy as np
 
 from segtrust.errors import InputError
 from segtrust.frame import UNLABELLED, Frame
-from segtrust.io.agreement import check_agreement
 from segtrust.io.arrays import UNSAID, as_frame
 from segtrust.io.conventions import Conventions
-from segtrust.io.dataset import Dataset, open_dataset
+from segtrust.io.dataset import Dataset
 from segtrust.io.tensors import on_host
-from segtrust.networks import as_outputs
+from segtrust.networks.outputs import open_frames
 from segtrust.parallel import bounded_map
 from segtrust.pixels.arrays import beside
 from segtrust.pixels.softmax import SoftmaxMaps, softmax_maps
@@ -42,7 +41,7 @@ class PixelMethod:
         kind: str | None = None,
     ) -> Self:
         """Learn from folders or sequences, one frame at a time. `outputs` may be a network, to run on `images`."""
-        return self.learn(fitting_set(outputs, labels, images, Conventions(ignore, layout, kind)))
+        return self.learn(open_frames(outputs, labels, images, Conventions(ignore, layout, kind)))
 
     def learn(self, dataset: Dataset) -> Self:
         """`fit` for an open dataset."""
@@ -82,13 +81,6 @@ class PixelMethod:
 
     def __repr__(self) -> str:
         return type(self).__name__
-
-
-def fitting_set(outputs: Any, labels: Any, images: Any, conventions: Conventions) -> Dataset:
-    dataset = open_dataset(as_outputs(outputs), labels, images, conventions)
-    if labels is not None:
-        check_agreement(dataset)
-    return dataset
 
 
 def each_frame(

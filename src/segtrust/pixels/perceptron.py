@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from segtrust.dense import COLUMNS, ROWS, add_product
-from segtrust.jit import inner, kernel
+from segtrust.kernels.dense import COLUMNS, ROWS, add_product
+from segtrust.kernels.jit import inner, kernel
+from segtrust.kernels.simd import LANES, load, maximum, splat, store, total
 from segtrust.models.stored import checked
-from segtrust.simd import LANES, load, maximum, splat, store, total
 
 LIMIT = 8.0
 """Standardised features are clipped to this, so that strange input gives a bounded answer."""

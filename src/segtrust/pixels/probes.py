@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from segtrust.errors import InputError
+from segtrust.errors import InputError, nothing_labelled
 from segtrust.frame import Frame
 from segtrust.io.tensors import on_host
 from segtrust.metrics.segments import auroc
@@ -47,7 +47,7 @@ class Validation:
         self._log_shares = np.log((shares + 1) / (shares + 1).sum()).astype(np.float32)
         self._count = sum(len(probe.field) for probe in probes)
         if not self._count:
-            raise InputError("No pixel is labelled, so there is nothing to learn from. Is --ignore right?")
+            raise nothing_labelled()
 
     def best_factor(self, name: str) -> float:
         """The factor at which the read-out best finds wrong pixels; if none is known, at which pixels are likeliest."""

@@ -15,9 +15,10 @@ from segtrust.io.dataset import Dataset, open_dataset
 from segtrust.io.files import Location
 from segtrust.io.model_file import read_model, write_model
 from segtrust.io.tensors import library, on_host
+from segtrust.networks.outputs import open_frames
 from segtrust.pixels.arrays import beside, signed_log
 from segtrust.pixels.fields import Fields
-from segtrust.pixels.method import PixelMethod, each_frame, fitting_set, uniform_pixels
+from segtrust.pixels.method import PixelMethod, each_frame, uniform_pixels
 from segtrust.pixels.probes import Probe, Validation, take_probe
 from segtrust.pixels.readouts import READOUTS, Pixels, Potentials, Readout, potentials
 from segtrust.pixels.reservoir import Reservoir, widened
@@ -88,7 +89,7 @@ class QIPF(PixelMethod):
 
         With `bank`, the fields come from there, and `outputs` and `labels` only choose the factor and the read-out.
         """
-        dataset = fitting_set(outputs, labels, images, Conventions(ignore, layout, kind))
+        dataset = open_frames(outputs, labels, images, Conventions(ignore, layout, kind))
         return self.learn(dataset, None if bank is None else open_dataset(bank, conventions=dataset.conventions))
 
     def learn(self, dataset: Dataset, bank: Dataset | None = None) -> Self:

@@ -5,7 +5,7 @@ import numpy as np
 from segtrust.errors import InputError
 from segtrust.frame import Frame
 from segtrust.io.tensors import on_host
-from segtrust.jit import kernel
+from segtrust.kernels.jit import kernel
 from segtrust.pixels.arrays import beside
 from segtrust.pixels.fields import BLOCK, EMPTY, NARROWEST, Fields, silverman
 from segtrust.pixels.softmax import logits_at

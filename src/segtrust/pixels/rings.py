@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from segtrust import simd
-from segtrust.jit import inner, kernel
+from segtrust.kernels import simd
+from segtrust.kernels.jit import inner, kernel
+from segtrust.kernels.simd import LANES, load, minimum, splat, store, total
 from segtrust.pixels.softmax import SoftmaxMaps
-from segtrust.simd import LANES, load, minimum, splat, store, total
 
 RADII = (1, 2, 4, 8, 16, 32)
 DIRECTED = (1, 3)

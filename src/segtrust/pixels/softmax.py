@@ -8,12 +8,12 @@ import numpy as np
 
 from segtrust.frame import Frame
 from segtrust.io.tensors import library
-from segtrust.jit import kernel
+from segtrust.kernels.jit import kernel
+from segtrust.kernels.simd import LANES, load, maximum, padded, splat, store, total, where_greater
+from segtrust.kernels.strided import Strided, line_address, read_line, read_uint8, read_value, strided
 from segtrust.parallel import spans, together
 from segtrust.pixels.arrays import beside
 from segtrust.segments import lines
-from segtrust.simd import LANES, load, maximum, padded, splat, store, total, where_greater
-from segtrust.strided import Strided, line_address, read_line, read_uint8, read_value, strided
 
 CELL = LANES
 """The side of the cells over which probabilities are summed."""

@@ -14,9 +14,8 @@ from segtrust.models.logistic import log_odds
 from segtrust.pixels import rings
 from segtrust.pixels.arrays import beside, rows_of, signed_log
 from segtrust.pixels.softmax import CELL, logits_at, softmax_maps
+from segtrust.segments.context import MOST_CLASS_COLUMNS
 
-MOST_CLASS_COLUMNS = 32
-"""With more classes, only a pixel's two likeliest are described."""
 _REACHES = (1, 3, 8)  # Windows reach this many cells to each side.
 _CLASS_WINDOWS = (0, 2)  # Those in which every class has a column.
 _LOWEST_LOGIT = -16.0  # Below the top one. Probabilities in float16 end here.

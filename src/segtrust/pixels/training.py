@@ -9,10 +9,10 @@ import torch
 
 from segtrust.models.adam import Adam
 from segtrust.models.logistic import fit_logistic
-from segtrust.models.torch_threads import one_thread
 from segtrust.parallel import bounded_map
 from segtrust.pixels.perceptron import Perceptron
 from segtrust.progress import track
+from segtrust.torch_threads import one_thread
 
 _EPOCHS, _BATCH, _FEWEST_BATCHES = 6, 1024, 20
 _RATE, _DECAY = 6e-3, 0.2

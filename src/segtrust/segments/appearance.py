@@ -6,9 +6,9 @@ import numpy as np
 
 from segtrust.frame import Frame
 from segtrust.io.tensors import spread
-from segtrust.jit import inner, kernel
+from segtrust.kernels.jit import inner, kernel
+from segtrust.kernels.strided import Strided, read_uint8, read_value, strided
 from segtrust.parallel import spans, together
-from segtrust.strided import Strided, read_uint8, read_value, strided
 
 _MOST_BANDS = 12
 _DISTANCES = (1, 2, 4, 8)

@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from segtrust.frame import Frame
-from segtrust.jit import kernel
+from segtrust.kernels.jit import kernel
 from segtrust.segments.appearance import Appearance
 from segtrust.segments.graph import SegmentGraph
 from segtrust.segments.grid import grid_shape
 from segtrust.segments.runs import spread_pixels
 
 MOST_CLASS_COLUMNS = 32
+"""With more classes, only a segment's or a pixel's likeliest are described."""
 _RIVALS = 5
 _RADII, _DEPTHS = (0, 1, 3, 8, 24), (2, 6, 20)
 """In cells: of square windows round a segment's middle pixel, and of slabs against each face of its box."""

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from segtrust.errors import InputError
-from segtrust.jit import kernel
+from segtrust.kernels.jit import kernel
 
 _SHAPE = ("S", "S_in", "S_bd", "S_rel", "S_rel_in", "n_segments", "class")
 _STATISTICS = ("", "_var", "_in", "_var_in", "_bd", "_var_bd", "_rel", "_rel_in", "_var_rel", "_var_rel_in")

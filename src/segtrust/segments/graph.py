@@ -10,7 +10,7 @@ import numpy as np
 
 from segtrust.errors import InputError
 from segtrust.frame import Frame
-from segtrust.io.arrays import as_frame
+from segtrust.io.arrays import UNSAID, as_frame
 from segtrust.io.conventions import Conventions
 from segtrust.parallel import together
 from segtrust.segments.features import feature_names, fill_features
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from torch_geometric.data import Data
 
+_IN_PLANE = np.array([1, 2, 4, 5])  # The columns of a box without z.
 _SMALL_FRAME = 500_000  # pixels, below which handing work to a thread costs more than it saves
 
 
@@ -120,7 +121,7 @@ def segment_graph(
     heatmaps: further pixel scores by name. Each gets the same statistics as entropy.
     layout, kind: where the class axis is and what the scores are, if they do not show it.
     """
-    conventions = Conventions(ignore=ignore, layout=layout, kind=kind)
+    conventions = UNSAID if ignore is layout is kind is None else Conventions(ignore, layout, kind)
     return build_graph(as_frame(scores, labels, valid=valid, heatmaps=heatmaps, conventions=conventions))
 
 
@@ -156,7 +157,7 @@ def build_graph(frame: Frame, scan: Any = None) -> SegmentGraph:
     (boundary, truth), (edges, border) = _side_by_side(
         frame, lambda: (describe(), true_runs and compare(runs, classes, true_runs)), lambda: borders(runs)
     )
-    boxes = boxes if dimensions == 3 else boxes.take((1, 2, 4, 5), axis=1)
+    boxes = boxes if dimensions == 3 else boxes.take(_IN_PLANE, 1)
     return SegmentGraph(
         segment_map,
         scan.predicted,

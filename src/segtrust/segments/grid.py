@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from segtrust.jit import inner, kernel
+from segtrust.kernels.jit import inner, kernel
 from segtrust.parallel import spans, together
 
 

@@ -5,10 +5,10 @@ Buffers are float32 rows, padded past the line's width. `heat` has the rows E, V
 
 import numpy as np
 
-from segtrust import simd
-from segtrust.jit import inner
-from segtrust.simd import LANES, load, maximum, minimum, splat, store, total, where_greater
-from segtrust.strided import Strided, line_address, prefetch, read_value
+from segtrust.kernels import simd
+from segtrust.kernels.jit import inner
+from segtrust.kernels.simd import LANES, load, maximum, minimum, splat, store, total, where_greater
+from segtrust.kernels.strided import Strided, line_address, prefetch, read_value
 
 SUM_TOLERANCE = 0.1
 """How far probabilities may sum from one, or lie below zero, before they are refused."""
@@ -21,7 +21,8 @@ def _share_of_next_line(source: Strided, start: int, x: int) -> int:
     if source.plane_stride == source.itemsize:
         return start + x * source.x_stride
     done = x * source.planes
-    return start + done // source.width * source.plane_stride + done % source.width * source.x_stride
+    plane = np.int64(np.float32(done) * (np.float32(1) / np.float32(source.width)))  # Near enough, and no division.
+    return start + plane * source.plane_stride + (done - plane * source.width) * source.x_stride
 
 
 @inner

@@ -1,4 +1,4 @@
-"""Kernels on runs, the stretches of one class along a line: components, borders, overlaps and shapes.
+"""Kernels on runs, the stretches of one class along a line: components, their map and their shapes.
 
 A map is (lines, width) int16, where line = z * height + y. Negative values join no component.
 """
@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from segtrust.jit import inner, kernel
-from segtrust.strided import read_uint64
+from segtrust.kernels.jit import inner, kernel, read_only
+from segtrust.kernels.strided import read_uint64
 
 
 class Runs(NamedTuple):
@@ -27,9 +27,7 @@ class Runs(NamedTuple):
 def find_components(classes: np.ndarray) -> Runs:
     """The runs of a 2D or 3D map, joined under full connectivity."""
     height, width = classes.shape[-2:]
-    lines = classes.reshape(-1, width).view()
-    lines.flags.writeable = False  # One compiled version serves both kinds of array.
-    return _components(lines, height)
+    return _components(read_only(classes.reshape(-1, width)), height)
 
 
 @inner

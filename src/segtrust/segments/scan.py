@@ -10,16 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from segtrust.frame import Frame
-from segtrust.jit import inner, kernel
+from segtrust.kernels.jit import inner, kernel
+from segtrust.kernels.simd import LANES, padded
+from segtrust.kernels.strided import Strided, read_line, read_uint8, strided
 from segtrust.parallel import spans, together
 from segtrust.segments import grid, lines
 from segtrust.segments.runs import Runs, find_stops
 from segtrust.segments.sums import BUILT_IN_HEATMAPS, most_segments, refuse_fragmented, sum_count
-from segtrust.simd import LANES, padded
-from segtrust.strided import Strided, read_line, read_uint8, strided
 
 _FIRST_TABLE, _LARGEST_TABLE = 2**17, 2**24  # values
-_NO_BIAS = np.empty(0, np.float32)
+_NO_BIAS, _NO_GRID = np.empty(0, np.float32), np.empty((0, 0, 0, 0))
+_NO_HEATMAPS = Strided(0, 4, 0, 1, 1, 0, 0, 0, 0, 4)
 
 
 class _Job(NamedTuple):
@@ -49,10 +50,10 @@ class Scan:
         width = frame.shape[-1]
         heatmaps = np.stack([np.asarray(heat) for heat in frame.heatmaps.values()]) if frame.heatmaps else None
         scores = strided(frame.scores)
-        extra = scores._replace(planes=0) if heatmaps is None else strided(heatmaps)
+        extra = _NO_HEATMAPS if heatmaps is None else strided(heatmaps)
         valid = 0 if frame.valid is None else frame.valid.ctypes.data
         rows, columns = self.predicted.reshape(-1, width), sum_count(frame.classes, len(frame.heatmaps))
-        self._grid = np.zeros((*grid.grid_shape(frame.shape, cell), frame.classes + 1) if cell else (0, 0, 0, 0))
+        self._grid = np.zeros((*grid.grid_shape(frame.shape, cell), frame.classes + 1)) if cell else _NO_GRID
         job = _Job(scores, frame.kind == "logits", _NO_BIAS if bias is None else bias, extra, valid, cell)
 
         def walk(span: tuple[int, int]) -> list[Pieces]:
@@ -137,7 +138,8 @@ def _scan(
         if line < count:
             winners = best[line % len(best), 1:]
             read_line(scores, line, probabilities, np.int64(0))
-            read_line(extra, line, heat[slot], np.int64(BUILT_IN_HEATMAPS))
+            if extra.planes:
+                read_line(extra, line, heat[slot], np.int64(BUILT_IN_HEATMAPS))
             if len(bias):
                 lines.to_biased_logits(probabilities, logits, bias)
             if logits or len(bias):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from segtrust.frame import UNLABELLED, Frame
-from segtrust.jit import kernel
+from segtrust.kernels.jit import kernel
 from segtrust.segments.pairs import overlaps
 from segtrust.segments.runs import Runs, find_components
 

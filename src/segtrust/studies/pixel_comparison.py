@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from segtrust.comparison import open_sets
 from segtrust.errors import InputError
-from segtrust.examples import group_numbers
 from segtrust.frame import UNLABELLED
 from segtrust.io.conventions import Conventions
 from segtrust.io.dataset import Dataset, open_dataset
@@ -19,14 +17,15 @@ from segtrust.io.source import Source
 from segtrust.io.tensors import on_host
 from segtrust.metrics.patches import SWEEP, PatchMetrics
 from segtrust.metrics.pixels import PixelMetrics
-from segtrust.models.folds import assign_folds
-from segtrust.pixel_methods import Methods, Rater, fit_methods
+from segtrust.models.folds import group_numbers, last_fold
 from segtrust.pixels.ensembles import Passes, with_disagreement
 from segtrust.pixels.method import segment_map_of, segment_means
 from segtrust.pixels.softmax import softmax_maps
 from segtrust.progress import track
 from segtrust.report.pixel_plots import Picture, curves_plot, maps_plot
 from segtrust.report.views import reduction
+from segtrust.studies.comparison import open_sets
+from segtrust.studies.pixel_methods import Methods, Rater, fit_methods
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -116,11 +115,11 @@ def compare_methods(
     if len(test_ensemble) != (len(ensemble) if test else 0):
         raise InputError("Give the ensemble's outputs for the test frames if and only if there are test frames.")
     units, cases = group_numbers(dataset.names, groups), _cases(dataset, ensemble, passes)
-    folds = assign_folds(units, 5)
-    fitting = np.arange(len(dataset)) if test else np.flatnonzero(folds < folds.max())
+    held = last_fold(units)
+    fitting = np.arange(len(dataset)) if test else np.flatnonzero(~held)
     if not len(fitting):
         raise InputError("There are too few frames or groups to both fit and test. Give more, or give test frames.")
-    tested = _cases(test, test_ensemble, passes) if test else [cases[i] for i in np.flatnonzero(folds == folds.max())]
+    tested = _cases(test, test_ensemble, passes) if test else [cases[i] for i in np.flatnonzero(held)]
     bank = None if bank is None else open_dataset(bank, conventions=dataset.conventions)
     raters = fit_methods(methods, _subset(dataset, fitting), None if groups is None else units[fitting], bank)
     some = [cases[i] for i in fitting[:: -(-len(fitting) // _RANGE_FRAMES)]]

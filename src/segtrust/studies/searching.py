@@ -9,15 +9,13 @@ import pandas as pd
 
 from segtrust.errors import InputError, import_extra
 from segtrust.examples import paper_graphs
-from segtrust.io.agreement import check_agreement
 from segtrust.io.conventions import Conventions
-from segtrust.io.dataset import open_dataset
 from segtrust.io.files import is_url
 from segtrust.io.tables import write_table
 from segtrust.models.search import search_graphs
 from segtrust.models.specs import EPOCHS
 from segtrust.models.two_tasks import TASKS
-from segtrust.networks import as_outputs
+from segtrust.networks.outputs import open_frames
 from segtrust.report import plots
 
 SCORE_NAMES = {"p_false": "AUROC", "iou": "R²"}
@@ -58,8 +56,7 @@ def search(
     if is_url(folder):
         raise InputError(f"{folder}: a search keeps an SQLite file, which needs a local folder.")
     said = Conventions(ignore, layout, kind, classes, background, size, threshold)
-    dataset = open_dataset(as_outputs(outputs), labels, images, said, heatmaps)
-    check_agreement(dataset)
+    dataset = open_frames(outputs, labels, images, said, heatmaps)
     graphs, units = paper_graphs(dataset, groups, scheduler)
     table = search_graphs(graphs, units, Path(folder, "study.db"), task, trials, epochs, seed, device, scheduler)
     write_table(Path(folder, "trials.csv"), table)

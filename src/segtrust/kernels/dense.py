@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from segtrust.jit import inner
-from segtrust.simd import LANES, load, store
+from segtrust.kernels.jit import inner
+from segtrust.kernels.simd import LANES, load, store
 
 COLUMNS, ROWS = 2 * LANES, 6
 """The block of sums that fills the registers. Widths are multiples of COLUMNS, and buffers hold whole blocks."""

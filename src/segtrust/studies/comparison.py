@@ -14,17 +14,16 @@ import pandas as pd
 from segtrust.errors import InputError
 from segtrust.examples import collect, without_background
 from segtrust.fitting import viewer_for
-from segtrust.io.agreement import check_agreement
 from segtrust.io.conventions import Conventions
-from segtrust.io.dataset import Dataset, open_dataset
+from segtrust.io.dataset import Dataset
 from segtrust.metrics.breakdown import paper_f1
 from segtrust.metrics.segments import auroc, r2
-from segtrust.models.ensemble import Ensemble, is_default, new_model
-from segtrust.models.folds import assign_folds
-from segtrust.models.paper import make_model
+from segtrust.models.ensemble import Ensemble
+from segtrust.models.factory import is_default, make_model, new_model
+from segtrust.models.folds import last_fold
+from segtrust.models.protocol import View
 from segtrust.models.two_tasks import CollapseError, known_targets
-from segtrust.models.views import View
-from segtrust.networks import as_outputs
+from segtrust.networks.outputs import open_frames
 from segtrust.parallel import bounded_map
 from segtrust.progress import track
 
@@ -75,15 +74,12 @@ def compare(
 
 def open_sets(fitting: Sequence[Any], test: Sequence[Any], said: Conventions) -> tuple[Dataset, Dataset | None]:
     """The frames to fit on, and those to score on if there are any. Each is given as (outputs, labels, images)."""
-    dataset = open_dataset(as_outputs(fitting[0]), fitting[1], fitting[2], said)
-    check_agreement(dataset)
+    dataset = open_frames(fitting[0], fitting[1], fitting[2], said)
     if all(part is None for part in test):
         return dataset, None
     if test[0] is None or test[1] is None:
         raise InputError("Test frames need both outputs and labels.")
-    test_set = open_dataset(as_outputs(test[0]), test[1], test[2], dataset.conventions)
-    check_agreement(test_set)
-    return dataset, test_set
+    return dataset, open_frames(test[0], test[1], test[2], dataset.conventions)
 
 
 def compare_models(
@@ -119,8 +115,7 @@ def _split(dataset: Dataset, test: Dataset | None, model: Any, groups: Any, sche
     examples, units = collect(dataset, viewer, groups, perturb=is_default(model), scheduler=scheduler)
     views = [part for example in examples for part in example.parts]
     if test is None:
-        folds = assign_folds(units, 5)
-        held = folds == folds.max()
+        held = last_fold(units)
         views, units, test_views = list(compress(views, ~held)), units[~held], list(compress(views, held))
     else:
         test_views = [example.view for example in collect(test, viewer, scheduler=scheduler)[0]]

@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from segtrust.jit import inner
+from segtrust.kernels.jit import inner
 
 
 class Strided(NamedTuple):

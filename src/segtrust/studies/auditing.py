@@ -9,29 +9,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from segtrust.batch.destination import check_apart, readable
 from segtrust.decisions.cells import cut
 from segtrust.decisions.planting import Search
 from segtrust.decisions.regions import find_regions
 from segtrust.decisions.suspicion import Findings, examine, mistakes
 from segtrust.errors import InputError
-from segtrust.examples import group_numbers
 from segtrust.frame import Frame
-from segtrust.io.agreement import check_agreement
 from segtrust.io.atomic import writing
 from segtrust.io.conventions import Conventions
-from segtrust.io.dataset import Dataset, open_dataset
-from segtrust.io.files import Location, join
+from segtrust.io.dataset import Dataset
+from segtrust.io.files import Location, check_apart, join
+from segtrust.io.names import readable
 from segtrust.io.pairing import absolute
 from segtrust.io.tables import write_table
-from segtrust.models.folds import assign_folds
-from segtrust.networks import as_outputs
+from segtrust.models.folds import FOLDS, assign_folds, group_numbers
+from segtrust.networks.outputs import open_frames
 from segtrust.parallel import bounded_map
 from segtrust.progress import track
 from segtrust.report.crops import crop, write_crops_page
 
 FILES = REGIONS, FRAMES, PAGE, CROPS = "audit_regions.csv", "audit_frames.csv", "audit.html", "audit_crops"
-_FOLDS = 4
 _ROUNDS, _PLANTED_FRAMES, _MOST_ROUNDS = 500, 100, 25
 """So many rounds of planting in all, spread over about so many frames, with at most so many in one."""
 _CROPS_PER_FRAME = 3
@@ -130,9 +127,8 @@ def audit(
     if labels is None:
         raise InputError("An audit needs labels. Give them as a folder or a sequence.")
     said = Conventions(ignore, layout, kind, classes, background, size, threshold)
-    dataset = open_dataset(as_outputs(outputs), labels, images, said)
-    folds = assign_folds(group_numbers(dataset.names, groups), _FOLDS)
-    check_agreement(dataset)
+    dataset = open_frames(outputs, labels, images, said)
+    folds = assign_folds(group_numbers(dataset.names, groups), FOLDS)
     search, step = Search(min_size, unlabelled, dataset.conventions.background), len(dataset) // _PLANTED_FRAMES or 1
     rounds = min(round(_ROUNDS * step / len(dataset)), _MOST_ROUNDS)
 

@@ -27,22 +27,29 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         compiler = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # Neither the install nor the user's cache folder is writable.
         return numba.njit(**_OPTIONS)(function)
-    # Numba watches only the kernel's own file, and would go on using code that it took from a changed one.
+    # Numba watches only the kernel's own file, and only once it has unpickled types that an upgrade may have moved.
     index = compiler._cache._cache_file
-    index._source_stamp = index._source_stamp, _shared_code_stamp()
+    index._version = index._version, index._source_stamp, _shared_code_stamp()
     return compiler
 
 
 @cache
 def _shared_code_stamp() -> int:
-    package = Path(__file__).parent
-    files = [*package.glob("segments/*.py"), *(package / f"{name}.py" for name in ("jit", "simd", "strided", "dense"))]
+    package = Path(__file__).parents[1]
+    files = [*package.glob("segments/*.py"), *package.glob("kernels/*.py")]
     return zlib.crc32(b"".join(file.read_bytes() for file in sorted(files)))
 
 
 def inner(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call. It cannot allocate, and so counts no references."""
-    return numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(_nrt=False, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A view with which one compiled version of a kernel serves arrays that may and may not be written."""
+    view = array.view()
+    view.setflags(False)
+    return view
 
 
 class _Announcer(event.Listener):

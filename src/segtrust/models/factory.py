@@ -2,9 +2,20 @@
 
 from typing import Any
 
+from segtrust.models.default import DefaultModel
+from segtrust.models.protocol import MetaModel
 from segtrust.models.specs import parse
 from segtrust.models.tabular import BASELINES, PLUG_IN, TabularModel
 from segtrust.models.two_tasks import TwoTaskModel
+
+
+def new_model(spec: Any, classes: int, image_columns: int) -> MetaModel:
+    """An unfitted meta-model from a name, a spec or a scikit-learn estimator."""
+    return DefaultModel(classes, image_columns) if is_default(spec) else make_model(spec)
+
+
+def is_default(spec: Any) -> bool:
+    return isinstance(spec, str) and spec == DefaultModel.spec
 
 
 def make_model(spec: Any) -> TwoTaskModel:

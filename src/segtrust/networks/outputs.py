@@ -1,0 +1,30 @@
+"""A user's OUTPUTS: saved scores, or the network that makes them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from segtrust.io.agreement import check_agreement
+from segtrust.io.conventions import Conventions
+from segtrust.io.dataset import Dataset, open_dataset
+from segtrust.networks.network import as_network
+from segtrust.networks.runners import network_format
+
+
+def as_outputs(outputs: Any, fitted: Mapping[str, Any] | None = None) -> Any:
+    """A `Network` if `outputs` is or names one, and otherwise `outputs` itself.
+
+    `fitted` are the `settings` of the network that a model was fitted on, if it was fitted on one.
+    """
+    if network_format(outputs) is None:
+        return outputs
+    network = as_network(outputs)
+    return network if fitted is None else network.as_fitted(fitted)
+
+
+def open_frames(
+    outputs: Any, labels: Any, images: Any, conventions: Conventions, heatmaps: Mapping[str, Any] | None = None
+) -> Dataset:
+    """Frames to learn from or to score on. Labels that hardly agree with the predictions are refused."""
+    dataset = open_dataset(as_outputs(outputs), labels, images, conventions, heatmaps)
+    check_agreement(dataset)
+    return dataset

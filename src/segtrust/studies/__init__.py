@@ -1,0 +1,1 @@
+"""What is done with labelled frames besides fitting: evaluating, comparing, searching and auditing."""
