@@ -11,15 +11,13 @@ def folders(part: Path) -> list[Path]:
     return [part / name for name in ("outputs", "labels", "images")]
 
 
-def report(workload: Path, model: str, frames: int | None) -> None:
+def report(workload: Path, model: str, frames: int | None, groups: str | None) -> None:
     fitting: list = folders(workload / "fit")
     if frames:
         files = [sorted(folder.iterdir()) for folder in fitting]
         fitting = [each[:: len(each) // frames][:frames] for each in files]
     start = time.perf_counter()
-    estimator = segtrust.QualityEstimator(model).fit(
-        *fitting, None if workload.name == "hippocampus" else 11, quiet=True
-    )
+    estimator = segtrust.QualityEstimator(model).fit(*fitting, None if workload.name == "hippocampus" else 11, groups)
     print(
         f"{workload.name}, {model}, {estimator.validation['frames']} frames: fit in {time.perf_counter() - start:.0f} s"
     )
@@ -45,7 +43,8 @@ if __name__ == "__main__":
     parser.add_argument("names", nargs="*", default=["strong", "weak", "hippocampus"])
     parser.add_argument("--model", action="append")
     parser.add_argument("--frames", type=int, help="fit on so many frames only")
+    parser.add_argument("--groups", metavar="REGEX", help="as for fit, whose score is printed")
     arguments = parser.parse_args()
     for name in arguments.names:
         for model in arguments.model or ["default"]:
-            report(arguments.workloads / name, model, arguments.frames)
+            report(arguments.workloads / name, model, arguments.frames, arguments.groups)

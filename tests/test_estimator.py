@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import entropy, spearmanr
 from sklearn.metrics import jaccard_score, roc_auc_score
 from typer.testing import CliRunner
 
@@ -173,6 +174,24 @@ def test_validation_never_rates_a_group_that_the_model_trained_on(monkeypatch):
     assert (spied.assess(frames[0][0]).segments.iou_estimate == 0.75).all()
 
 
+def test_the_printed_rank_of_frames_is_that_of_frames_left_out():
+    logits, labels, _ = scenes(40, shape=(32, 40))
+    fitted = quickly(logits, labels)
+    fresh = segtrust.evaluate(fitted, *scenes(60, first=300, shape=(32, 40))[:2], resamples=0).metrics["frame_miou"]
+    assert fitted.validation["spearman"] == pytest.approx(fresh["spearman"], abs=0.15)
+    truth = [
+        jaccard_score(b.ravel(), a.argmax(0).ravel(), average="macro") for a, b in zip(logits, labels, strict=True)
+    ]
+    doubt = [entropy(softmax(each)).mean() for each in logits]
+    assert fitted.validation["entropy_spearman"] == pytest.approx(-spearmanr(truth, doubt)[0], abs=1e-3)
+
+    # Where only chance decides which frames are good, a model that had seen them would still rank them.
+    rng = np.random.default_rng(0)
+    spoilt = [np.where(rng.random(a.shape[1:]) < 0.4 * rng.random(), 0, a.argmax(0)) for a in logits]
+    assert quickly(logits, spoilt).validation["spearman"] < 0.3
+    assert quickly(logits[:6], labels[:6]).validation["spearman"] is None
+
+
 def test_groups_come_from_a_pattern_or_a_list():
     names = ["b_1", "a_2", "b_3"]
     assert group_numbers(names, r"(\w)_\d").tolist() == group_numbers(names, ["x", 7, "x"]).tolist() == [0, 1, 0]
@@ -198,10 +217,10 @@ def test_many_classes_and_volumes(classes, shape, tmp_path):
     assert (0 in set(result.classes["class"])) == (classes == 40 and 0 in result.predicted)
 
 
-def test_a_slice_is_refused_by_a_model_for_volumes():
+def test_a_2d_frame_is_refused_by_a_model_for_volumes():
     logits, labels, _ = scenes(4, classes=3, shape=(12, 24, 24))
-    with pytest.raises(InputError, match="are 2D, but the fitting frames are 3D"):
-        quickly(logits, labels).assess(logits[0][:, 0])
+    with pytest.raises(InputError, match="are 4×48×64, but the model is for volumes with 3 classes"):
+        quickly(logits, labels).assess(scene(0)[0])
 
 
 @pytest.mark.parametrize("room, copies", [(0.25, [0, 0, 0, 1] * 2), (2, [2] * 8)])

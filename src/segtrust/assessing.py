@@ -6,7 +6,7 @@ from segtrust.assessment import Assessment
 from segtrust.decisions.descriptor import describe
 from segtrust.fitting import Fitted
 from segtrust.frame import Frame
-from segtrust.models.classes import gather, true_iou
+from segtrust.models.classes import frame_mean, gather, true_iou, true_mean
 from segtrust.models.reasons import Explainer
 
 
@@ -28,11 +28,7 @@ def assess(fitted: Fitted, frame: Frame, pixels: bool) -> Assessment:
         segments["iou"] = graph.truth.iou
         classes["iou"] = true_iou(graph.truth.class_counts(graph.classes, frame.classes))
         classes["dice"] = 2 * classes["iou"] / (1 + classes["iou"])
-        there = rated & ~np.isnan(classes["iou"])
-        truth = {
-            name: float(classes[of][there].mean()) if there.any() else np.nan
-            for name, of in (("true_miou", "iou"), ("true_dice", "dice"))
-        }
+        truth = {"true_miou": true_mean(classes["iou"], rated), "true_dice": true_mean(classes["dice"], rated)}
     descriptor, area = describe(frame, graph), max(graph.sizes.sum(), 1)
     listed = rated & (weight >= min(weight.max(), 0.5))
     return Assessment(
@@ -40,10 +36,10 @@ def assess(fitted: Fitted, frame: Frame, pixels: bool) -> Assessment:
         graph.predicted,
         segments,
         {name: column[listed] for name, column in classes.items()},
-        miou=float(classes["iou_estimate"] @ weight / max(weight.sum(), 1)),
-        dice=float(classes["dice_estimate"] @ weight / max(weight.sum(), 1)),
+        miou=frame_mean(classes["iou_estimate"], weight),
+        dice=frame_mean(classes["dice_estimate"], weight),
         expected_error=float((graph.sizes.sum() - evidence.hits.sum()) / area),
-        mean_entropy=float((graph.entropy * graph.sizes).sum() / area),
+        mean_entropy=frame_mean(graph.entropy, graph.sizes),
         drift=float(fitted.drift.score(descriptor)),
         descriptor=descriptor,
         p_error=fitted.error_map.predict(frame, graph, estimates) if pixels else None,

@@ -17,6 +17,7 @@ def import_extra(module: str, extra: str) -> Any:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
+        package = module.partition(".")[0]
         raise InputError(
-            f"This needs {module}, which is missing. Install segtrust with its [{extra}] extra."
+            f"This needs {package}, which is in segtrust's [{extra}] extra. Install it: pip install {package}"
         ) from error

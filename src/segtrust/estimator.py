@@ -24,6 +24,7 @@ from segtrust.networks.settings import Settings
 from segtrust.pixels.disagreement import HEATMAPS
 from segtrust.pixels.ensembles import Passes, with_disagreement
 from segtrust.pixels.qipf import QIPF, as_qipf
+from segtrust.validation import summarise
 
 
 class QualityEstimator:
@@ -185,20 +186,7 @@ class QualityEstimator:
 
     def summary(self) -> str:
         """How well the estimator did on frames that it had not seen, beside plain mean entropy."""
-        scores = self.validation
-        lines = [
-            f"Validated out of fold on {scores['segments']:,} segments of {scores['frames']:,} frames.",
-            f"{'':28}{'segtrust':>10}{'mean entropy':>15}",
-        ]
-        for title, name in (("false positives, AUROC (%)", "auroc"), ("segment IoU, R² (%)", "r2")):
-            ours, plain = (
-                "n/a" if score is None else f"{100 * score:.1f}" for score in (scores[name], scores[f"entropy_{name}"])
-            )
-            lines.append(f"{title:28}{ours:>10}{plain:>15}")
-        if (rarer := min(false := scores["false_segments"], scores["segments"] - false)) < 10:
-            seen = f"{false:,} of the segments are false positives" if false else "There is no false positive"
-            lines.append(f"{seen}, so p_false could {'hardly' if rarer else 'not'} be learned. Give more frames.")
-        return "\n".join(lines)
+        return summarise(self.validation)
 
     @property
     def is_fitted(self) -> bool:
@@ -216,7 +204,7 @@ class QualityEstimator:
 
     @property
     def validation(self) -> dict[str, Any]:
-        """AUROC and R² out of fold, from 0 to 1 or None where undefined, and the same for mean entropy."""
+        """`auroc`, `r2` and the frames' `spearman` out of fold, or None where undefined; the same for mean entropy."""
         return self.fitted.validation
 
     @property

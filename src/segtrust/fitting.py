@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from segtrust import validation
 from segtrust.decisions.descriptor import describe
 from segtrust.decisions.drift import Drift
 from segtrust.decisions.guarantee import Calibration
@@ -16,7 +17,6 @@ from segtrust.frame import Frame
 from segtrust.io.agreement import check_agreement
 from segtrust.io.conventions import Conventions
 from segtrust.io.dataset import Dataset
-from segtrust.metrics.segments import auroc, r2
 from segtrust.models.calibrator import Calibrator
 from segtrust.models.classes import ClassModel, gather
 from segtrust.models.ensemble import Ensemble
@@ -31,7 +31,6 @@ from segtrust.pixels.qipf import QIPF
 from segtrust.segments.grid import cell_size
 
 FEWEST_SEGMENTS = 12
-_SCORES, _COUNTS = ("auroc", "r2", "entropy_auroc", "entropy_r2"), ("frames", "segments", "false_segments")
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +68,6 @@ class Fitted:
             raise ValueError("bad viewer")
         qipf = None if state["qipf"] is None else QIPF.restore(state["qipf"])
         names = (*heatmaps, *(qipf.heatmap_names if qipf else ()))
-        validation = state["validation"]
         speck = np.zeros((classes, *[1] * conventions.dimensions), np.float32)
         graph, view, _ = viewer.look(frame := Frame(speck, "logits", heatmaps=dict.fromkeys(names, speck[0])))
         drift, features = Drift.restore(state["drift"]), view.features.shape[1]
@@ -86,8 +84,7 @@ class Fitted:
             drift,
             Calibration.restore(state["calibration"], classes),
             checked(state["sound"], np.float32, classes, features),
-            {name: None if validation[name] is None else float(validation[name]) for name in _SCORES}
-            | {name: int(validation[name]) for name in _COUNTS},
+            validation.checked(state["validation"]),
         )
 
 
@@ -131,6 +128,7 @@ def fit_all(
     estimates = list(map(calibrator.estimates, ratings))
     evidence = [gather(view, rating, classes) for view, rating in zip(views, ratings, strict=True)]
     entropy = np.concatenate([example.entropy for example in examples])[judged]
+    counts = np.stack([example.class_counts for example in examples])
     frame_groups = units if groups is not None else np.arange(len(examples))
     return Fitted(
         conventions,
@@ -139,12 +137,15 @@ def fit_all(
         viewer,
         ensemble,
         calibrator,
-        ClassModel.fit(evidence, np.stack([example.class_counts for example in examples]), rated, frame_groups, seed),
+        ClassModel.fit(evidence, counts, rated, frame_groups, seed),
         ErrorMap.fit([example.pixels for example in examples if example.pixels], estimates, seed, device),
         Drift.fit(np.stack([example.descriptor for example in examples]), frame_groups),
         calibration_of(examples, estimates, units, conventions.background),
         sound_features(views, classes),
-        _validation(iou[judged], raw, estimate, entropy, len(examples)),
+        validation.checked(
+            validation.of_segments(iou[judged], raw, estimate, entropy)
+            | validation.of_frames(examples, evidence, rated, frame_groups, seed)
+        ),
     )
 
 
@@ -177,13 +178,3 @@ def _check_teachable(segments: int, units: np.ndarray, groups: Any) -> None:
     if not units.any():
         remedy = "Give more frames." if groups is None else "Leave out --groups, or give frames of several."
         raise InputError(f"All segments fall into one group, so none is left to validate on. {remedy}")
-
-
-def _validation(
-    iou: np.ndarray, p_false: np.ndarray, estimate: np.ndarray, entropy: np.ndarray, frames: int
-) -> dict[str, Any]:
-    design = np.column_stack([entropy, np.ones(len(iou))])
-    line = design @ np.linalg.lstsq(design, iou)[0]
-    scores = auroc(iou == 0, p_false), r2(iou, estimate), auroc(iou == 0, entropy), r2(iou, line)
-    values = [None if np.isnan(score) else float(score) for score in scores]
-    return dict(zip(_SCORES + _COUNTS, [*values, frames, len(iou), int((iou == 0).sum())], strict=True))

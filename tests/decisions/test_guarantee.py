@@ -96,7 +96,7 @@ def test_a_minimum_iou_filters_on_the_iou_estimate():
 
 def test_it_says_when_the_data_cannot_support_the_level(caplog):
     rng = np.random.default_rng(0)
-    for units, each, rate, cause in ((9, 400, 0.05, "Label 10"), (60, 0, 0.05, "0 segments"), (60, 40, 0.001, "0.1%")):
+    for units, each, rate, cause in ((9, 400, 0.05, "needs 10"), (60, 0, 0.05, "0 segments"), (60, 40, 0.001, "0.1%")):
         for per_class in (False, True):
             with pytest.raises(InputError, match=cause):
                 sample(rng, units, each).threshold(rate, per_class=per_class)

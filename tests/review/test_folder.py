@@ -51,6 +51,13 @@ def test_tables_hold_what_assess_gives_for_each_frame(estimator, frames, tmp_pat
     assert (summary.frames, summary.segments, summary.failed) == (6, len(segments), {})
 
 
+def test_the_summary_tells_what_was_kept_and_what_to_label(estimator, frames, tmp_path):
+    summary = assess_folder(estimator, frames / "outputs", tmp_path, pictures=0, threshold=0.3, label_next=2)
+    kept = int((pd.read_parquet(tmp_path / "segments.parquet")["p_false"] <= 0.3).sum())
+    assert 0 < summary.kept == kept < summary.segments
+    assert f"keep {kept} segments" in str(summary) and ", ".join(summary.label_next) in str(summary)
+
+
 def test_chunks_do_not_show_in_the_tables(estimator, frames, tmp_path, monkeypatch):
     whole = assess_folder(estimator, frames / "outputs", tmp_path / "whole", pictures=0)
     monkeypatch.setattr("segtrust.batch.parquet._CHUNK_FRAMES", 4)

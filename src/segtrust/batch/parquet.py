@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -43,9 +44,11 @@ class ParquetTable:
             if name == "class":
                 columns["class_name"] = pa.array(class_names).take(columns[name])
         if self.threshold is not None:
-            judged = {name: rows[name] for name in self.layout.names or ()}
-            columns["kept"] = pa.array(kept(judged, len(class_names), self.threshold))
+            columns["kept"] = pa.array(self.kept(rows))
         return pa.table(columns)
+
+    def kept(self, segments: Any) -> np.ndarray:
+        return kept(segments, len(self.conventions.class_names), 1.0 if self.threshold is None else self.threshold)
 
 
 def _chunks(frames: Iterable[tuple[str, bytes]]) -> Iterator[tuple[list[str], list[bytes]]]:

@@ -25,6 +25,8 @@ class FolderSummary:
     """classes.csv as a pandas table."""
     segments: int
     likely_false: int
+    kept: int | None
+    """With a threshold, how many of the segments the cleaned masks keep."""
     worst: list[tuple[str, float]]
     """The few frames with the lowest estimated mIoU."""
     label_next: list[str]
@@ -34,7 +36,7 @@ class FolderSummary:
 
     def __repr__(self) -> str:
         drift = (
-            f"DRIFT: {self.drifted:,} of {self.frames:,} frames are unlike the fitting data; estimates may not hold."
+            f"DRIFT: {self.drifted:,} of {self.frames:,} frames are unlike the fitting data; their estimates may err."
             if self.drifted
             else "No drift: no frame is unlike the fitting data."
         )
@@ -42,13 +44,15 @@ class FolderSummary:
         lines = [
             drift,
             f"Frames:          {self.frames:,}" + f" ({self.reused:,} from an earlier run)" * bool(self.reused),
-            f"Estimated mIoU:  {self.miou:.3f}",
+            f"Estimated mIoU:  {self.miou:.3f} (mean Dice {self.classes['dice_estimate'].mean():.3f})",
             f"Likely false:    {self.likely_false:,} of {self.segments:,} segments (p_false above {LIKELY_FALSE})",
+            self.kept is not None and f"Cleaned masks:   keep {self.kept:,} segments",
             f"Worst classes:   {_listed(lowest)}",
             f"Worst frames:    {_listed(self.worst)}",
+            self.label_next and f"Label next:      {', '.join(self.label_next[:3])}; see label_next.csv",
             f"Review page:     {self.report}",
         ]
-        return "\n".join(map(printable, lines))
+        return "\n".join(printable(line) for line in lines if isinstance(line, str))
 
     def failures(self) -> str:
         reasons = [f"  {printable(reason)}" for reason in list(self.failed.values())[:MOST_PRINTED]]

@@ -21,9 +21,18 @@ for command in (demo, predict, fit, assess, evaluate, audit, compare, search):
     app.command()(with_groups(command))
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"segtrust {version('segtrust')}")
+        raise typer.Exit
+
+
 @app.callback()
 def segtrust(
     threads: Annotated[int | None, typer.Option(min=1, help="Use at most this many threads.")] = None,
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Which pixels, segments and frames of a semantic segmentation to trust, without labels."""
     from segtrust.parallel import set_threads

@@ -26,7 +26,10 @@ def audit(
     reading: options.FirstReading,
     running: network.Running,
 ) -> None:
-    """Rank likely mistakes in the labels of frames that the network was not trained on."""
+    """Rank likely mistakes in the labels.
+
+    Give frames that the network was not trained on.
+    """
     from segtrust.progress import showing
     from segtrust.studies import auditing
 

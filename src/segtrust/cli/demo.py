@@ -13,7 +13,10 @@ def demo(
     context: typer.Context,
     folder: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write.")] = FOLDER,
 ) -> None:
-    """Try everything in a minute, on synthetic street scenes and a tiny network that is trained on the spot."""
+    """Try everything in a minute, on synthetic street scenes.
+
+    The mistakes are those of a tiny network that is trained on the spot.
+    """
     from segtrust.demo.folder import MODEL, NOTICE, write_data
     from segtrust.progress import showing
 

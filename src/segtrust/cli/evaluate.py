@@ -45,7 +45,10 @@ def evaluate(
     reading: options.Reading,
     running: network.Running,
 ) -> None:
-    """Measure how right a model's estimates are, on labelled frames that it was not fitted on."""
+    """Measure how right a model's estimates are.
+
+    Give labelled frames that it was not fitted on.
+    """
     from segtrust.estimator import load
     from segtrust.progress import showing
     from segtrust.studies import evaluation
@@ -71,7 +74,8 @@ def evaluate(
 
 def _print(metrics: Mapping[str, Any]) -> None:
     print(f"{metrics['segments']:,} segments of {metrics['frames']:,} frames; {metrics['false_segments']:,} are false.")
-    print("All figures are in percent. Brackets hold 95% intervals over frames.\n")
+    brackets = " Brackets hold 95% intervals over frames." * any(metrics["intervals"].values())
+    print(f"All figures are in percent.{brackets}\n")
     print_table(["segments", ""], [(title, _with_interval(metrics, name)) for name, title in _TITLES.items()])
     for part, title in (("per_class", "class"), ("per_size", "size in pixels")):
         rows = [[row["name"], row["segments"], *(percent(row[name]) for name in _TITLES)] for row in metrics[part]]

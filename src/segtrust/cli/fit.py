@@ -29,7 +29,10 @@ def fit(
     reading: options.FirstReading,
     running: network.Running,
 ) -> None:
-    """Learn to rate a network's predictions, from labelled frames that it was not trained on."""
+    """Learn from labelled frames where a network goes wrong.
+
+    The network must not have been trained on them.
+    """
     from segtrust.estimator import QualityEstimator
     from segtrust.io.model_file import check_replaceable
     from segtrust.progress import showing

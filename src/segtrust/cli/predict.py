@@ -9,15 +9,15 @@ from segtrust.progress import showing
 
 
 def predict(
-    network: Annotated[str, typer.Argument(help=f"The network: {NETWORKS}.")],
-    images: Annotated[str, typer.Argument(help="Pictures, rasters or volumes: a folder, a file or a URL.")],
+    network: Annotated[str, typer.Argument(metavar="NETWORK", help=f"The network: {NETWORKS}.")],
+    images: Annotated[str, typer.Argument(metavar="IMAGES", help="Pictures or volumes: a folder, a file or a URL.")],
     output: Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="The folder for the scores.")],
     half: Annotated[bool, typer.Option("--half", help="Save float16, in half the space.")] = False,
     device: Device = None,
     *,
     running: Running,
 ) -> None:
-    """Run a network on images, and save its scores for the other commands."""
+    """Run a network on images, and save its scores."""
     from segtrust.networks.predict import write_outputs
 
     with showing():

@@ -28,7 +28,10 @@ def search(
     reading: options.FirstReading,
     running: network.Running,
 ) -> None:
-    """Search the graph paper's architectures for the best on your data. The winner is a value for `fit --model`."""
+    """Find the best of the graph paper's architectures for your data.
+
+    The winner is a value for `fit --model`.
+    """
     from segtrust.cli.printing import percent, print_json, print_table
     from segtrust.errors import import_extra
     from segtrust.progress import showing

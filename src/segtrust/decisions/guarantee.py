@@ -100,7 +100,8 @@ class Calibration:
             raise InputError(f"min_iou must be above 0 and at most 1, not {min_iou}.")
         if self.units < FEWEST_UNITS:
             raise InputError(
-                f"{self.units} calibration frames or groups cannot support a guarantee. Label {FEWEST_UNITS} or more."
+                f"{self.units} calibration frames or groups cannot support a guarantee, which needs {FEWEST_UNITS}. "
+                "Label more, or fit with finer --groups, such as stretches of a video that lie far apart."
             )
 
     def state(self) -> dict[str, Any]:

@@ -131,8 +131,9 @@ def _check_classes(values: Any, table: ClassTable | None, conventions: Conventio
     count = max(len(values), 2)
     if conventions.dimensions not in (None, values.ndim - 1):
         problem = f"the scores are {values.ndim - 1}D, but the fitting frames are {conventions.dimensions}D."
-    elif conventions.dimensions == 3 and values.shape[:2] == (1, conventions.class_count) != (1, count):
-        problem = "the scores are 2D, but the fitting frames are 3D. Give whole volumes, (classes, D, H, W)."
+    elif conventions.dimensions == 3 and len(values) == 1 and conventions.class_count != count:
+        wanted = f"volumes with {conventions.class_count} classes, (classes, D, H, W)"
+        problem = f"the scores are {dimensions(values.shape[1:])}, but the model is for {wanted}."
     elif conventions.class_count not in (None, count):
         found = "one channel" if len(values) == 1 else f"{count} classes"
         problem = f"the scores have {found}, but the model has {conventions.class_count} classes. Use one network's."

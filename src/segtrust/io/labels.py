@@ -190,7 +190,7 @@ def _translate(values: np.ndarray, table: np.ndarray, into: np.ndarray) -> bool:
         into[i] = table[values[i]]
     for i in range(len(into)):
         lowest = min(lowest, into[i])
-    return lowest > _STRAY
+    return bool(lowest > _STRAY)
 
 
 def _listed(values: list) -> str:

@@ -68,8 +68,10 @@ def find_files(location: Location, role: str) -> Listing:
         beside = (".nii.gz", ".nii", ".tif", ".tiff")
         files = [name for name in files if not (name.endswith(beside) and split_suffix(name)[0] in archives)]
     if not files:
+        hint = " Pictures and predicted masks will not do: give logits, or the network with --images."
         raise InputError(
             f"{location}: there are no {role.removesuffix('s')} files here. They end in {', '.join(suffixes)}."
+            + hint * (role == "scores" and any(name.lower().endswith(SUFFIXES["image"]) for name in files_below(root)))
         )
     return Listing(root, files)
 

@@ -48,7 +48,7 @@ def inner(function: Callable[..., Any]) -> Callable[..., Any]:
 def read_only(array: np.ndarray) -> np.ndarray:
     """A view with which one compiled version of a kernel serves arrays that may and may not be written."""
     view = array.view()
-    view.setflags(False)
+    view.setflags(write=False)
     return view
 
 

@@ -12,6 +12,7 @@ from segtrust.models.stored import checked
 
 COVERAGE = 0.9
 _MOST_BINS, _PER_BIN = 24, 60
+_WIDEST_BIN, _FEWEST_PER_BIN = 0.4, 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +27,7 @@ class Calibrator:
         rows = np.column_stack([log_odds(p_false.astype(float)), np.ones(len(iou))])
         platt = fit_logistic(rows, iou == 0, np.array([1, 0]), 3.0)
         platt[0] = max(platt[0], 0.05)  # It must keep the order of the segments.
-        bins = np.array_split(np.argsort(estimate, kind="stable"), np.clip(len(iou) // _PER_BIN, 1, _MOST_BINS))
-        tails = np.linspace(0, 0.25, 101)
+        bins, tails = _bins(estimate), np.linspace(0, 0.25, 101)
         knots = [estimate[rows].mean() for rows in bins]
         lows, highs = (np.array([np.quantile(iou[rows], levels) for rows in bins]).T for levels in (tails, 1 - tails))
         # Many segments have an IoU of exactly 0, so equal tails of 5% cover too much. Take the narrowest that will do.
@@ -59,3 +59,14 @@ class Calibrator:
         if not 0 <= bounds.min() <= bounds.max() <= 1:
             raise ValueError("bad interval")
         return cls(checked(state["platt"], np.float64, 2), bounds)
+
+
+def _bins(estimate: np.ndarray) -> list[np.ndarray]:
+    """Rows by rising estimate, in bins of one size. A wide one is halved, or specks would get the organs' interval."""
+    bins = []
+    for rows in np.array_split(np.argsort(estimate, kind="stable"), np.clip(len(estimate) // _PER_BIN, 1, _MOST_BINS)):
+        low, high = estimate[rows[[0, -1]]]
+        middle = np.searchsorted(estimate[rows], (low + high) / 2)
+        wide = high - low > _WIDEST_BIN and min(middle, len(rows) - middle) >= _FEWEST_PER_BIN
+        bins += np.split(rows, [middle] * int(wide))
+    return bins

@@ -128,3 +128,14 @@ def true_iou(counts: np.ndarray) -> np.ndarray:
     hits, predicted, present = np.moveaxis(counts, -2, 0)
     union = predicted + present - hits
     return hits / np.where(union > 0, union, np.nan)
+
+
+def frame_mean(values: np.ndarray, weights: np.ndarray) -> float:
+    """A frame without any weight gets 0."""
+    return float((values * weights).sum() / max(weights.sum(), 1))
+
+
+def true_mean(scores: np.ndarray, rated: np.ndarray) -> float:
+    """Over the rated classes that are predicted or labelled, or NaN if none is."""
+    there = rated & ~np.isnan(scores)
+    return float(scores[there].mean()) if there.any() else np.nan

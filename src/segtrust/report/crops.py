@@ -9,13 +9,16 @@ from PIL import Image
 from scipy.ndimage import binary_dilation
 
 from segtrust.io.atomic import writing
+from segtrust.io.conventions import Conventions
 from segtrust.report.views import displayable
 
 _SIDE, _GAP = 256, 4
 _LEAST_CONTEXT = 48
 
 
-def crop(region: np.ndarray, image: np.ndarray | None, labels: Any, predicted: np.ndarray, colours: np.ndarray) -> Any:
+def crop(
+    region: np.ndarray, image: np.ndarray | None, labels: Any, predicted: np.ndarray, conventions: Conventions
+) -> Any:
     """Image, labels and prediction side by side, with the region outlined. Of a volume, the slice with most of it."""
     plane = (int(region.sum((1, 2)).argmax()),) if region.ndim == 3 else ()
     window = (*plane, *_window(region[plane]))
@@ -23,7 +26,11 @@ def crop(region: np.ndarray, image: np.ndarray | None, labels: Any, predicted: n
     rgb = displayable(None if image is None else image[window], inside.shape, region.ndim)
     grey = rgb.mean(-1, keepdims=True)
     tinted = (
-        np.where(classes[..., None] < 0, 0.3 * grey, 0.35 * grey + 0.65 * colours[classes])
+        np.select(
+            [classes[..., None] < 0, classes[..., None] == conventions.background],
+            [0.3 * grey, grey],
+            0.35 * grey + 0.65 * conventions.class_colours[classes],
+        )
         for classes in (labels[window], predicted[window])
     )
     inner = binary_dilation(inside, iterations=2) & ~inside
@@ -49,10 +56,12 @@ def _window(region: np.ndarray) -> tuple[np.ndarray, ...]:
     return np.ix_(*indices)
 
 
-def write_crops_page(path: str, regions: Any, colours: np.ndarray, frames: int) -> None:
+def write_crops_page(path: str, regions: Any, conventions: Conventions, frames: int) -> None:
     """`regions` is the audit's table for the rows that have a `crop`."""
     template = (files("segtrust.report") / "page" / "audit.html").read_text("utf-8")
-    swatches = [f"#{bytes(colour).hex()}" for colour in colours.tolist()] + ["#222"]
+    swatches = [f"#{bytes(colour).hex()}" for colour in conventions.class_colours.tolist()] + ["#222"]
+    if conventions.background is not None:
+        swatches[conventions.background] = "none"
     page = jinja2.Template(template, autoescape=True).render(
         regions=regions.to_dict("records"), swatches=swatches, frames=frames
     )

@@ -21,7 +21,7 @@ def _share_of_next_line(source: Strided, start: int, x: int) -> int:
     if source.plane_stride == source.itemsize:
         return start + x * source.x_stride
     done = x * source.planes
-    plane = np.int64(np.float32(done) * (np.float32(1) / np.float32(source.width)))  # Near enough, and no division.
+    plane = int(np.float32(done) * (np.float32(1) / np.float32(source.width)))  # Near enough, and no division.
     return start + plane * source.plane_stride + (done - plane * source.width) * source.x_stride
 
 

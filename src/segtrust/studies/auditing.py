@@ -67,15 +67,14 @@ class Audit:
                 picture.save(temporary)
         write_table(join(folder, REGIONS), self.regions.assign(crop=shown["crop"]))
         write_table(join(folder, FRAMES), self.frames)
-        write_crops_page(join(folder, PAGE), shown, self._dataset.conventions.class_colours, len(self.frames))
+        write_crops_page(join(folder, PAGE), shown, self._dataset.conventions, len(self.frames))
         return join(folder, PAGE)
 
     def _crops(self, shown: pd.DataFrame) -> Iterator[tuple[str, Any]]:
         for name, rows in shown.groupby("frame"):
             frame, predicted, regions = self._read(name)
             for row, file in rows["crop"].items():
-                colours = self._dataset.conventions.class_colours
-                yield file, crop(regions == row, frame.image, frame.labels, predicted, colours)
+                yield file, crop(regions == row, frame.image, frame.labels, predicted, self._dataset.conventions)
 
     def _read(self, name: str) -> tuple[Frame, np.ndarray, np.ndarray]:
         """A frame, its prediction and its region map."""

@@ -27,12 +27,15 @@ function showFailures() {
 function showTiles() {
   const tile = (title, value, note) =>
     element("div.panel", element("span", title), element("b", value), element("span.quiet", note));
-  const { auroc, r2, entropy_auroc: entropyAuroc, entropy_r2: entropyR2, frames: validated } = folder.validation;
+  const scored = (title, name, unit) => {
+    const [ours, entropy] = [name, `entropy_${name}`].map((key) => decimal(folder.validation[key]));
+    return tile(title, `${ours} ${unit}`, `mean entropy alone: ${entropy}`);
+  };
   const total = (name) => sum(frames.map((frame) => frame[name]));
   const group = (title, ...tiles) =>
     element(
       "div.tiles",
-      { style: `flex: ${tiles.length} 1 ${240 * tiles.length}px` },
+      { style: `flex: ${tiles.length} 1 ${200 * tiles.length}px` },
       element("h2.quiet", title),
       ...tiles,
     );
@@ -42,12 +45,13 @@ function showTiles() {
     tile("Likely false segments", whole(total("doubtful")), `of ${whole(total("segments"))} have P(false) above 0.5`),
   ];
   const validation = [
-    tile("Finds false segments", `${decimal(auroc)} AUROC`, `mean entropy alone: ${decimal(entropyAuroc)}`),
-    tile("Estimates their IoU", `${decimal(r2)} R²`, `mean entropy alone: ${decimal(entropyR2)}`),
+    scored("Finds false segments", "auroc", "AUROC"),
+    scored("Estimates their IoU", "r2", "R²"),
+    scored("Ranks frames (Spearman)", "spearman", "ρ"),
   ];
   byId("tiles").append(
     group("These frames", ...estimates),
-    group(`The estimator, validated on ${counted(validated, "labelled frame")}`, ...validation),
+    group(`The estimator, validated on ${counted(folder.validation.frames, "labelled frame")}`, ...validation),
   );
 }
 
