@@ -66,9 +66,10 @@ def forward(weights: Mapping[str, Any], inputs: Inputs, operations: Operations) 
 
 def class_nodes(keys: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
     """The `node`, `weight` and `nodes` of Inputs, for segments that share a node where their keys are equal."""
-    distinct, node = np.unique(keys, return_inverse=True)
     weight = np.sqrt(sizes)
-    return node, (weight / np.bincount(node, weight)[node]).astype(np.float32), len(distinct)
+    totals = np.bincount(keys, weight)
+    used = np.flatnonzero(totals)
+    return used.searchsorted(keys), (weight / totals[keys]).astype(np.float32), len(used)
 
 
 def fit_scaling(features: np.ndarray) -> np.ndarray:

@@ -1,7 +1,8 @@
 """scikit-learn's tree ensembles as plain arrays, and a predictor for them that needs no scikit-learn."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,8 +47,8 @@ class Trees:
         from sklearn import ensemble, tree
 
         if isinstance(model, ensemble.HistGradientBoostingClassifier | ensemble.HistGradientBoostingRegressor):
-            fields = ("left", "right", "feature_idx", "num_threshold", "value")
-            trees = [_Tree(*(stage[0].nodes[name] for name in fields)) for stage in model._predictors]
+            names = ("left", "right", "feature_idx", "num_threshold", "value")
+            trees = [_Tree(*(stage[0].nodes[name] for name in names)) for stage in model._predictors]
             return cls._join(trees, model._baseline_prediction.item())
         if isinstance(model, ensemble.GradientBoostingClassifier | ensemble.GradientBoostingRegressor):
             trees = [_read(stage[0], model.learning_rate) for stage in model.estimators_]
@@ -67,14 +68,18 @@ class Trees:
     def predict(self, rows: np.ndarray) -> np.ndarray:
         """The float32 sum of the trees for each of the finite (rows, features)."""
         rows = np.ascontiguousarray(rows, np.float32)
-        if self.feature.max() >= rows.shape[1]:
+        if self._last_feature >= rows.shape[1]:
             raise ValueError(f"the trees need more than {rows.shape[1]} features")
         sums = np.zeros(len(rows), np.float32)
         _walk(rows, self.root, self.depth, self.child, self.feature, self.threshold, self.value, sums)
         return sums
 
+    @cached_property
+    def _last_feature(self) -> int:
+        return int(self.feature.max())
+
     def state(self) -> dict[str, Any]:
-        return dict(vars(self))
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @classmethod
     def restore(cls, state: Mapping[str, Any], features: int) -> "Trees":

@@ -79,8 +79,7 @@ def context_blocks(
     )
 
     pixels = spread_pixels(graph.runs, graph.sizes, _PIXELS)
-    boxes = graph.boxes if dimensions == 3 else np.insert(graph.boxes, (0, 2), (0, 1), axis=1)
-    windows = _windows(pixels, boxes, _window_table(dimensions), cell, grid_shape(frame.shape, cell))
+    windows = _windows(pixels, graph.boxes, _window_table(dimensions), cell, grid_shape(frame.shape, cell))
     means = scan.window_means(windows, slots)
     np.maximum(means, _FAINT, out=means)
     faces = slice(len(_RADII) + 2 * dimensions, len(_RADII) + 4 * dimensions)
@@ -148,11 +147,13 @@ def _window_table(dimensions: int) -> np.ndarray:
 @kernel
 def _windows(pixels: np.ndarray, boxes: np.ndarray, table: np.ndarray, cell: int, grid: tuple[int, ...]) -> np.ndarray:
     """Each window's corners, moved into the grid and at least one cell apart."""
-    windows = np.empty((len(boxes), len(table), 6), np.int32)
+    windows, axes = np.empty((len(boxes), len(table), 6), np.int32), boxes.shape[1] // 2
     for segment in range(len(boxes)):
         for axis in range(3):
             middle, cells = pixels[segment, _PIXELS // 2, axis] // cell, grid[axis] - 1
-            bases = (middle, boxes[segment, axis] // cell, (boxes[segment, 3 + axis] + cell - 1) // cell)
+            own = axis - 3 + axes  # A 2D box has no z.
+            start, stop = (boxes[segment, own], boxes[segment, axes + own]) if own >= 0 else (0, 1)
+            bases = (middle, start // cell, (stop + cell - 1) // cell)
             for window in range(len(table)):
                 low = min(max(bases[table[window, axis, 0]] + table[window, axis, 1], 0), cells - 1)
                 high = bases[table[window, 3 + axis, 0]] + table[window, 3 + axis, 1]
