@@ -48,10 +48,13 @@ def inputs(workloads: Path | None) -> Iterator[tuple[str, np.ndarray, np.ndarray
     ):
         logits, labels = made_up(classes, shape, noise)
         yield name, softmax(logits), labels
+        if classes == 2:
+            yield "the same as one sigmoid channel", softmax(logits)[1:], labels
 
 
 def reference(scores: np.ndarray, labels: np.ndarray | None = None) -> object:
     """The reference takes probabilities, so it pays for the softmax of logits."""
+    scores = np.concatenate([1 - scores, scores]) if len(scores) == 1 else scores
     return describe(softmax(scores.astype(np.float32)) if scores[:, 0].max() > 1 else scores, labels)
 
 

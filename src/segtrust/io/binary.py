@@ -7,15 +7,21 @@ import numpy as np
 from segtrust.errors import InputError
 from segtrust.io.conventions import Conventions
 from segtrust.io.geometry import Raster
-from segtrust.io.kinds import OVERSHOOT, Scores, as_floats
+from segtrust.io.kinds import OVERSHOOT, Scores
+from segtrust.io.limits import check_size
 from segtrust.io.tensors import float_copy, is_float, library
 
 
 def two_classes(raster: Raster, conventions: Conventions) -> Scores:
     """Background and object from one sigmoid or logit channel."""
-    xp, channel, said = library(raster.values), as_floats(raster), conventions.kind
-    known = channel if raster.valid is None else channel[:, raster.valid]
-    known = known[known == known]
+    xp, given, said = library(raster.values), raster.values, conventions.kind
+    check_size(given.shape, 4, raster.origin)
+    both = xp.zeros((2, *given.shape[1:]), dtype=xp.float32, device=given.device)  # The one copy that is made.
+    background, channel = both
+    channel[...] = given[0]
+    known = (channel if raster.valid is None else channel[raster.valid]).reshape(-1)
+    if len(known) and math.isnan(known.min()):
+        known = known[known == known]
     low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
     unscaled = is_float(raster.values) or low < 0 or said == "logits" and not conventions.settled
     scale = 1 if unscaled else 256**raster.values.dtype.itemsize - 1
@@ -36,9 +42,11 @@ def two_classes(raster: Raster, conventions: Conventions) -> Scores:
     if said not in (None, "logits") and not in_range and not conventions.settled:
         raise InputError(f"{raster.origin}: the scores run from {low:.3g} to {high:.3g}, so they are not {said}.")
     if not in_range or said == "logits" and not (conventions.settled and low < high):
-        return Scores(xp.concatenate([xp.zeros_like(channel), channel]), "logits")
-    channel = xp.clip(channel, 0, 1)
-    return Scores(xp.concatenate([1 - channel, channel]), "probabilities", 1 / scale if scale > 1 else 0.0)
+        return Scores(both, "logits")
+    xp.clip(channel, 0, 1, out=channel)
+    background[...] = 1
+    background -= channel
+    return Scores(both, "probabilities", 1 / scale if scale > 1 else 0.0)
 
 
 def with_threshold(scores: Scores, threshold: float, origin: str) -> Scores:

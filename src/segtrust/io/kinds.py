@@ -187,7 +187,7 @@ def _why_not_weights(values: Any, sample: np.ndarray, said: str | None) -> str |
 def _logits(raster: Raster, logarithms: bool = False) -> Scores:
     values = raster.values
     if not is_float(values):
-        return Scores(as_floats(raster), "logits")
+        return Scores(_as_floats(raster), "logits")
     if logarithms and (values == -np.inf).any():
         xp = library(values)
         # A pixel that is -inf in every class stays so, and is refused with the other values that are not finite.
@@ -195,14 +195,14 @@ def _logits(raster: Raster, logarithms: bool = False) -> Scores:
     return Scores(values, "logits")
 
 
-def as_floats(raster: Raster) -> Any:
+def _as_floats(raster: Raster) -> Any:
     check_size(raster.values.shape, 4, raster.origin)
     return float_copy(raster.values)
 
 
 def normalised(raster: Raster, scale: int | None) -> Scores:
     """Divided by their sums, which are close to `scale` unless the values are weights."""
-    values = as_floats(raster)
+    values = _as_floats(raster)
     sums = values.sum(0)
     empty = sums == 0
     sums[empty] = 1
