@@ -1,3 +1,4 @@
+import gc
 import importlib
 import sys
 
@@ -32,3 +33,17 @@ def test_the_cache_of_an_earlier_release_is_passed_over(tmp_path, monkeypatch):
         module = importlib.import_module("upgraded")
         assert module.first(getattr(module, name)(3)) == 3
     assert list(tmp_path.rglob("*.nbi"))
+
+
+def test_compiling_leaves_the_garbage_collector_as_it_was():
+    def add(x):
+        return x + 1
+
+    add.__module__ = jit.__name__
+    try:
+        for switch, enabled in ((gc.disable, False), (gc.enable, True)):
+            switch()
+            jit.allocating(add).compile("int64(int64)")
+            assert gc.isenabled() == enabled
+    finally:
+        gc.enable()

@@ -76,7 +76,7 @@ def _sample(image: Strided, predicted: np.ndarray, grey: np.ndarray, bends: np.n
         z, y, x = int(place[0] * image.depth), int(place[1] * image.height), int(place[2] * image.width)
         if predicted[z, y, x] < 0:
             continue
-        first, last, here = read_band(image, 0, z, y, x), read_band(image, image.planes - 1, z, y, x), 0.0
+        first, last, here = read_band(image, np.int64(0), z, y, x), read_band(image, image.planes - 1, z, y, x), 0.0
         for band in range(bands):
             here += read_band(image, band * image.planes // bands, z, y, x) / bands
         colour[0] += first - here

@@ -1,5 +1,6 @@
 """How every Numba kernel is compiled: serial, without the GIL, on first use, and cached on disk."""
 
+import gc
 import zlib
 from collections.abc import Callable
 from functools import cache
@@ -45,6 +46,11 @@ def inner(function: Callable[..., Any]) -> Callable[..., Any]:
     return numba.njit(_nrt=False, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
+def allocating(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that only kernels call, and that makes arrays."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
 def read_only(array: np.ndarray) -> np.ndarray:
     """A view with which one compiled version of a kernel serves arrays that may and may not be written."""
     view = array.view()
@@ -52,15 +58,22 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
-class _Announcer(event.Listener):
-    """Numba tells of real compilation only, not of loading from its cache."""
+class _Watcher(event.Listener):
+    """Numba tells of real compilation only, not of loading from its cache, and of one thread's at a time."""
+
+    def __init__(self) -> None:
+        self._was_collecting: list[bool] = []
 
     def on_start(self, compilation: Any) -> None:
         if _is_ours(compilation):
+            self._was_collecting.append(gc.isenabled())
+            gc.disable()  # It would walk the compiler's many live objects again and again.
             compiling()
 
     def on_end(self, compilation: Any) -> None:
         if _is_ours(compilation):
+            if self._was_collecting.pop():
+                gc.enable()
             compiled()
 
 
@@ -68,4 +81,4 @@ def _is_ours(compilation: Any) -> bool:
     return str(compilation.data["dispatcher"].py_func.__module__).startswith("segtrust.")
 
 
-event.register("numba:compile", _Announcer())
+event.register("numba:compile", _Watcher())

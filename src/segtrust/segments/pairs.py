@@ -5,7 +5,7 @@ Both note the pixels of a pair (a, b) in a table as they sweep the runs. The row
 
 import numpy as np
 
-from segtrust.kernels.jit import inner, kernel
+from segtrust.kernels.jit import allocating, inner, kernel
 from segtrust.segments.runs import Runs, earlier_line
 
 _B, _PIXELS, _EARLIER = 0, 1, 2
@@ -27,7 +27,16 @@ def _note(table: np.ndarray, used: int, latest: np.ndarray, a: int, b: int, pixe
     return used + 1
 
 
-@kernel
+@allocating
+def _none(count: int) -> np.ndarray:
+    """`np.full` with -1, which would be compiled for each caller."""
+    rows = np.empty(count, np.int32)
+    for i in range(count):
+        rows[i] = -1
+    return rows
+
+
+@allocating
 def _with_room(table: np.ndarray, used: int, more: int) -> np.ndarray:
     if used + more <= len(table):
         return table
@@ -37,10 +46,10 @@ def _with_room(table: np.ndarray, used: int, more: int) -> np.ndarray:
     return grown
 
 
-@kernel
+@allocating
 def _tally(table: np.ndarray, latest: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Each pair (b, a) once and in order, and its pixels. The chains come by rising a, so a counting sort by b does."""
-    place, seen = np.zeros(count + 1, np.int64), np.full(count, -1, np.int32)
+    place, seen = np.zeros(count + 1, np.int64), _none(count)
     for a in range(len(latest)):
         row = latest[a]
         while row >= 0:
@@ -66,7 +75,7 @@ def _tally(table: np.ndarray, latest: np.ndarray, count: int) -> tuple[np.ndarra
 def borders(runs: Runs) -> tuple[np.ndarray, np.ndarray]:
     """The sorted pairs of segments that touch, the smaller first, and by how many pairs of pixels they do."""
     first, start, stop, segment = runs.first, runs.start, runs.stop, runs.segment
-    table, used, latest = np.empty((5 * runs.count, 3), np.int32), np.int64(0), np.full(runs.count, -1, np.int32)
+    table, used, latest = np.empty((5 * runs.count, 3), np.int32), np.int64(0), _none(runs.count)
     for line in range(len(first) - 1):
         table = _with_room(table, used, 13 * runs.width)
         for run in range(first[line] + 1, first[line + 1]):
@@ -98,7 +107,7 @@ def borders(runs: Runs) -> tuple[np.ndarray, np.ndarray]:
 def overlaps(predicted: Runs, truth: Runs) -> tuple[np.ndarray, np.ndarray]:
     """The sorted pairs (true segment, predicted segment) that share pixels, and how many they share."""
     table, used = np.empty((2 * predicted.count, 3), np.int32), np.int64(0)
-    latest = np.full(predicted.count, -1, np.int32)
+    latest = _none(predicted.count)
     for line in range(len(predicted.first) - 1):
         table = _with_room(table, used, predicted.width)
         ours, theirs, x = predicted.first[line], truth.first[line], np.int64(0)

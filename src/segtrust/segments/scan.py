@@ -119,13 +119,13 @@ def _scan(
     count, heatmaps, pitch = len(predicted), BUILT_IN_HEATMAPS + extra.planes, padded(width) + 2 * LANES
     lag = height + 1 if scores.depth > 1 else 1
     ring = min(lag + 1, count)
-    probabilities, low, high = (
-        np.zeros((classes, pitch), np.float32),
-        np.zeros(pitch, np.float32),
-        np.zeros(pitch, np.float32),
-    )
+    # Each kind of allocation is compiled apart, so few are used.
+    probabilities, bounds = np.zeros((classes, pitch), np.float32), np.zeros((np.int64(2), pitch), np.float32)
     heat = np.zeros((ring, heatmaps, pitch), np.float32)
-    best = np.full((min(2 * lag + 1, count), pitch), np.nan, np.float32)
+    best, low, high = np.zeros((min(2 * lag + 1, count), pitch), np.float32), bounds[0], bounds[1]
+    for row in range(len(best)):
+        for x in range(pitch):
+            best[row, x] = np.nan
     stops, owners = np.empty((ring, width), np.int32), np.empty((ring, width), np.int32)
     halo, used = np.empty(width, np.int16), 0
 
