@@ -55,12 +55,12 @@ def compared(name: str, estimator: segtrust.QualityEstimator, root: Path, scratc
             app([*map(str, command), *options], standalone_mode=False)
 
     loaded = list(read())
-    ours = median_seconds(folder, 2)
+    # In turns, because a shared machine's speed drifts by more than these differ.
+    works = folder, lambda: assess(read()), lambda: assess(loaded)
+    ours, reading, alone = np.median([[median_seconds(work, 0, turn == 0) for work in works] for turn in range(5)], 0)
     title = f"`assess`, tables only, {len(outputs):,} {name}"
-    yield Row(
-        title, ours, "reading, then `assess` in memory", median_seconds(lambda: assess(read()), 2), peak_bytes(folder)
-    )
-    yield Row(title, ours, "`assess` in memory alone", median_seconds(lambda: assess(loaded), 2))
+    yield Row(title, ours, "reading, then `assess` in memory", reading, peak_bytes(folder))
+    yield Row(title, ours, "`assess` in memory alone", alone)
     with two_workers() as cluster:
         seconds = median_seconds(lambda: folder("--scheduler", cluster.scheduler_address), 2)
     yield Row(f"{title}, two Dask workers", seconds, "local threads", ours)

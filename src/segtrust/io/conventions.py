@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -93,6 +94,11 @@ class Conventions:
         if self.classes and self.classes.colours:
             return np.array(self.classes.colours, np.uint8)
         return distinct_colours(len(self.class_names))
+
+    @cached_property
+    def text(self) -> str:
+        """Equal for equal conventions. Every frame's fingerprint holds it, and it takes long to spell out."""
+        return repr(self)
 
     def amended(self, said: "Conventions") -> "Conventions":
         """These conventions with whatever the user says now in place of what they said to `fit`."""

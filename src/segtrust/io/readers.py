@@ -6,7 +6,7 @@ import os
 import zipfile
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 import numpy as np
 
@@ -60,21 +60,24 @@ def _choose(keys: Iterable[Any], origin: str, role: str) -> Any:
     raise InputError(f"{origin}: it is unclear where the {role} are; the file holds {found}. Save them as {name!r}.")
 
 
-def _check_npy_header(file: IO[bytes], origin: str) -> None:
+def _npy_header(file: IO[bytes], origin: str) -> tuple[tuple[int, ...], Literal["C", "F"], np.dtype]:
     version = np.lib.format.read_magic(file)
     read_header = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
-    shape, _, dtype = read_header(file)
+    shape, is_fortran, dtype = read_header(file)
     if dtype.hasobject:
         raise InputError(f"{origin}: the file holds pickled objects, which are never loaded. Save a plain array.")
     check_size(shape, dtype.itemsize, origin)
-    file.seek(0)
+    return shape, "F" if is_fortran else "C", dtype
 
 
 def _read_npy(path: str, origin: str, role: str) -> Raster:
     with open(path, "rb") as file:
-        _check_npy_header(file, origin)
-        if role != "scores" or is_url(origin) or os.path.getsize(path) < _MAP_ABOVE:
-            return Raster(np.lib.format.read_array(file), origin)
+        shape, order, dtype = _npy_header(file, origin)
+        if role != "scores" or is_url(origin) or math.prod(shape) * dtype.itemsize < _MAP_ABOVE:
+            values = np.empty(shape, dtype, order)
+            if file.readinto(values.reshape(-1, order=order).view(np.uint8).data) < values.nbytes:
+                raise ValueError("it is shorter than its header says")
+            return Raster(values, origin)
     # Copy-on-write, because Numba would compile each kernel again for a read-only array.
     return Raster(np.load(path, mmap_mode="c"), origin)
 
@@ -83,7 +86,8 @@ def _read_npz(path: str, origin: str, role: str) -> Raster:
     with zipfile.ZipFile(path) as archive:
         key = _choose([name.removesuffix(".npy") for name in archive.namelist()], origin, role)
         with archive.open(f"{key}.npy") as file:
-            _check_npy_header(file, origin)
+            _npy_header(file, origin)
+            file.seek(0)
             values = np.lib.format.read_array(file)
     if key not in ("probabilities", "softmax") or values.ndim != 4 or len(values) == 1:
         return Raster(values, origin)

@@ -66,7 +66,7 @@ class Source:
     def fingerprint(self) -> str:
         """Changes when an input or the way to read it does. Files are not read, and a network is not run."""
         network = self.network and self.network.fingerprint
-        digest = hashlib.sha256(repr((self.name, self.conventions, list(self.heatmaps), network)).encode())
+        digest = hashlib.sha256(repr((self.name, self.conventions.text, list(self.heatmaps), network)).encode())
         for path in self.paths:
             try:
                 digest.update(stamp(path).encode())

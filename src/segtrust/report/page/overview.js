@@ -29,7 +29,7 @@ function showTiles() {
     element("div.panel", element("span", title), element("b", value), element("span.quiet", note));
   const scored = (title, name, unit) => {
     const [ours, entropy] = [name, `entropy_${name}`].map((key) => decimal(folder.validation[key]));
-    return tile(title, `${ours} ${unit}`, `mean entropy alone: ${entropy}`);
+    return tile(title, ours, `${unit}; entropy: ${entropy}`);
   };
   const total = (name) => sum(frames.map((frame) => frame[name]));
   const group = (title, ...tiles) =>
@@ -42,12 +42,12 @@ function showTiles() {
   const estimates = [
     tile("Estimated mIoU", decimal(folder.miou), `pooled over ${counted(frames.length, "frame")}`),
     tile("Expected wrong pixels", percent(total("error") / frames.length), "mean of the frames"),
-    tile("Likely false segments", whole(total("doubtful")), `of ${whole(total("segments"))} have P(false) above 0.5`),
+    tile("Likely false segments", whole(total("doubtful")), `of ${whole(total("segments"))}, P(false) > 0.5`),
   ];
   const validation = [
     scored("Finds false segments", "auroc", "AUROC"),
     scored("Estimates their IoU", "r2", "R²"),
-    scored("Ranks frames (Spearman)", "spearman", "ρ"),
+    scored("Ranks frames", "spearman", "Spearman"),
   ];
   byId("tiles").append(
     group("These frames", ...estimates),
