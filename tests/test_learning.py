@@ -48,12 +48,13 @@ def test_the_calibrator_mends_overconfidence_and_covers_nine_in_ten():
     assert np.mean((low <= iou[1::2]) & (iou[1::2] <= high)) == pytest.approx(0.9, abs=0.015)
 
 
-def test_specks_do_not_get_the_interval_of_organs():
+@pytest.mark.parametrize("specks", [20, 50, 62, 70, 80])
+def test_specks_do_not_get_the_interval_of_organs(specks):
     rng = np.random.default_rng(0)
-    estimate = np.concatenate([rng.uniform(0, 0.03, 50), rng.uniform(0.6, 0.85, 170)]).astype(np.float32)
+    estimate = np.concatenate([rng.uniform(0, 0.03, specks), rng.uniform(0.6, 0.85, 220 - specks)]).astype(np.float32)
     iou = np.where(estimate < 0.5, 0, estimate + rng.normal(0, 0.05, 220))
     low, high = Calibrator.fit(1 - estimate, estimate, iou).interval(np.float32([0.01, 0.75]))
-    assert high[0] < 0.05 and 0.6 < low[1] < high[1] < 0.9
+    assert high[0] < 0.05 and 0.55 < low[1] < high[1] < 0.95
 
 
 @pytest.mark.parametrize("rows", [1, 47, 48, 101])

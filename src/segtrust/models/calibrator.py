@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -63,10 +64,13 @@ class Calibrator:
 
 def _bins(estimate: np.ndarray) -> list[np.ndarray]:
     """Rows by rising estimate, in bins of one size. A wide one is halved, or specks would get the organs' interval."""
-    bins = []
-    for rows in np.array_split(np.argsort(estimate, kind="stable"), np.clip(len(estimate) // _PER_BIN, 1, _MOST_BINS)):
-        low, high = estimate[rows[[0, -1]]]
-        middle = np.searchsorted(estimate[rows], (low + high) / 2)
-        wide = high - low > _WIDEST_BIN and min(middle, len(rows) - middle) >= _FEWEST_PER_BIN
-        bins += np.split(rows, [middle] * int(wide))
-    return bins
+    order, count = np.argsort(estimate, kind="stable"), len(estimate)
+    ends = np.cumsum([len(rows) for rows in np.array_split(order, np.clip(count // _PER_BIN, 1, _MOST_BINS))]).tolist()
+    cuts = set(ends)
+    for start, end in pairwise([0, *ends]):
+        values = estimate[order[start:end]]
+        middle = start + int(np.searchsorted(values, (values[0] + values[-1]) / 2))
+        if values[-1] - values[0] > _WIDEST_BIN and _FEWEST_PER_BIN <= middle <= count - _FEWEST_PER_BIN:
+            # A half that is too small joins the bin beside it.
+            cuts = {cut for cut in cuts if abs(cut - middle) >= _FEWEST_PER_BIN} | {middle}
+    return np.split(order, sorted(cuts)[:-1])
