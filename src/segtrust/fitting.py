@@ -144,7 +144,7 @@ def fit_all(
         sound_features(views, classes),
         validation.checked(
             validation.of_segments(iou[judged], raw, estimate, entropy)
-            | validation.of_frames(examples, evidence, rated, frame_groups, seed)
+            | validation.of_frames(examples, evidence, counts, rated, frame_groups, seed)
         ),
     )
 

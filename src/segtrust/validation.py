@@ -28,10 +28,15 @@ def of_segments(iou: np.ndarray, p_false: np.ndarray, estimate: np.ndarray, entr
 
 
 def of_frames(
-    examples: Sequence[Example], evidence: Sequence[Evidence], rated: np.ndarray, groups: np.ndarray, seed: int
+    examples: Sequence[Example],
+    evidence: Sequence[Evidence],
+    counts: np.ndarray,
+    rated: np.ndarray,
+    groups: np.ndarray,
+    seed: int,
 ) -> dict[str, Any]:
     """Each fold's frames are ranked by a class model of the other folds."""
-    counts, folds = np.stack([example.class_counts for example in examples]), frame_folds(groups)
+    folds = frame_folds(groups)
     truth = np.array([true_mean(iou, rated) for iou in true_iou(counts)])
     known, estimate = ~np.isnan(truth), np.zeros(len(truth))
     if known.sum() < _FEWEST_TO_RANK:

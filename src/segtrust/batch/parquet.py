@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -44,11 +43,8 @@ class ParquetTable:
             if name == "class":
                 columns["class_name"] = pa.array(class_names).take(columns[name])
         if self.threshold is not None:
-            columns["kept"] = pa.array(self.kept(rows))
+            columns["kept"] = pa.array(kept(rows, len(class_names), self.threshold))
         return pa.table(columns)
-
-    def kept(self, segments: Any) -> np.ndarray:
-        return kept(segments, len(self.conventions.class_names), 1.0 if self.threshold is None else self.threshold)
 
 
 def _chunks(frames: Iterable[tuple[str, bytes]]) -> Iterator[tuple[list[str], list[bytes]]]:

@@ -14,6 +14,7 @@ from segtrust.batch.journal import WORST_FIRST, Journal
 from segtrust.batch.parquet import ParquetTable
 from segtrust.batch.record import CLASS, LIKELY_FALSE, SEGMENT
 from segtrust.batch.summary import FolderSummary
+from segtrust.decisions.cleaning import kept
 from segtrust.decisions.selection import label_next
 from segtrust.io.conventions import Conventions
 from segtrust.io.exports.coco import merge_coco
@@ -42,7 +43,7 @@ class Results:
 
     def write(self, title: str, validation: Mapping[str, Any], to_label: int, reused: int) -> FolderSummary:
         query = self.journal.execute
-        (doubt, kept), classes = self._write_segments(), self._write_classes()
+        (doubt, passed), classes = self._write_segments(), self._write_classes()
         self._write_frames()
         if failed := dict(query("SELECT name, reason FROM failures ORDER BY name")):
             write_csv(self._path("failed.csv"), ["frame", "reason"], failed.items())
@@ -60,7 +61,7 @@ class Results:
             classes=classes,
             segments=segments,
             likely_false=likely_false,
-            kept=None if self.exports.threshold is None else kept,
+            kept=passed,
             worst=query(f"SELECT name, miou FROM frames {WORST_FIRST} LIMIT 3").fetchall(),
             label_next=self._write_label_next(to_label) if to_label else [],
             failed=failed,
@@ -68,17 +69,22 @@ class Results:
         self._write_page(summary, {"title": title, "validation": validation, "doubt": doubt})
         return summary
 
-    def _write_segments(self) -> tuple[dict[str, list[float]], int]:
+    def _write_segments(self) -> tuple[dict[str, list[float]], int | None]:
         """Also gives the count and the sum of p_false in each hundredth, for the page, and how many are kept."""
-        table = ParquetTable(SEGMENT, self._absent(), self.conventions, self.exports.threshold)
+        threshold, classes = self.exports.threshold, len(self.conventions.class_names)
+        table = ParquetTable(SEGMENT, self._absent(), self.conventions, threshold)
         frames = self.journal.execute("SELECT name, segment_rows FROM frames ORDER BY name")
-        totals, kept = np.zeros((2, 101)), 0
+        totals, passed = np.zeros((2, 101)), 0
         for rows in table.write(self._path("segments.parquet"), frames):
             rows = rows[~rows["background"]]
             bins = np.ceil(100 * rows["p_false"]).astype(int)
             totals += np.bincount(bins, minlength=101), np.bincount(bins, rows["p_false"], 101)
-            kept += int(table.kept(rows).sum())
-        return {"counts": totals[0].tolist(), "sums": totals[1].round(3).tolist()}, kept
+            if threshold is not None:
+                passed += int(kept(rows, classes, threshold).sum())
+        return {
+            "counts": totals[0].tolist(),
+            "sums": totals[1].round(3).tolist(),
+        }, None if threshold is None else passed
 
     def _write_classes(self) -> pd.DataFrame:
         """Write each frame's classes and the folder's, and give the folder's."""

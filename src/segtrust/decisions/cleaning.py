@@ -11,7 +11,7 @@ from segtrust.frame import UNLABELLED
 FILLS = ("unlabelled", "runner_up")
 
 
-def kept(segments: Mapping[str, np.ndarray], class_count: int, threshold: Threshold) -> np.ndarray:
+def kept(segments: Mapping[str, np.ndarray] | np.ndarray, class_count: int, threshold: Threshold) -> np.ndarray:
     """Which segments pass. Background always does, and a class that a mapping lacks never does."""
     by_class = threshold if isinstance(threshold, Mapping) else dict.fromkeys(range(class_count), threshold)
     most_false, least_iou = np.full(class_count, KEEP_NONE), np.zeros(class_count)
