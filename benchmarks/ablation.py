@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.accuracy_segments import folders
-from segtrust.examples import collect
-from segtrust.fitting import viewer_for
-from segtrust.io.conventions import Conventions
-from segtrust.io.dataset import open_dataset
+from segtrust._learn.folds import frame_folds
+from segtrust.data.conventions import Conventions
+from segtrust.data.dataset import open_dataset
+from segtrust.estimator.examples import collect
+from segtrust.estimator.fit import extractor_for
 from segtrust.metrics.segments import auroc, r2
-from segtrust.models.default import DefaultModel
+from segtrust.models.default.model import DefaultModel
 from segtrust.models.ensemble import Ensemble
-from segtrust.models.folds import frame_folds
 from segtrust.models.protocol import View
 
 CONTEXT = ("shape", "border", "windows", "sides", "image")
@@ -30,19 +30,21 @@ def _with(view: View, columns: np.ndarray, copies: bool) -> View:
 
 def main(workload: Path) -> None:
     dataset = open_dataset(*folders(workload / "fit"), Conventions(ignore=11))
-    viewer, _ = viewer_for("default", first := dataset[0].load())
-    blocks = viewer.look(first)[2]
+    extractor, _ = extractor_for("default", first := dataset[0].load())
+    blocks = extractor.extract(first)[2]
     groups = np.repeat([block.group for block in blocks], [block.width for block in blocks])
-    examples, units = collect(dataset, viewer, perturb=True)
+    examples, units = collect(dataset, extractor, perturb=True)
     folds, iou = frame_folds(units), np.concatenate([example.view.iou for example in examples])
     known = ~np.isnan(iou)
     print("| without | AUROC | R² |\n| --- | ---: | ---: |")
     for left_out in LEFT_OUT:
         columns = ~np.isin(groups, left_out)
         views = [_with(example.parts[0], columns, "copies" not in left_out) for example in examples]
-        new = partial(DefaultModel, first.classes, int((groups[columns] == "image").sum()))
+        new = partial(DefaultModel, first.n_classes, int((groups[columns] == "image").sum()))
         ensemble = Ensemble.fit(new, views, units, 0, "cpu")
-        rating = np.concatenate([ensemble.rate(view, fold) for view, fold in zip(views, folds, strict=True)])[known]
+        rating = np.concatenate(
+            [np.column_stack(ensemble.rate(view, fold)) for view, fold in zip(views, folds, strict=True)]
+        )[known]
         scores = auroc(iou[known] == 0, rating[:, 0]), r2(iou[known], rating[:, 1])
         print(f"| {', '.join(left_out) or 'nothing'} | {100 * scores[0]:.1f} | {100 * scores[1]:.1f} |", flush=True)
 

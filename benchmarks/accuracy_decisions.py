@@ -29,7 +29,7 @@ def frames(estimator, part):
     return (source.load() for source in estimator.open(part / "outputs", part / "labels", part / "images"))
 
 
-def judged(result):
+def has_target(result):
     return result.segments[~result.segments["background"] & result.segments["iou"].notna()]
 
 
@@ -37,7 +37,7 @@ def rated(estimator, part):
     """The judged segments of a part, with their frame as `unit`, and one minus their mean softmax."""
     tables = []
     for unit, frame in enumerate(frames(estimator, part)):
-        graph, table = build_graph(frame), judged(estimator.assess_frame(frame))
+        graph, table = build_graph(frame), has_target(estimator.assess_frame(frame))
         tables.append(table.assign(unit=unit, softmax=1 - graph.probabilities[table.index, table["class"]]))
     return pd.concat(tables, ignore_index=True)
 
@@ -98,7 +98,7 @@ def observe(estimator, frame):
     result = estimator.assess_frame(frame)
     blind = estimator.assess_frame(replace(frame, image=None))
     numbers = {"flagged": result.drifted, "without image": blind.drifted, "mIoU": result.true_miou}
-    return numbers | {"estimated": result.miou, "segments": judged(result)[["p_false", "iou_estimate", "iou"]]}
+    return numbers | {"estimated": result.miou, "segments": has_target(result)[["p_false", "iou_estimate", "iou"]]}
 
 
 def summarise(observed, limit):

@@ -15,16 +15,16 @@ import pandas as pd
 
 import segtrust
 from benchmarks.corruptions import CORRUPTIONS, paste_objects
+from segtrust._learn.logistic import sigmoid
+from segtrust._learn.perceptron_training import Examples, train
 from segtrust.cli.compare_pixels import show
-from segtrust.io.conventions import Conventions
-from segtrust.io.dataset import open_dataset
+from segtrust.data.conventions import Conventions
+from segtrust.data.dataset import open_dataset
 from segtrust.metrics.pixels import PixelMetrics
 from segtrust.metrics.segments import auroc, r2
-from segtrust.models.logistic import sigmoid
 from segtrust.pixels.method import uniform_pixels
-from segtrust.pixels.probes import READOUT_WIDTHS
+from segtrust.pixels.qipf.probes import READOUT_WIDTHS
 from segtrust.pixels.softmax import softmax_maps
-from segtrust.pixels.training import Examples, train
 from tests.conftest import SHARED
 
 VOID, SEVERITY = 11, 3

@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 import segtrust
 from benchmarks.folder import write_tiles
 from benchmarks.timing import Row, median_seconds
-from tests.review.folders import BROWSER_FLAGS
+from tests.batch.folders import BROWSER_FLAGS
 
 FRAMES, LIMIT_SECONDS = 10_000, 2.0
 

@@ -10,8 +10,8 @@ from torchmetrics.functional.classification import binary_auroc, binary_average_
 
 import segtrust
 from benchmarks.timing import Row, median_seconds, peak_bytes, side_by_side
-from segtrust.io.conventions import Conventions
-from segtrust.io.dataset import open_dataset
+from segtrust.data.conventions import Conventions
+from segtrust.data.dataset import open_dataset
 from segtrust.metrics.pixels import PixelMetrics
 from segtrust.models.protocol import Estimates
 from segtrust.pixels.softmax import softmax_maps

@@ -9,9 +9,9 @@ import torch
 
 from benchmarks.timing import Row, side_by_side
 from segtrust import segment_graph
-from segtrust.io.arrays import as_frame
-from segtrust.io.conventions import Conventions
-from segtrust.io.dataset import open_dataset
+from segtrust.data.conventions import Conventions
+from segtrust.data.dataset import open_dataset
+from segtrust.data.reading import as_frame
 from tests.scenes import scene
 
 

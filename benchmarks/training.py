@@ -16,13 +16,13 @@ from torch_geometric.loader import DataLoader
 from torch_geometric.nn import SAGEConv
 
 from benchmarks.timing import Row
-from segtrust.examples import paper_graphs
-from segtrust.io.conventions import Conventions
-from segtrust.io.dataset import open_dataset
+from segtrust.data.conventions import Conventions
+from segtrust.data.dataset import open_dataset
+from segtrust.estimator.examples import paper_graphs
 from segtrust.models.factory import make_model
+from segtrust.models.paper.specs import Architecture, parse
+from segtrust.models.paper.two_tasks import Standardiser, Task, target
 from segtrust.models.protocol import Graph
-from segtrust.models.specs import Architecture, parse
-from segtrust.models.two_tasks import Standardiser, Task, target
 from tests.scenes import scenes
 
 

@@ -3,25 +3,25 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from segtrust.errors import InputError as InputError
+from segtrust._runtime.errors import InputError as InputError
 
 if TYPE_CHECKING:
-    from segtrust.assessment import Assessment as Assessment
-    from segtrust.assessment import pool_classes as pool_classes
+    from segtrust._runtime.parallel import set_threads as set_threads
     from segtrust.batch.folder import assess_folder as assess_folder
-    from segtrust.estimator import QualityEstimator as QualityEstimator
-    from segtrust.estimator import load as load
-    from segtrust.io.conventions import Conventions as Conventions
+    from segtrust.data.conventions import Conventions as Conventions
+    from segtrust.estimator.assessment import Assessment as Assessment
+    from segtrust.estimator.assessment import pool_classes as pool_classes
+    from segtrust.estimator.quality_estimator import QualityEstimator as QualityEstimator
+    from segtrust.estimator.quality_estimator import load as load
     from segtrust.networks.dropout import dropout_passes as dropout_passes
     from segtrust.networks.ensemble import ensemble_passes as ensemble_passes
     from segtrust.networks.network import Network as Network
-    from segtrust.parallel import set_threads as set_threads
+    from segtrust.opinions.disagreement import disagreement as disagreement
+    from segtrust.opinions.dropout_rate import choose_dropout_rate as choose_dropout_rate
     from segtrust.pixels.baselines import DDU as DDU
     from segtrust.pixels.baselines import Softmax as Softmax
     from segtrust.pixels.baselines import TemperatureScaling as TemperatureScaling
-    from segtrust.pixels.disagreement import disagreement as disagreement
-    from segtrust.pixels.dropout_rate import choose_dropout_rate as choose_dropout_rate
-    from segtrust.pixels.qipf import QIPF as QIPF
+    from segtrust.pixels.qipf.method import QIPF as QIPF
     from segtrust.segments.graph import segment_graph as segment_graph
     from segtrust.studies.auditing import audit as audit
     from segtrust.studies.comparison import compare as compare
@@ -31,22 +31,22 @@ if TYPE_CHECKING:
 
 # Exports are lazy so that `import segtrust` loads nothing heavy.
 _HOMES = {
-    "Assessment": "assessment",
-    "pool_classes": "assessment",
+    "Assessment": "estimator.assessment",
+    "pool_classes": "estimator.assessment",
     "assess_folder": "batch.folder",
-    "QualityEstimator": "estimator",
-    "load": "estimator",
-    "Conventions": "io.conventions",
+    "QualityEstimator": "estimator.quality_estimator",
+    "load": "estimator.quality_estimator",
+    "Conventions": "data.conventions",
     "dropout_passes": "networks.dropout",
     "ensemble_passes": "networks.ensemble",
     "Network": "networks.network",
-    "set_threads": "parallel",
+    "set_threads": "_runtime.parallel",
     "DDU": "pixels.baselines",
     "Softmax": "pixels.baselines",
     "TemperatureScaling": "pixels.baselines",
-    "disagreement": "pixels.disagreement",
-    "choose_dropout_rate": "pixels.dropout_rate",
-    "QIPF": "pixels.qipf",
+    "disagreement": "opinions.disagreement",
+    "choose_dropout_rate": "opinions.dropout_rate",
+    "QIPF": "pixels.qipf.method",
     "segment_graph": "segments.graph",
     "audit": "studies.auditing",
     "compare": "studies.comparison",

@@ -5,10 +5,10 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 from segtrust import InputError
+from segtrust.data.reading import as_frame
 from segtrust.decisions.descriptor import IMAGE, SKETCH, describe
 from segtrust.decisions.drift import Drift
 from segtrust.decisions.selection import label_next
-from segtrust.io.arrays import as_frame
 from segtrust.segments.graph import build_graph
 from tests.scenes import scene
 

@@ -14,7 +14,7 @@ from pycocotools.coco import COCO
 from skimage.measure import label
 
 from segtrust.io.exports import write_coco, write_geojson, write_map
-from tests.io.forms import LOGITS, PROBABILITIES, read, refused, save_geotiff, save_nifti
+from tests.data.forms import LOGITS, PROBABILITIES, read, refused, save_geotiff, save_nifti
 from tests.scenes import scene
 
 SEGMENT_MAP = label(LOGITS.argmax(0) + 1) - 1

@@ -15,11 +15,11 @@ import torch
 from PIL import Image
 
 from segtrust import InputError
-from segtrust.io.arrays import as_frame
-from segtrust.io.dataset import open_dataset
-from segtrust.io.images import find_images, read_image
+from segtrust.data.dataset import open_dataset
+from segtrust.data.images import find_images, read_image
+from segtrust.data.reading import as_frame
 from segtrust.io.limits import check_size
-from tests.io.forms import (
+from tests.data.forms import (
     IMAGE,
     LABELS,
     LOGITS,

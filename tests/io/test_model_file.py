@@ -7,11 +7,11 @@ import pytest
 from safetensors.numpy import save_file
 
 from segtrust import InputError
-from segtrust.io.arrays import as_frame
+from segtrust.data.conventions import Conventions
+from segtrust.data.reading import as_frame
 from segtrust.io.atomic import writing
-from segtrust.io.conventions import Conventions
 from segtrust.io.model_file import read_model, write_model
-from tests.io.forms import IMAGE, LABELS, LOGITS, fitted, refused
+from tests.data.forms import IMAGE, LABELS, LOGITS, fitted, refused
 from tests.io.mutations import mutated_bytes, mutated_state
 
 STATE = {

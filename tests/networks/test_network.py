@@ -50,7 +50,7 @@ def test_a_module_runs_in_evaluation_mode_and_keeps_each_layers_mode():
 
 
 def test_a_network_keeps_to_the_thread_limit(monkeypatch):
-    monkeypatch.setattr("segtrust.parallel._limit", 1)
+    monkeypatch.setattr("segtrust._runtime.parallel._limit", 1)
     before = torch.get_num_threads()
     assert Network(lambda batch: batch * 0 + torch.get_num_threads())(picture()).max() == 1
     assert torch.get_num_threads() == before

@@ -7,9 +7,9 @@ from scipy.special import entr, logsumexp
 from scipy.stats import multivariate_normal
 
 from segtrust import DDU, InputError, Softmax, TemperatureScaling, disagreement
-from segtrust.io.dataset import open_dataset
-from segtrust.pixels.disagreement import HEATMAPS, disagreement_of
-from segtrust.pixels.ensembles import with_disagreement
+from segtrust.data.dataset import open_dataset
+from segtrust.opinions.disagreement import HEATMAPS, disagreement_of
+from segtrust.opinions.ensembles import with_disagreement
 from tests.pixels.frames import DEVICES, made_frame, on_device
 from tests.scenes import scene, scenes, softmax
 

@@ -6,14 +6,15 @@ from sklearn.metrics import roc_auc_score
 
 import segtrust
 from segtrust import InputError
-from segtrust.frame import Frame
+from segtrust.data.frame import Frame
 from segtrust.metrics.calibration import calibration_error
 from segtrust.models.protocol import Estimates
-from segtrust.pixels import error_map, rings
-from segtrust.pixels.error_map import ErrorMap
-from segtrust.pixels.sampling import draw_pixels, sample_pixels
+from segtrust.pixels.error_map import model as error_map
+from segtrust.pixels.error_map import rings
+from segtrust.pixels.error_map.model import ErrorMap
+from segtrust.pixels.error_map.sampling import draw_pixels, sample_pixels
+from segtrust.pixels.error_map.surroundings import Surroundings, column_kinds
 from segtrust.pixels.softmax import softmax_maps
-from segtrust.pixels.surroundings import Surroundings, column_kinds
 from segtrust.segments.graph import build_graph
 from tests.pixels.frames import DEVICES, made_frame, on_device
 from tests.scenes import softmax

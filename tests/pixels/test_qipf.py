@@ -9,8 +9,8 @@ from sklearn.metrics import roc_auc_score
 import segtrust
 from segtrust import QIPF, InputError
 from segtrust.io.model_file import write_model
-from segtrust.pixels.probes import FACTORS
-from segtrust.pixels.qipf import as_qipf
+from segtrust.pixels.qipf.method import as_qipf
+from segtrust.pixels.qipf.probes import FACTORS
 from tests.pixels.frames import DEVICES, made_frame, on_device
 from tests.reference import qipf as reference
 from tests.scenes import scene, scenes, softmax
@@ -234,7 +234,7 @@ def test_tensors_give_the_same(fitted, device):
 def test_tensors_can_be_fitted_on_and_stay_where_they_are(fitted, device, monkeypatch):
     import torch
 
-    monkeypatch.setattr("segtrust.io.tensors.stays_on_device", lambda tensor: True)
+    monkeypatch.setattr("segtrust._runtime.tensors.stays_on_device", lambda tensor: True)
     qipf = QIPF(readout="mode", factor=1).fit([torch.tensor(logits, device=device) for logits in LOGITS[:3]])
     np.testing.assert_array_equal(qipf.fields.samples, fitted["mode"].fields.samples)
     moments = qipf.moments(torch.tensor(NEW, device=device))

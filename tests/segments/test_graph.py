@@ -11,7 +11,7 @@ from scipy import ndimage
 
 import segtrust
 from segtrust import InputError, segment_graph
-from segtrust.kernels.strided import read_line, strided
+from segtrust._kernels.strided import read_line, strided
 from segtrust.segments import sums
 from tests.reference.segments import describe
 from tests.scenes import scene, softmax

@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from segtrust._runtime.errors import InputError
 from segtrust.batch.journal import Journal
-from segtrust.errors import InputError
 from segtrust.io.atomic import PARTIAL_GLOB
 from segtrust.io.files import exists, files_below, is_folder, is_url, join, remote, split_suffix, stamp
 from segtrust.io.names import readable

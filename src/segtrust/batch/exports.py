@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from segtrust.assessment import Assessment
+from segtrust._runtime.errors import InputError
+from segtrust.data.conventions import Conventions
 from segtrust.decisions.guarantee import Threshold
-from segtrust.errors import InputError
-from segtrust.io.conventions import Conventions
+from segtrust.estimator.assessment import Assessment
 from segtrust.io.exports import write_coco, write_geojson, write_map
 from segtrust.io.files import join, split_suffix
 from segtrust.io.geometry import Geometry

@@ -9,23 +9,23 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
+from segtrust._runtime.errors import InputError
+from segtrust._runtime.parallel import bounded_map
+from segtrust._runtime.progress import track
 from segtrust.batch.destination import Destination, journal_path
 from segtrust.batch.exports import Exports
 from segtrust.batch.job import Job, Outcome, Task
 from segtrust.batch.journal import open_journal
 from segtrust.batch.results import Results
 from segtrust.batch.summary import FolderSummary
+from segtrust.data.conventions import Conventions
+from segtrust.data.dataset import Dataset
+from segtrust.data.pairing import absolute
 from segtrust.decisions.guarantee import Threshold
-from segtrust.errors import InputError
-from segtrust.estimator import QualityEstimator, load
-from segtrust.io.conventions import Conventions
-from segtrust.io.dataset import Dataset
+from segtrust.estimator.quality_estimator import QualityEstimator, load
 from segtrust.io.files import Location, check_apart, is_url
 from segtrust.io.names import readable
-from segtrust.io.pairing import absolute
-from segtrust.parallel import bounded_map
-from segtrust.pixels.ensembles import Passes
-from segtrust.progress import track
+from segtrust.opinions.ensembles import Passes
 from segtrust.report.review import PICTURES
 
 _SMALL_FRAME = 100_000  # scores

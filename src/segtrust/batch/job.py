@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from segtrust.assessment import Assessment
+from segtrust._runtime.errors import InputError
 from segtrust.batch.exports import Exports
 from segtrust.batch.record import CLASS, LIKELY_FALSE, SEGMENT, Record, pack
-from segtrust.errors import InputError
-from segtrust.estimator import QualityEstimator
-from segtrust.frame import Frame
+from segtrust.data.frame import Frame
+from segtrust.data.source import Source
+from segtrust.estimator.assessment import Assessment
+from segtrust.estimator.quality_estimator import QualityEstimator
 from segtrust.io.atomic import writing
 from segtrust.io.files import join, stamp
 from segtrust.io.names import readable
-from segtrust.io.source import Source
 from segtrust.report.review import PICTURES
 from segtrust.report.scene import scene_script, thumbnail
 
@@ -89,7 +89,7 @@ class Job:
         paths = self.exports.write(self.folder, name, result, frame.geometry, task.source.image)
         paths += self._pictures(key, frame, result, segments) if task.pictured else []
         files = tuple((path, stamp(join(self.folder, path))) for path in paths)
-        return Outcome(name, record, files, values=frame.classes * result.segment_map.size)
+        return Outcome(name, record, files, values=frame.n_classes * result.segment_map.size)
 
     def _pictures(self, key: str, frame: Frame, result: Assessment, segments: dict[str, Any]) -> Iterator[str]:
         script = scene_script(

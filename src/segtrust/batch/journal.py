@@ -7,8 +7,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from segtrust._runtime.errors import InputError
 from segtrust.batch.record import Record
-from segtrust.errors import InputError
 
 COMMIT_SECONDS = 0.25
 

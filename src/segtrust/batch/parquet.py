@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from segtrust.data.conventions import Conventions
 from segtrust.decisions.cleaning import kept
 from segtrust.decisions.guarantee import Threshold
 from segtrust.io.atomic import writing
-from segtrust.io.conventions import Conventions
 
 _CHUNK_FRAMES, _CHUNK_BYTES = 1000, 2**23
 

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from segtrust.assessment import pool_classes
 from segtrust.batch.exports import Exports
 from segtrust.batch.journal import WORST_FIRST, Journal
 from segtrust.batch.parquet import ParquetTable
 from segtrust.batch.record import CLASS, LIKELY_FALSE, SEGMENT
 from segtrust.batch.summary import FolderSummary
+from segtrust.data.conventions import Conventions
+from segtrust.data.labels.schemes import distinct_colours
 from segtrust.decisions.cleaning import kept
 from segtrust.decisions.selection import label_next
-from segtrust.io.conventions import Conventions
+from segtrust.estimator.assessment import pool_classes
 from segtrust.io.exports.coco import merge_coco
 from segtrust.io.files import join
-from segtrust.io.schemes import distinct_colours
 from segtrust.io.tables import write_csv, write_table
 from segtrust.report.review import write_page
 

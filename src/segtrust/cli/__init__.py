@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from segtrust._runtime.errors import InputError
 from segtrust.cli.assess import assess
 from segtrust.cli.audit import audit
 from segtrust.cli.compare import compare
@@ -14,7 +15,6 @@ from segtrust.cli.fit import fit
 from segtrust.cli.groups import with_groups
 from segtrust.cli.predict import predict
 from segtrust.cli.search import search
-from segtrust.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (demo, predict, fit, assess, evaluate, audit, compare, search):
@@ -35,7 +35,7 @@ def segtrust(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Which pixels, segments and frames of a semantic segmentation to trust, without labels."""
-    from segtrust.parallel import set_threads
+    from segtrust._runtime.parallel import set_threads
 
     set_threads(threads)
 

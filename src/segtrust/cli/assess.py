@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
+from segtrust._runtime.errors import InputError
 from segtrust.cli import network_options as network
 from segtrust.cli import options
 from segtrust.cli import pixel_options as pixels
-from segtrust.errors import InputError
 
 
 def assess(
@@ -54,10 +54,10 @@ def assess(
 
     Run it again to resume. Frames that cannot be read are listed in failed.csv, and make the exit status 2.
     """
+    from segtrust._runtime.progress import showing
     from segtrust.batch.folder import assess_folder
-    from segtrust.estimator import load
-    from segtrust.io.conventions import Conventions
-    from segtrust.progress import showing
+    from segtrust.data.conventions import Conventions
+    from segtrust.estimator.quality_estimator import load
 
     estimator, threshold = load(model), None
     if max_false_rate is not None:

@@ -30,7 +30,7 @@ def audit(
 
     Give frames that the network was not trained on.
     """
-    from segtrust.progress import showing
+    from segtrust._runtime.progress import showing
     from segtrust.studies import auditing
 
     with showing():

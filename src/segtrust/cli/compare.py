@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 import typer
 
+from segtrust._runtime.errors import InputError
 from segtrust.cli import compare_pixels, options, pixel_options
 from segtrust.cli import network_options as network
 from segtrust.cli.printing import percent, print_json, print_table
-from segtrust.errors import InputError
 
 
 def compare(
@@ -49,8 +49,8 @@ def compare(
 
     Options that belong to one of the two tables select it. Without any, both are printed.
     """
-    from segtrust.io.conventions import Conventions
-    from segtrust.progress import showing
+    from segtrust._runtime.progress import showing
+    from segtrust.data.conventions import Conventions
     from segtrust.studies.comparison import MODELS, compare_models, open_sets
 
     segments, pixels = segments or bool(models), any((pixels, methods, bank, ensemble, test_ensemble, plots))

@@ -10,7 +10,7 @@ from segtrust.cli.printing import percent, print_table
 if TYPE_CHECKING:
     import pandas as pd
 
-    from segtrust.io.dataset import Dataset
+    from segtrust.data.dataset import Dataset
 
 Methods = Annotated[
     list[str] | None,

@@ -17,8 +17,8 @@ def demo(
 
     The mistakes are those of a tiny network that is trained on the spot.
     """
+    from segtrust._runtime.progress import showing
     from segtrust.demo.folder import MODEL, NOTICE, write_data
-    from segtrust.progress import showing
 
     print(NOTICE, flush=True)
     with showing():

@@ -49,8 +49,8 @@ def evaluate(
 
     Give labelled frames that it was not fitted on.
     """
-    from segtrust.estimator import load
-    from segtrust.progress import showing
+    from segtrust._runtime.progress import showing
+    from segtrust.estimator.quality_estimator import load
     from segtrust.studies import evaluation
 
     with showing():

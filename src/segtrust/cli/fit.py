@@ -33,9 +33,9 @@ def fit(
 
     The network must not have been trained on them.
     """
-    from segtrust.estimator import QualityEstimator
+    from segtrust._runtime.progress import showing
+    from segtrust.estimator.quality_estimator import QualityEstimator
     from segtrust.io.model_file import check_replaceable
-    from segtrust.progress import showing
 
     estimator = QualityEstimator(model, seed)
     check_replaceable(file)

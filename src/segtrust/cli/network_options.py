@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from segtrust.errors import InputError
+from segtrust._runtime.errors import InputError
 
 NETWORKS = "an ONNX, TorchScript or .pt2 file, a Hugging Face name or folder, or file.py:function"
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from segtrust.errors import InputError
+from segtrust._runtime.errors import InputError
 
 ModelFile = Annotated[str, typer.Argument(metavar="FILE", help="A model that `segtrust fit` wrote.")]
 Labels = Annotated[str, typer.Argument(metavar="LABELS", help="The label masks, named like the outputs.")]

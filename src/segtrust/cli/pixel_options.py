@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from segtrust.errors import InputError
+from segtrust._runtime.errors import InputError
 
 Bank = Annotated[
     str | None, typer.Option(metavar="DIR", help="The network's outputs on its own training frames, to fit a QIPF on.")

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
+from segtrust._runtime.progress import showing
 from segtrust.cli.network_options import NETWORKS, Device, Running
-from segtrust.progress import showing
 
 
 def predict(

@@ -32,9 +32,9 @@ def search(
 
     The winner is a value for `fit --model`.
     """
+    from segtrust._runtime.errors import import_extra
+    from segtrust._runtime.progress import showing
     from segtrust.cli.printing import percent, print_json, print_table
-    from segtrust.errors import import_extra
-    from segtrust.progress import showing
     from segtrust.studies import searching
 
     optuna = import_extra("optuna", "search")

@@ -4,20 +4,20 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from segtrust._runtime.errors import InputError
+from segtrust.data.frame import UNLABELLED
 from segtrust.decisions.guarantee import KEEP_NONE, IouAtLeast, Threshold
-from segtrust.errors import InputError
-from segtrust.frame import UNLABELLED
 
 FILLS = ("unlabelled", "runner_up")
 
 
-def kept(segments: Mapping[str, np.ndarray] | np.ndarray, class_count: int, threshold: Threshold) -> np.ndarray:
+def kept(segments: Mapping[str, np.ndarray] | np.ndarray, n_classes: int, threshold: Threshold) -> np.ndarray:
     """Which segments pass. Background always does, and a class that a mapping lacks never does."""
-    by_class = threshold if isinstance(threshold, Mapping) else dict.fromkeys(range(class_count), threshold)
-    most_false, least_iou = np.full(class_count, KEEP_NONE), np.zeros(class_count)
+    by_class = threshold if isinstance(threshold, Mapping) else dict.fromkeys(range(n_classes), threshold)
+    most_false, least_iou = np.full(n_classes, KEEP_NONE), np.zeros(n_classes)
     for index, limit in by_class.items():
-        if index not in range(class_count):
-            raise InputError(f"There is a threshold for class {index!r}, but the classes are 0 to {class_count - 1}.")
+        if index not in range(n_classes):
+            raise InputError(f"There is a threshold for class {index!r}, but the classes are 0 to {n_classes - 1}.")
         if isinstance(limit, IouAtLeast):
             most_false[index], least_iou[index] = 1, limit.iou_estimate
         elif 0 <= limit <= 1 or limit == KEEP_NONE:
@@ -32,7 +32,7 @@ def kept(segments: Mapping[str, np.ndarray] | np.ndarray, class_count: int, thre
 def cleaned(
     segment_map: np.ndarray,
     segments: Mapping[str, np.ndarray],
-    class_count: int,
+    n_classes: int,
     threshold: Threshold,
     fill: str = "unlabelled",
 ) -> np.ndarray:
@@ -40,5 +40,5 @@ def cleaned(
     if fill not in FILLS:
         raise InputError(f"There is no fill {fill!r}. Choose from {', '.join(FILLS)}.")
     replacement = segments["runner_up"] if fill == "runner_up" else UNLABELLED
-    classes = np.where(kept(segments, class_count, threshold), segments["class"], replacement)
+    classes = np.where(kept(segments, n_classes, threshold), segments["class"], replacement)
     return np.append(classes, UNLABELLED).astype(np.int16)[segment_map]

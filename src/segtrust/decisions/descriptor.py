@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from segtrust.frame import Frame
-from segtrust.kernels.jit import kernel
-from segtrust.kernels.strided import Strided, strided
+from segtrust._kernels.jit import kernel
+from segtrust._kernels.strided import Strided, strided
+from segtrust.data.frame import Frame
 from segtrust.segments.appearance import read_band
 from segtrust.segments.graph import SegmentGraph
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from segtrust._learn.folds import assign_folds
+from segtrust._learn.stored import checked
 from segtrust.decisions.descriptor import IMAGE, PREDICTION, SKETCH
-from segtrust.models.folds import assign_folds
-from segtrust.models.stored import checked
 
 _BLOCKS = 10
 _QUANTILE, _MARGIN = 0.98, 1.15

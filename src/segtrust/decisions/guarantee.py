@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from segtrust.errors import InputError
-from segtrust.kernels.jit import kernel
-from segtrust.models.stored import checked
+from segtrust._kernels.jit import kernel
+from segtrust._learn.stored import checked
+from segtrust._runtime.errors import InputError
 
 KEEP_NONE = -math.inf
 FEWEST_UNITS = 10
@@ -108,11 +108,11 @@ class Calibration:
         return {"units": int(self.units)} | {name: getattr(self, name).astype(kind) for name, kind in _COLUMNS.items()}
 
     @classmethod
-    def restore(cls, state: Mapping[str, Any], classes: int) -> "Calibration":
+    def restore(cls, state: Mapping[str, Any], n_classes: int) -> "Calibration":
         units, columns = state["units"], [checked(state[n], kind, len(state["unit"])) for n, kind in _COLUMNS.items()]
         if not isinstance(units, int) or not 0 <= units < 2**31:
             raise ValueError("the number of calibration units is out of range")
-        for column, highest in zip(columns, (units - 1, classes - 1, 1, 1, 1), strict=True):
+        for column, highest in zip(columns, (units - 1, n_classes - 1, 1, 1, 1), strict=True):
             if ((column < 0) | (column > highest)).any():
                 raise ValueError("a calibration value is out of range")
         unit, predicted, p_false, iou_estimate, iou = columns

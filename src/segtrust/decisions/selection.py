@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from segtrust._runtime.errors import InputError
 from segtrust.decisions.descriptor import IMAGE, PREDICTION, SKETCH
-from segtrust.errors import InputError
 
 _NEAR = 0.12
 """Of the mean squared distance between two of the frames."""

@@ -5,15 +5,15 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from segtrust._runtime.errors import InputError
+from segtrust._runtime.parallel import threads
+from segtrust._runtime.progress import track
+from segtrust._runtime.torch_threads import limited_threads
 from segtrust.demo.scenes import CLASSES, street
 from segtrust.demo.training import train
-from segtrust.errors import InputError
 from segtrust.io.atomic import writing
 from segtrust.io.tables import write_csv
 from segtrust.networks.network import Network
-from segtrust.parallel import threads
-from segtrust.progress import track
-from segtrust.torch_threads import limited_threads
 
 NOTICE = "The demo's data is synthetic: drawn street scenes, and the real mistakes of a tiny network trained on them."
 DATA, MODEL = "synthetic", "demo.segtrust"

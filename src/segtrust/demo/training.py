@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from segtrust.progress import track
+from segtrust._runtime.progress import track
 
 BATCH, CROP = 8, 96
 
@@ -18,13 +18,13 @@ def _layer(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.
 class TinyNetwork(nn.Module):
     """A U-Net of three levels. Its logits have half the resolution of the picture."""
 
-    def __init__(self, classes: int) -> None:
+    def __init__(self, n_classes: int) -> None:
         super().__init__()
         self.half_size = _layer(3, 16, 2)
         self.quarter_size = nn.Sequential(_layer(16, 24, 2), _layer(24, 24))
         self.eighth_size = nn.Sequential(_layer(24, 32, 2), _layer(32, 32, dilation=2), _layer(32, 24, dilation=3))
         self.merge = _layer(24, 16)
-        self.head = nn.Sequential(_layer(16, 16), nn.Conv2d(16, classes, 1))
+        self.head = nn.Sequential(_layer(16, 16), nn.Conv2d(16, n_classes, 1))
 
     def forward(self, pictures: torch.Tensor) -> torch.Tensor:
         half = self.half_size(pictures.contiguous(memory_format=torch.channels_last) - 0.5)
@@ -33,14 +33,14 @@ class TinyNetwork(nn.Module):
         return self.head(half + functional.interpolate(quarter, scale_factor=2))
 
 
-def train(pictures: np.ndarray, labels: np.ndarray, classes: int, steps: int) -> TinyNetwork:
+def train(pictures: np.ndarray, labels: np.ndarray, n_classes: int, steps: int) -> TinyNetwork:
     """Train on random crops of uint8 pictures (frames, H, W, 3) with labels (frames, H, W)."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
-        network = TinyNetwork(classes)
+        network = TinyNetwork(n_classes)
     rng = np.random.default_rng(0)
     # Without a little more weight, so short a training never finds the rare classes.
-    weights = torch.from_numpy((np.bincount(labels[:, ::4, ::4].ravel(), minlength=classes) + 1) ** -0.3).float()
+    weights = torch.from_numpy((np.bincount(labels[:, ::4, ::4].ravel(), minlength=n_classes) + 1) ** -0.3).float()
     optimiser = torch.optim.AdamW(network.parameters(), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.015, total_steps=steps, pct_start=0.15)
     for _ in track(range(steps), "Training a tiny network"):

@@ -1,1 +1,1 @@
-"""Files and arrays to frames, pairing by name, label schemes, the model file and exports."""
+"""One file to one array and back: readers, geometry, exports and the model file."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from segtrust.errors import InputError
+from segtrust._runtime.errors import InputError
 from segtrust.io.files import Location, is_url, remote, split_suffix
 
 PARTIAL_GLOB = ".segtrust-partial-*"

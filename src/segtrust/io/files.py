@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from segtrust.errors import InputError, import_extra
+from segtrust._runtime.errors import InputError, import_extra
 
 Location = str | os.PathLike[str]
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from segtrust.errors import InputError
+from segtrust._runtime.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +60,10 @@ class Raster(NamedTuple):
     geometry: Geometry | None = None
     producer: str | None = None
     """One of "nnunet", "metaseg", "nifti" and "picture", whose habits differ from those of plain arrays."""
+    nodata: float | None = None
+    """A label file's nodata value. It is not applied to `valid`, because tools also put a class's value there."""
+    palette: np.ndarray | None = None
+    """(entries, 3) uint8: the colours of a label file whose values are indices into a palette."""
 
     @property
     def is_nifti(self) -> bool:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from segtrust.errors import InputError
+from segtrust._runtime.errors import InputError
 
 MAX_CLASSES = 4096
 MAX_PIXELS = 2**30

@@ -10,13 +10,14 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from segtrust.errors import InputError
+from segtrust._runtime.errors import InputError
 from segtrust.io.atomic import writing
 from segtrust.io.files import Location, exists, on_disk
+from segtrust.io.migrations import upgraded
 
 Model = TypeVar("Model")
 
-FORMAT = 1
+FORMAT = 2
 _ARRAY = "$array"
 _TYPES = {"BOOL", "U8", "U16", "U32", "U64", "I8", "I16", "I32", "I64", "F16", "F32", "F64"}
 _MALFORMED = (SafetensorError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
@@ -45,7 +46,7 @@ def read_model(path: Location, kind: str, restore: Callable[[Any], Model]) -> Mo
                 elif header["kind"] != kind:
                     problem = f"this file holds a model of kind {header['kind']!r:.40}, not {kind!r}."
                 else:
-                    return restore(_put_together(header, file))
+                    return restore(upgraded(_put_together(header, file), kind, header["format"]))
         except _MALFORMED as error:
             cause = f"{type(error).__name__}: {error}".splitlines()[0][:150]
             raise InputError(
@@ -84,7 +85,10 @@ def _take_apart(state: Mapping[str, Any]) -> tuple[str, dict[str, np.ndarray]]:
 
 def _put_together(header: Mapping[str, Any], file: Any) -> Any:
     names = file.keys()
-    if header["format"] != FORMAT or not {file.get_slice(name).get_dtype() for name in names} <= _TYPES:
+    if (
+        header["format"] not in range(1, FORMAT + 1)
+        or not {file.get_slice(name).get_dtype() for name in names} <= _TYPES
+    ):
         raise ValueError("unknown format")
     arrays = {name: np.array(file.get_tensor(name)) for name in names}
     if _checksum(header["state"], arrays) != header["checksum"]:

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from segtrust.errors import InputError
+from segtrust._runtime.errors import InputError
+from segtrust._runtime.tensors import as_numbers, on_host
 from segtrust.io.files import Location
 from segtrust.io.geometry import Raster
 from segtrust.io.limits import dimensions
 from segtrust.io.readers import read_raster
-from segtrust.io.tensors import as_numbers, on_host
 
 
 def as_raster(given: Any, role: str, origin: str, host: bool = False) -> Raster:

@@ -10,11 +10,11 @@ from typing import IO, Any, Literal
 
 import numpy as np
 
-from segtrust.errors import InputError, import_extra
+from segtrust._runtime.errors import InputError, import_extra
+from segtrust._runtime.tensors import as_numbers, is_tensor, on_host
 from segtrust.io.files import Location, exists, is_url, on_disk, split_suffix
 from segtrust.io.geometry import Geometry, Raster
 from segtrust.io.limits import check_pixels, check_size
-from segtrust.io.tensors import as_numbers, is_tensor, on_host
 from segtrust.io.tiff import read_tiff
 
 # What the array of each role is called in files that hold several.

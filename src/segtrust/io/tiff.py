@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from segtrust.errors import InputError, import_extra
+from segtrust._runtime.errors import InputError, import_extra
 from segtrust.io.geometry import Geometry, Raster
 from segtrust.io.limits import check_size
 

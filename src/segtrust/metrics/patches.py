@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from segtrust.errors import InputError
-from segtrust.kernels.jit import kernel
+from segtrust._kernels.jit import kernel
+from segtrust._runtime.errors import InputError
 
 CURVES = ("patch_accuracy", "patch_uncertainty", "pavpu")
 SWEEP = np.linspace(0, 1, 21)

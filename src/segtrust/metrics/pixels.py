@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from segtrust.errors import InputError
-from segtrust.kernels.jit import kernel
+from segtrust._kernels.jit import kernel
+from segtrust._runtime.errors import InputError
 from segtrust.metrics.calibration import calibration_error
 from segtrust.metrics.segments import auroc_of_counts, average_precision_of_counts, ratio
 

@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from segtrust.errors import InputError
+from segtrust._learn.folds import FOLDS, frame_folds
+from segtrust._learn.logistic import log_odds, sigmoid
+from segtrust._runtime.errors import InputError
+from segtrust._runtime.parallel import bounded_map, spans, together
+from segtrust._runtime.progress import track
 from segtrust.models.factory import new_model
-from segtrust.models.folds import FOLDS, frame_folds
-from segtrust.models.logistic import log_odds, sigmoid
-from segtrust.models.protocol import MetaModel, View
-from segtrust.parallel import bounded_map, spans, together
-from segtrust.progress import track
+from segtrust.models.protocol import MetaModel, Rating, View
 
-_BOLDEST = 1.15
+_LARGEST_LOGIT_SCALE = 1.15
 
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
     members: Sequence[MetaModel]
-    boldness: float
-    """The factor on the members' mean log-odds of a false positive that lets one member's calibration serve them."""
+    logit_scale: float
+    """Averaging members shrinks their log-odds. This scales them back, so that one member's calibration still holds."""
 
     @classmethod
     def fit(
@@ -37,48 +37,48 @@ class Ensemble:
 
         count = folds.max() + 1
         members = list(track(bounded_map(fit_member, range(count)), "Learning segment quality", count))
-        return cls(members, _boldness(members, views[:: len(views) // 100 + 1]))
+        return cls(members, _logit_scale(members, views[:: len(views) // 100 + 1]))
 
-    def rate(self, view: View, member: int | None = None) -> np.ndarray:
-        """For each segment: p_false, the IoU, and the true share of each of its slots. By one member, or by all."""
+    def rate(self, view: View, member: int | None = None) -> Rating:
+        """Each segment's rating by one member, or by all."""
         members = self.members if member is None else [self.members[member]]
         parts = spans(len(members), 8 * len(members) * view.features.size)
         ratings = together(lambda span: [each.rate(view) for each in members[slice(*span)]], parts)
         each = np.array([rating for part in ratings for rating in part], np.float32)
         mean = each.mean(0)
-        mean[:, 0] = sigmoid(log_odds(each[..., 0], 1e-7).mean(0) * (self.boldness if member is None else 1))
+        mean[:, 0] = sigmoid(log_odds(each[..., 0], 1e-7).mean(0) * (self.logit_scale if member is None else 1))
         if not np.isfinite(mean).all():
             raise InputError("The model gives estimates that are no numbers, so its file is damaged. Fit it anew.")
-        return mean
+        return Rating.from_table(mean)
 
-    def rate_unseen(self, view: View, folds: np.ndarray) -> np.ndarray:
+    def rate_unseen(self, view: View, folds: np.ndarray) -> Rating:
         """The same for a fitting frame: each segment by the member of its fold, which did not train on it."""
         rating = np.empty((len(folds), 2 + view.slots.shape[1]), np.float32)
         for fold in np.unique(folds):
-            rating[folds == fold] = self.rate(view, fold)[folds == fold]
-        return rating
+            rating[folds == fold] = np.column_stack(self.rate(view, fold))[folds == fold]
+        return Rating.from_table(rating)
 
     def state(self) -> dict[str, Any]:
         return {
             "spec": self.members[0].spec,
             "members": [member.state() for member in self.members],
-            "boldness": self.boldness,
+            "logit_scale": self.logit_scale,
         }
 
     @classmethod
-    def restore(cls, state: Mapping[str, Any], classes: int, features: int) -> "Ensemble":
+    def restore(cls, state: Mapping[str, Any], n_classes: int, features: int) -> "Ensemble":
         if not isinstance(state["spec"], str) or not 0 < len(state["members"]) <= FOLDS:
             raise ValueError("bad ensemble")
-        members = [new_model(state["spec"], classes, 0) for _ in state["members"]]
+        members = [new_model(state["spec"], n_classes, 0) for _ in state["members"]]
         for member, stored in zip(members, state["members"], strict=True):
             member.restore(stored, features)
-        return cls(members, float(np.clip(state["boldness"], 1, _BOLDEST)))
+        return cls(members, float(np.clip(state["logit_scale"], 1, _LARGEST_LOGIT_SCALE)))
 
 
-def _boldness(members: Sequence[MetaModel], views: Sequence[View]) -> float:
+def _logit_scale(members: Sequence[MetaModel], views: Sequence[View]) -> float:
     """Calibration shrinks log-odds by their variance among segments of one kind. A mean has lost some of it."""
     scores = log_odds(np.concatenate([[member.rate(view)[:, 0] for member in members] for view in views], 1))
     iou = np.concatenate([view.iou for view in views])
     kinds = [scores[:, kind] for kind in (iou == 0, iou > 0) if kind.any()]
     noise, rest = sum(kind.var(0).mean() for kind in kinds), sum(kind.mean(0).var() for kind in kinds)
-    return min(1 + float(noise / rest), _BOLDEST) if rest else 1.0
+    return min(1 + float(noise / rest), _LARGEST_LOGIT_SCALE) if rest else 1.0

@@ -2,20 +2,22 @@
 
 from typing import Any
 
-from segtrust.models.default import DefaultModel
-from segtrust.models.protocol import MetaModel
-from segtrust.models.specs import parse
-from segtrust.models.tabular import BASELINES, PLUG_IN, TabularModel
-from segtrust.models.two_tasks import TwoTaskModel
+from segtrust.models.default.model import DefaultModel
+from segtrust.models.paper.specs import parse
+from segtrust.models.paper.tabular import BASELINES, PLUG_IN, TabularModel
+from segtrust.models.paper.two_tasks import TwoTaskModel
+from segtrust.models.protocol import MetaModel, Needs
 
 
-def new_model(spec: Any, classes: int, image_columns: int) -> MetaModel:
+def new_model(spec: Any, n_classes: int, image_columns: int) -> MetaModel:
     """An unfitted meta-model from a name, a spec or a scikit-learn estimator."""
-    return DefaultModel(classes, image_columns) if is_default(spec) else make_model(spec)
+    is_default = isinstance(spec, str) and spec == DefaultModel.spec
+    return DefaultModel(n_classes, image_columns) if is_default else make_model(spec)
 
 
-def is_default(spec: Any) -> bool:
-    return isinstance(spec, str) and spec == DefaultModel.spec
+def needs_of(spec: Any) -> Needs:
+    """What the model wants of the frames. A misspelt name is refused here, before any frame is read."""
+    return new_model(spec, 2, 0).needs
 
 
 def make_model(spec: Any) -> TwoTaskModel:
@@ -25,6 +27,6 @@ def make_model(spec: Any) -> TwoTaskModel:
     if spec in BASELINES or spec.startswith(PLUG_IN):
         return TabularModel(spec)
     architectures = parse(spec)
-    from segtrust.models.graph_networks import GraphNetworks  # Imports PyTorch.
+    from segtrust.models.paper.graph_networks import GraphNetworks  # Imports PyTorch.
 
     return GraphNetworks(spec, architectures)

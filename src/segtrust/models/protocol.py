@@ -61,7 +61,32 @@ class Estimates(NamedTuple):
     iou: np.ndarray
 
 
+class Rating(NamedTuple):
+    """A meta-model's uncalibrated word on each segment, as float32 in 0..1."""
+
+    p_false: np.ndarray
+    iou: np.ndarray
+    class_shares: np.ndarray
+    """(segments, slots): the share of the segment that truly belongs to each slot's class."""
+
+    @classmethod
+    def from_table(cls, table: np.ndarray) -> "Rating":
+        """From the columns that `MetaModel.rate` gives."""
+        return cls(table[:, 0], table[:, 1], table[:, 2:])
+
+
+class Needs(NamedTuple):
+    """What a meta-model wants of the frames and of its training."""
+
+    context: bool = False
+    """Shape, surroundings and appearance, beside the paper's features."""
+    perturbed_copies: bool = False
+    ensemble: bool = False
+    """Whether it is an ensemble by design. The paper's tables are of single models."""
+
+
 class MetaModel(Protocol):
+    needs: Needs
     spec: str
     """The text from which `factory.new_model` builds a model that can restore this one's state."""
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from segtrust.errors import InputError
-from segtrust.io.images import read_image
+from segtrust._runtime.errors import InputError
+from segtrust.data.images import read_image
 
 
 class Batches:

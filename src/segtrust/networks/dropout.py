@@ -13,8 +13,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from segtrust.errors import InputError
-from segtrust.io.images import read_image
+from segtrust._runtime.errors import InputError
+from segtrust.data.images import read_image
 from segtrust.networks.network import Network, as_network
 
 DEFAULT_RATE = 0.1

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from segtrust.io.images import read_image
+from segtrust.data.images import read_image
 from segtrust.networks.network import as_network
 
 

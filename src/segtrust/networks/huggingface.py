@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from segtrust.errors import InputError, import_extra
+from segtrust._runtime.errors import InputError, import_extra
 from segtrust.networks.runners import brief
 from segtrust.networks.settings import Settings
 from segtrust.networks.torch_runner import TorchRunner

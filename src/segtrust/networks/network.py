@@ -12,16 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from segtrust.errors import InputError
-from segtrust.io.dataset import named_images
-from segtrust.io.images import read_image
-from segtrust.io.resize import resized
-from segtrust.io.tensors import is_float
+from segtrust._runtime.errors import InputError
+from segtrust._runtime.parallel import threads
+from segtrust._runtime.tensors import is_float
+from segtrust.data.dataset import named_images
+from segtrust.data.images import read_image
+from segtrust.data.scores.resize import resized
 from segtrust.networks.batches import Batches
-from segtrust.networks.runners import Runner, brief, load_runner, network_format
+from segtrust.networks.loading import load_runner
+from segtrust.networks.runners import Runner, brief, network_format
 from segtrust.networks.settings import DEFAULT_OVERLAP, Settings
 from segtrust.networks.tiles import run_tiled
-from segtrust.parallel import threads
 
 Numbers = float | Sequence[float] | str | None
 

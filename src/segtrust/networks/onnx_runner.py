@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from segtrust.errors import InputError, import_extra
+from segtrust._runtime.errors import InputError, import_extra
 from segtrust.networks.settings import Settings
 
 _INPUT_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(double)": np.float64}

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from segtrust.io.agreement import check_agreement
-from segtrust.io.conventions import Conventions
-from segtrust.io.dataset import Dataset, open_dataset
+from segtrust.data.agreement import check_agreement
+from segtrust.data.conventions import Conventions
+from segtrust.data.dataset import Dataset, open_dataset
 from segtrust.networks.network import as_network
 from segtrust.networks.runners import network_format
 

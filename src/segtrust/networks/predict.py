@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from segtrust.errors import InputError
+from segtrust._runtime.errors import InputError
+from segtrust._runtime.progress import track
+from segtrust._runtime.tensors import on_host
 from segtrust.io.atomic import writing
 from segtrust.io.files import Location, join
-from segtrust.io.tensors import on_host
 from segtrust.networks.network import Network
-from segtrust.progress import track
 
 
 def write_outputs(network: Network, images: Location, folder: Location, half: bool = False) -> int:

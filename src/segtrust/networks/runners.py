@@ -8,7 +8,6 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from segtrust.errors import InputError
 from segtrust.networks.settings import Settings
 
 Format = Literal["onnx", "torchscript", "exported", "huggingface", "python", "object"]
@@ -51,21 +50,6 @@ def _is_torchscript(path: Path) -> bool:
             return any(name.endswith("/constants.pkl") for name in archive.namelist())
     except (OSError, zipfile.BadZipFile):
         return False
-
-
-def load_runner(model: Any, kind: Format, name: str, device: str | None, threads: int) -> Runner:
-    try:
-        if kind == "onnx":
-            from segtrust.networks.onnx_runner import OnnxRunner
-
-            return OnnxRunner(Path(model), device, threads)
-        from segtrust.networks.torch_loading import load_torch_runner
-
-        return load_torch_runner(model, kind, device, threads)
-    except InputError:
-        raise
-    except Exception as error:  # Each runtime has errors of its own, and a user's module may raise anything.
-        raise InputError(f"{name}: the network cannot be loaded. {brief(error)}") from error
 
 
 def brief(error: Exception) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from segtrust.errors import InputError
+from segtrust._runtime.errors import InputError
 
 DEFAULT_OVERLAP = 0.25
 LARGEST_TILE = 2**27

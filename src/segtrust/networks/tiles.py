@@ -7,8 +7,8 @@ from itertools import product
 
 import numpy as np
 
-from segtrust.errors import InputError
-from segtrust.io.tensors import on_host
+from segtrust._runtime.errors import InputError
+from segtrust._runtime.tensors import on_host
 
 
 def run_tiled(

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from segtrust.errors import InputError
+from segtrust._runtime.errors import InputError
 from segtrust.networks.huggingface import HuggingFaceRunner, is_pretrained, load_pretrained
 from segtrust.networks.runners import Format
 from segtrust.networks.torch_runner import TorchRunner, first_weight

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from segtrust.errors import InputError
+from segtrust._runtime.errors import InputError
+from segtrust._runtime.torch_threads import limited_threads
 from segtrust.networks.settings import Settings
-from segtrust.torch_threads import limited_threads
 
 
 class TorchRunner:

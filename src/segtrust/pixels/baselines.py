@@ -5,13 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from segtrust.errors import InputError, nothing_labelled
-from segtrust.frame import Frame
-from segtrust.io.dataset import Dataset
-from segtrust.io.tensors import library, on_host
-from segtrust.pixels.arrays import beside, log_sum_exp
+from segtrust._runtime.arrays import beside, log_sum_exp
+from segtrust._runtime.errors import InputError, nothing_labelled
+from segtrust._runtime.tensors import library, on_host
+from segtrust.data.dataset import Dataset
+from segtrust.data.frame import Frame
+from segtrust.pixels.maps import SoftmaxMaps
 from segtrust.pixels.method import PixelMethod, each_frame, uniform_pixels
-from segtrust.pixels.softmax import SoftmaxMaps, logits_at, map_logits, softmax_maps
+from segtrust.pixels.softmax import logits_at, map_logits, softmax_maps
 
 SCORES = ("probability", "entropy", "margin", "logit", "energy")
 _MOST_CORRELATED_CLASSES = 32  # Full covariances cost classes³ a pixel.

@@ -5,17 +5,18 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from segtrust.errors import InputError
-from segtrust.frame import UNLABELLED, Frame
-from segtrust.io.arrays import UNSAID, as_frame
-from segtrust.io.conventions import Conventions
-from segtrust.io.dataset import Dataset
-from segtrust.io.tensors import on_host
+from segtrust._runtime.arrays import beside
+from segtrust._runtime.errors import InputError
+from segtrust._runtime.parallel import bounded_map
+from segtrust._runtime.progress import track
+from segtrust._runtime.tensors import on_host
+from segtrust.data.conventions import Conventions
+from segtrust.data.dataset import Dataset
+from segtrust.data.frame import UNLABELLED, Frame
+from segtrust.data.reading import UNSAID, as_frame
 from segtrust.networks.outputs import open_frames
-from segtrust.parallel import bounded_map
-from segtrust.pixels.arrays import beside
-from segtrust.pixels.softmax import SoftmaxMaps, softmax_maps
-from segtrust.progress import track
+from segtrust.pixels.maps import SoftmaxMaps
+from segtrust.pixels.softmax import softmax_maps
 from segtrust.segments.runs import find_components, paint
 
 Result = TypeVar("Result")
@@ -68,7 +69,7 @@ class PixelMethod:
 
     def checked_maps(self, frame: Frame) -> SoftmaxMaps:
         """The frame's softmax maps, if its scores are of the sort that was fitted."""
-        fitted, given = (self.conventions.class_count, self.conventions.dimensions), (frame.classes, len(frame.shape))
+        fitted, given = (self.conventions.n_classes, self.conventions.dimensions), (frame.n_classes, len(frame.shape))
         if self.conventions.settled and given != fitted:
             raise InputError(f"{frame.origin}: {self!r} was fitted for (classes, dimensions) = {fitted}, not {given}.")
         if self.kind not in (None, frame.kind):
@@ -101,7 +102,7 @@ def uniform_pixels(frame: Frame, frames: int, seed: Any) -> np.ndarray:
     """The flat indices of this frame's share of a bounded sample: labelled pixels, or else any with data."""
     usable = frame.valid if frame.labels is None else frame.labels != UNLABELLED
     pixels = np.flatnonzero(np.ones(frame.shape, bool) if usable is None else usable)
-    count = max(min(_MOST_PIXELS, _MOST_VALUES // frame.classes) // frames, 1)
+    count = max(min(_MOST_PIXELS, _MOST_VALUES // frame.n_classes) // frames, 1)
     return np.sort(np.random.default_rng(seed).choice(pixels, min(count, len(pixels)), replace=False))
 
 

@@ -2,41 +2,23 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from segtrust.frame import Frame
-from segtrust.io.tensors import library
-from segtrust.kernels.jit import kernel
-from segtrust.kernels.simd import LANES, load, maximum, padded, splat, store, total, where_greater
-from segtrust.kernels.strided import Strided, line_address, read_line, read_uint8, read_value, strided
-from segtrust.parallel import spans, together
-from segtrust.pixels.arrays import beside
+from segtrust._kernels.jit import kernel
+from segtrust._kernels.simd import LANES, load, maximum, padded, splat, store, total, where_greater
+from segtrust._kernels.strided import Strided, line_address, read_line, read_uint8, read_value, strided
+from segtrust._runtime.arrays import beside
+from segtrust._runtime.parallel import spans, together
+from segtrust._runtime.tensors import library
+from segtrust.data.frame import Frame
+from segtrust.pixels.maps import CELL, FAINTEST, SoftmaxMaps
 from segtrust.segments import lines
 
-CELL = LANES
-"""The side of the cells over which probabilities are summed."""
-FAINTEST = 1e-12
-"""Smaller probabilities count as this one, since many formats round them to zero."""
 LARGEST_LOGIT = 1e4
 """Some networks rule a class out with a huge negative logit, whose square would overflow."""
 _HOST_VALUES, _DEVICE_VALUES = 2**17, 2**26
-
-
-class SoftmaxMaps(NamedTuple):
-    """Maps of the frame's shape. Where there is no data, `predicted` is -1 and the rest is that of a sure pixel."""
-
-    predicted: Any
-    runner_up: Any
-    doubt: Any
-    """One minus the top probability."""
-    second: Any
-    """The runner-up's probability."""
-    entropy: Any
-    """From 0 to 1."""
-    cells: Any
-    """(*cells, classes + 1): the sums of each class's probability and of the entropy."""
 
 
 def softmax_maps(frame: Frame) -> SoftmaxMaps:
@@ -57,7 +39,7 @@ def logits_at(frame: Frame, pixels: Any) -> Any:
     if frame.on_device:
         values = frame.scores.flatten(1)[:, pixels].T.float()
     else:
-        values = np.empty((len(pixels), frame.classes), np.float32)
+        values = np.empty((len(pixels), frame.n_classes), np.float32)
         _gather(strided(frame.scores), pixels, values)
     return _as_logits(values, frame)
 
@@ -68,7 +50,7 @@ def map_logits(frame: Frame, work: Callable[[Any, slice], None]) -> None:
     Stretches are small enough for the cache, and run on several threads. Where there is no data the logits are 0.
     """
     width, count = frame.shape[-1], math.prod(frame.shape[:-1])
-    step = max((_DEVICE_VALUES if frame.on_device else _HOST_VALUES) // (width * (frame.classes + 8)), 1)
+    step = max((_DEVICE_VALUES if frame.on_device else _HOST_VALUES) // (width * (frame.n_classes + 8)), 1)
     flat = frame.scores.flatten(1) if frame.on_device else None
 
     def run(span: tuple[int, int]) -> None:
@@ -81,7 +63,7 @@ def map_logits(frame: Frame, work: Callable[[Any, slice], None]) -> None:
                 values = library(values).where(beside(frame.valid.reshape(-1)[pixels], values), values, 0)
             work(_as_logits(values, frame), pixels)
 
-    together(run, spans(count, 0 if frame.on_device else 4 * count * width * frame.classes))
+    together(run, spans(count, 0 if frame.on_device else 4 * count * width * frame.n_classes))
 
 
 def _as_logits(values: Any, frame: Frame) -> Any:
@@ -91,13 +73,13 @@ def _as_logits(values: Any, frame: Frame) -> Any:
 
 
 def _on_host(frame: Frame) -> SoftmaxMaps:
-    cells = np.zeros((*(-(-length // CELL) for length in frame.shape), frame.classes + 1), np.float32)
+    cells = np.zeros((*(-(-length // CELL) for length in frame.shape), frame.n_classes + 1), np.float32)
     classes, values = np.empty((2, *frame.shape), np.int16), np.empty((3, *frame.shape), np.float32)
     valid, width = 0 if frame.valid is None else frame.valid.ctypes.data, frame.shape[-1]
     into = classes.reshape(2, -1, width), values.reshape(3, -1, width), cells.reshape(-1, *cells.shape[-2:])
     together(
         lambda span: _score_bands(strided(frame.scores), frame.kind == "logits", valid, *span, *into),
-        spans(len(into[2]), math.prod(frame.shape) * (frame.classes + 8)),
+        spans(len(into[2]), math.prod(frame.shape) * (frame.n_classes + 8)),
     )
     return SoftmaxMaps(classes[0], classes[1], values[0], values[1], values[2], cells)
 

@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 from scipy.ndimage import binary_dilation
 
+from segtrust.data.conventions import Conventions
 from segtrust.io.atomic import writing
-from segtrust.io.conventions import Conventions
 from segtrust.report.views import displayable
 
 _SIDE, _GAP = 256, 4

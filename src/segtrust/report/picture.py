@@ -11,7 +11,7 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from segtrust.errors import InputError
+from segtrust._runtime.errors import InputError
 from segtrust.report import views
 from segtrust.report.colours import ERROR, QUALITY, as_bytes, ramp
 

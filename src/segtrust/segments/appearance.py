@@ -4,11 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from segtrust.frame import Frame
-from segtrust.io.tensors import spread
-from segtrust.kernels.jit import inner, kernel
-from segtrust.kernels.strided import Strided, read_uint8, read_value, strided
-from segtrust.parallel import spans, together
+from segtrust._kernels.jit import inner, kernel
+from segtrust._kernels.strided import Strided, read_uint8, read_value, strided
+from segtrust._runtime.parallel import spans, together
+from segtrust._runtime.tensors import spread
+from segtrust.data.frame import Frame
 
 _MOST_BANDS = 12
 _DISTANCES = (1, 2, 4, 8)

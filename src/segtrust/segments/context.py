@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from segtrust.frame import Frame
-from segtrust.kernels.jit import kernel
+from segtrust._kernels.jit import kernel
+from segtrust.data.frame import Frame
 from segtrust.segments.appearance import Appearance
 from segtrust.segments.graph import SegmentGraph
 from segtrust.segments.grid import grid_shape
@@ -55,8 +55,8 @@ def class_slots(graph: SegmentGraph) -> np.ndarray:
     return np.column_stack(slots)
 
 
-def slot_count(classes: int) -> int:
-    return 1 + (classes if classes <= MOST_CLASS_COLUMNS else _RIVALS)
+def slot_count(n_classes: int) -> int:
+    return 1 + (n_classes if n_classes <= MOST_CLASS_COLUMNS else _RIVALS)
 
 
 def context_blocks(

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import max_pool2d, max_pool3d, pad
 
-from segtrust.frame import Frame
+from segtrust.data.frame import Frame
 from segtrust.segments.lines import SUM_TOLERANCE
 from segtrust.segments.runs import Runs
 

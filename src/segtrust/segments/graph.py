@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from segtrust.errors import InputError
-from segtrust.frame import Frame
-from segtrust.io.arrays import UNSAID, as_frame
-from segtrust.io.conventions import Conventions
-from segtrust.parallel import together
+from segtrust._runtime.errors import InputError, import_extra
+from segtrust._runtime.parallel import together
+from segtrust.data.conventions import Conventions
+from segtrust.data.frame import Frame
+from segtrust.data.reading import UNSAID, as_frame
 from segtrust.segments.features import feature_names, fill_features
 from segtrust.segments.pairs import borders
 from segtrust.segments.runs import Runs, find_components, paint, shapes
@@ -85,9 +85,8 @@ class SegmentGraph:
     def to_pyg(self) -> "Data":
         """A PyTorch Geometric graph with both directions of each edge, borders as `edge_attr`, and IoU as `y`."""
         import torch
-        from torch_geometric.data import Data
 
-        return Data(
+        return import_extra("torch_geometric.data", "pyg").Data(
             x=torch.tensor(self.matrix),
             edge_index=torch.tensor(np.concatenate([self.edges, self.edges[:, ::-1]]).T.copy()),
             edge_attr=torch.tensor(np.tile(self.border, 2)[:, None], dtype=torch.float32),
@@ -140,19 +139,19 @@ def build_graph(frame: Frame, scan: Any = None) -> SegmentGraph:
     runs, true_runs = _side_by_side(
         frame, lambda: find_components(scan.predicted), lambda: None if frame.labels is None else true_components(frame)
     )
-    if runs.count > most_segments(frame.classes):
+    if runs.count > most_segments(frame.n_classes):
         raise refuse_fragmented(frame)
     dimensions, segment_map = len(frame.shape), np.empty(frame.shape, np.int32)
-    columns = feature_names(frame.classes, dimensions, tuple(frame.heatmaps))
+    columns = feature_names(frame.n_classes, dimensions, tuple(frame.heatmaps))
     matrix = np.empty((runs.count, len(columns)), np.float32)
     classes, sizes, boxes, moments = shapes(runs)
 
     def describe() -> np.ndarray:
         paint(runs, segment_map.reshape(-1, runs.width))
         sums = scan.sums(runs, segment_map)
-        if not fill_features(sums, classes, sizes, moments, dimensions, frame.classes, matrix):
+        if not fill_features(sums, classes, sizes, moments, dimensions, frame.n_classes, matrix):
             raise _refusal(frame)
-        return sums[:, frame.classes].astype(np.int64)
+        return sums[:, frame.n_classes].astype(np.int64)
 
     (boundary, truth), (edges, border) = _side_by_side(
         frame, lambda: (describe(), true_runs and compare(runs, classes, true_runs)), lambda: borders(runs)

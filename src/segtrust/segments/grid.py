@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from segtrust.kernels.jit import inner, kernel
-from segtrust.parallel import spans, together
+from segtrust._kernels.jit import inner, kernel
+from segtrust._runtime.parallel import spans, together
 
 
 def cell_size(shape: tuple[int, ...]) -> int:

@@ -5,10 +5,10 @@ Buffers are float32 rows, padded past the line's width. `heat` has the rows E, V
 
 import numpy as np
 
-from segtrust.kernels import simd
-from segtrust.kernels.jit import inner
-from segtrust.kernels.simd import LANES, load, maximum, minimum, splat, store, total, where_greater
-from segtrust.kernels.strided import Strided, line_address, prefetch, read_value
+from segtrust._kernels import simd
+from segtrust._kernels.jit import inner
+from segtrust._kernels.simd import LANES, load, maximum, minimum, splat, store, total, where_greater
+from segtrust._kernels.strided import Strided, line_address, prefetch, read_value
 
 SUM_TOLERANCE = 0.1
 """How far probabilities may sum from one, or lie below zero, before they are refused."""
@@ -26,8 +26,8 @@ def _share_of_next_line(source: Strided, start: int, x: int) -> int:
 
 
 @inner
-def _store_heat(heat: np.ndarray, x: int, entropy: float, first: float, second: float, classes: int) -> None:
-    store(heat, x, entropy * np.float32(1 / np.log(classes)))
+def _store_heat(heat: np.ndarray, x: int, entropy: float, first: float, second: float, n_classes: int) -> None:
+    store(heat, x, entropy * np.float32(1 / np.log(n_classes)))
     store(heat, heat.shape[1] + x, 1 - first)
     store(heat, 2 * heat.shape[1] + x, 1 - first + second)
 

@@ -5,7 +5,7 @@ Both note the pixels of a pair (a, b) in a table as they sweep the runs. The row
 
 import numpy as np
 
-from segtrust.kernels.jit import allocating, inner, kernel
+from segtrust._kernels.jit import allocating, inner, kernel
 from segtrust.segments.runs import Runs, earlier_line
 
 _B, _PIXELS, _EARLIER = 0, 1, 2

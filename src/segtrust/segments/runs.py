@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from segtrust.kernels.jit import inner, kernel, read_only
-from segtrust.kernels.strided import read_uint64
+from segtrust._kernels.jit import inner, kernel, read_only
+from segtrust._kernels.strided import read_uint64
 
 
 class Runs(NamedTuple):

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from segtrust.frame import Frame
-from segtrust.kernels.jit import inner, kernel
-from segtrust.kernels.simd import LANES, padded
-from segtrust.kernels.strided import Strided, read_line, read_uint8, strided
-from segtrust.parallel import spans, together
+from segtrust._kernels.jit import inner, kernel
+from segtrust._kernels.simd import LANES, padded
+from segtrust._kernels.strided import Strided, read_line, read_uint8, strided
+from segtrust._runtime.parallel import spans, together
+from segtrust.data.frame import Frame
 from segtrust.segments import grid, lines
 from segtrust.segments.runs import Runs, find_stops
 from segtrust.segments.sums import BUILT_IN_HEATMAPS, most_segments, refuse_fragmented, sum_count
@@ -52,8 +52,8 @@ class Scan:
         scores = strided(frame.scores)
         extra = _NO_HEATMAPS if heatmaps is None else strided(heatmaps)
         valid = 0 if frame.valid is None else frame.valid.ctypes.data
-        rows, columns = self.predicted.reshape(-1, width), sum_count(frame.classes, len(frame.heatmaps))
-        self._grid = np.zeros((*grid.grid_shape(frame.shape, cell), frame.classes + 1)) if cell else _NO_GRID
+        rows, columns = self.predicted.reshape(-1, width), sum_count(frame.n_classes, len(frame.heatmaps))
+        self._grid = np.zeros((*grid.grid_shape(frame.shape, cell), frame.n_classes + 1)) if cell else _NO_GRID
         job = _Job(scores, frame.kind == "logits", _NO_BIAS if bias is None else bias, extra, valid, cell)
 
         def walk(span: tuple[int, int]) -> list[Pieces]:
@@ -64,12 +64,12 @@ class Scan:
                 line, used = _scan(job, rows, self._grid, line, end, anchors, sums)
                 found.append(Pieces(anchors[:used], sums[:used]))
                 # A segment has about two pieces, so this stops hopeless frames before they exhaust the memory.
-                if sum(len(pieces.anchors) for pieces in found) > 2 * most_segments(frame.classes):
+                if sum(len(pieces.anchors) for pieces in found) > 2 * most_segments(frame.n_classes):
                     raise refuse_fragmented(frame)
                 room = max(room, min(4 * room, _LARGEST_TABLE // columns))
             return found
 
-        parts = together(walk, spans(len(rows), self.predicted.size * (frame.classes + 8)))
+        parts = together(walk, spans(len(rows), self.predicted.size * (frame.n_classes + 8)))
         self._pieces: Sequence[Pieces] = [pieces for part in parts for pieces in part]
 
     def sums(self, runs: Runs, segment_map: np.ndarray) -> np.ndarray:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from segtrust.frame import UNLABELLED, Frame
-from segtrust.kernels.jit import kernel
+from segtrust._kernels.jit import kernel
+from segtrust.data.frame import UNLABELLED, Frame
 from segtrust.segments.pairs import overlaps
 from segtrust.segments.runs import Runs, find_components
 
@@ -26,11 +26,11 @@ class Truth:
         labelled = np.bincount(self.segments, self.pixels, len(slots))
         return (pixels.reshape(slots.shape) / labelled.clip(1)[:, None]).astype(np.float32)
 
-    def class_counts(self, predicted: np.ndarray, classes: int) -> np.ndarray:
+    def class_counts(self, predicted: np.ndarray, n_classes: int) -> np.ndarray:
         """(3, classes): labelled pixels that are hits, that are predicted as each class, and that belong to it."""
         ours = predicted[self.segments]
         counted = ((ours, self.pixels * (ours == self.classes)), (ours, self.pixels), (self.classes, self.pixels))
-        return np.stack([np.bincount(by, weights, classes) for by, weights in counted])
+        return np.stack([np.bincount(by, weights, n_classes) for by, weights in counted])
 
 
 def true_components(frame: Frame) -> Runs:

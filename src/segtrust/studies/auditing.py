@@ -9,23 +9,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from segtrust.decisions.cells import cut
-from segtrust.decisions.planting import Search
-from segtrust.decisions.regions import find_regions
-from segtrust.decisions.suspicion import Findings, examine, mistakes
-from segtrust.errors import InputError
-from segtrust.frame import Frame
+from segtrust._learn.folds import FOLDS, assign_folds, group_numbers
+from segtrust._runtime.errors import InputError
+from segtrust._runtime.parallel import bounded_map
+from segtrust._runtime.progress import track
+from segtrust.audit.cells import cut
+from segtrust.audit.planting import Search
+from segtrust.audit.regions import find_regions
+from segtrust.audit.suspicion import Findings, examine, mistakes
+from segtrust.data.conventions import Conventions
+from segtrust.data.dataset import Dataset
+from segtrust.data.frame import Frame
+from segtrust.data.pairing import absolute
 from segtrust.io.atomic import writing
-from segtrust.io.conventions import Conventions
-from segtrust.io.dataset import Dataset
 from segtrust.io.files import Location, check_apart, join
 from segtrust.io.names import readable
-from segtrust.io.pairing import absolute
 from segtrust.io.tables import write_table
-from segtrust.models.folds import FOLDS, assign_folds, group_numbers
 from segtrust.networks.outputs import open_frames
-from segtrust.parallel import bounded_map
-from segtrust.progress import track
 from segtrust.report.crops import crop, write_crops_page
 
 FILES = REGIONS, FRAMES, PAGE, CROPS = "audit_regions.csv", "audit_frames.csv", "audit.html", "audit_crops"
@@ -125,8 +125,8 @@ def audit(
         raise InputError(f"min_size must be 1 or more and seed 0 or more, not {min_size} and {seed}.")
     if labels is None:
         raise InputError("An audit needs labels. Give them as a folder or a sequence.")
-    said = Conventions(ignore, layout, kind, classes, background, size, threshold)
-    dataset = open_frames(outputs, labels, images, said)
+    options = Conventions(ignore, layout, kind, classes, background, size, threshold)
+    dataset = open_frames(outputs, labels, images, options)
     folds = assign_folds(group_numbers(dataset.names, groups), FOLDS)
     search, step = Search(min_size, unlabelled, dataset.conventions.background), len(dataset) // _PLANTED_FRAMES or 1
     rounds = min(round(_ROUNDS * step / len(dataset)), _MOST_ROUNDS)

@@ -11,21 +11,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from segtrust.errors import InputError
-from segtrust.examples import collect, without_background
-from segtrust.fitting import viewer_for
-from segtrust.io.conventions import Conventions
-from segtrust.io.dataset import Dataset
+from segtrust._learn.folds import last_fold
+from segtrust._runtime.errors import InputError
+from segtrust._runtime.parallel import bounded_map
+from segtrust._runtime.progress import track
+from segtrust.data.conventions import Conventions
+from segtrust.data.dataset import Dataset
+from segtrust.estimator.examples import collect, without_background
+from segtrust.estimator.fit import extractor_for
 from segtrust.metrics.breakdown import paper_f1
 from segtrust.metrics.segments import auroc, r2
 from segtrust.models.ensemble import Ensemble
-from segtrust.models.factory import is_default, make_model, new_model
-from segtrust.models.folds import last_fold
-from segtrust.models.protocol import View
-from segtrust.models.two_tasks import CollapseError, known_targets
+from segtrust.models.factory import make_model, needs_of, new_model
+from segtrust.models.paper.two_tasks import CollapseError, known_targets
+from segtrust.models.protocol import Needs, View
 from segtrust.networks.outputs import open_frames
-from segtrust.parallel import bounded_map
-from segtrust.progress import track
 
 MODELS = ("linear", "boosting", "LS:no-edges", "LS", "default")
 METRICS = ("auroc", "f1", "r2")
@@ -36,7 +36,7 @@ class _Split:
     training: list[View]
     groups: np.ndarray
     test: list[View]
-    classes: int
+    n_classes: int
     image_columns: int
 
 
@@ -67,14 +67,14 @@ def compare(
     `collapsed` counts the training runs that were thrown away, and `failed` the seeds that gave no model at all.
     The other arguments are those of `QualityEstimator.fit`.
     """
-    said = Conventions(ignore, layout, kind, classes, background, size, threshold)
-    datasets = open_sets((outputs, labels, images), (test_outputs, test_labels, test_images), said)
+    options = Conventions(ignore, layout, kind, classes, background, size, threshold)
+    datasets = open_sets((outputs, labels, images), (test_outputs, test_labels, test_images), options)
     return compare_models(*datasets, models, groups, seeds, device, scheduler)
 
 
-def open_sets(fitting: Sequence[Any], test: Sequence[Any], said: Conventions) -> tuple[Dataset, Dataset | None]:
+def open_sets(fitting: Sequence[Any], test: Sequence[Any], options: Conventions) -> tuple[Dataset, Dataset | None]:
     """The frames to fit on, and those to score on if there are any. Each is given as (outputs, labels, images)."""
-    dataset = open_frames(fitting[0], fitting[1], fitting[2], said)
+    dataset = open_frames(fitting[0], fitting[1], fitting[2], options)
     if all(part is None for part in test):
         return dataset, None
     if test[0] is None or test[1] is None:
@@ -95,8 +95,8 @@ def compare_models(
     if not isinstance(models, list | tuple) or not models or seeds < 1:
         raise InputError('Give a list of models, such as ["linear", "LS"], and at least one seed.')
     names = [new_model(model, 2, 0).spec for model in models]
-    # The default has features of its own. All other models share one set of graphs.
-    kinds = {is_default(model): model for model in models}
+    # Models with the same needs share one set of graphs.
+    kinds = {needs_of(model): model for model in models}
     splits = {kind: _split(dataset, test, model, groups, scheduler) for kind, model in kinds.items()}
     jobs = list(product(models, range(seeds)))
     results = list(track(bounded_map(partial(_run, splits, device), jobs, scheduler), "Training", len(jobs)))
@@ -111,23 +111,23 @@ def compare_models(
 
 def _split(dataset: Dataset, test: Dataset | None, model: Any, groups: Any, scheduler: str | None) -> _Split:
     first = dataset[0].load()
-    viewer, image_columns = viewer_for(model, first)
-    examples, units = collect(dataset, viewer, groups, perturb=is_default(model), scheduler=scheduler)
+    extractor, image_columns = extractor_for(model, first)
+    examples, units = collect(dataset, extractor, groups, perturb=needs_of(model).perturbed_copies, scheduler=scheduler)
     views = [part for example in examples for part in example.parts]
     if test is None:
         held = last_fold(units)
         views, units, test_views = list(compress(views, ~held)), units[~held], list(compress(views, held))
     else:
-        test_views = [example.view for example in collect(test, viewer, scheduler=scheduler)[0]]
+        test_views = [example.view for example in collect(test, extractor, scheduler=scheduler)[0]]
     test_views = [without_background(view, dataset.conventions.background) for view in test_views]
     if not units.any() or not all(known_targets(part, "iou")[1].any() for part in (views, test_views)):
         raise InputError("There are too few labelled segments to both train and test. Give more frames or groups.")
-    return _Split(views, units, test_views, first.classes, image_columns)
+    return _Split(views, units, test_views, first.n_classes, image_columns)
 
 
-def _run(splits: Mapping[bool, _Split], device: str, job: tuple[Any, int]) -> dict[str, float]:
+def _run(splits: Mapping[Needs, _Split], device: str, job: tuple[Any, int]) -> dict[str, float]:
     spec, seed = job
-    split, start = splits[is_default(spec)], time.perf_counter()
+    split, start = splits[needs_of(spec)], time.perf_counter()
     # In a fresh context, a model draws no progress bars of its own.
     estimates, collapsed = Context().run(_estimates, split, spec, seed, device)
     row = {"collapsed": collapsed, "failed": int(not estimates), "seconds": time.perf_counter() - start}
@@ -140,10 +140,10 @@ def _run(splits: Mapping[bool, _Split], device: str, job: tuple[Any, int]) -> di
 
 def _estimates(split: _Split, spec: Any, seed: int, device: str) -> tuple[list[Any], int]:
     """(p_false, IoU) for each test frame, or nothing if every run collapsed; and how many runs did."""
-    if is_default(spec):  # It is an ensemble by design, whereas the paper's tables are of single models.
-        new = partial(new_model, spec, split.classes, split.image_columns)
+    if needs_of(spec).ensemble:
+        new = partial(new_model, spec, split.n_classes, split.image_columns)
         ensemble = Ensemble.fit(new, split.training, split.groups, seed, device)
-        return [ensemble.rate(view).T[:2] for view in split.test], 0
+        return [ensemble.rate(view)[:2] for view in split.test], 0
     model = make_model(spec)
     try:
         model.fit(split.training, split.groups, seed, device)

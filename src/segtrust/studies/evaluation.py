@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from segtrust.errors import InputError
-from segtrust.estimator import QualityEstimator
-from segtrust.frame import UNLABELLED
-from segtrust.io.agreement import check_agreement
-from segtrust.io.conventions import Conventions
+from segtrust._runtime.errors import InputError
+from segtrust._runtime.parallel import bounded_map
+from segtrust._runtime.progress import track
+from segtrust.data.agreement import check_agreement
+from segtrust.data.conventions import Conventions
+from segtrust.data.frame import UNLABELLED
+from segtrust.data.source import Source
+from segtrust.estimator.quality_estimator import QualityEstimator
 from segtrust.io.files import Location, join
-from segtrust.io.source import Source
 from segtrust.io.tables import write_table
 from segtrust.metrics.breakdown import Bootstrap, frame_summary, segment_breakdown
 from segtrust.metrics.pixels import PixelMetrics
-from segtrust.parallel import bounded_map
-from segtrust.pixels.ensembles import Passes
-from segtrust.progress import track
+from segtrust.opinions.ensembles import Passes
 
 _COLUMNS = ("id", "class", "size", "iou", "p_false", "iou_estimate", "iou_low", "iou_high")
 
@@ -85,8 +85,8 @@ def evaluate(
     """
     if labels is None or resamples < 0:
         raise InputError("An evaluation needs labels, and 0 or more resamples.")
-    said = Conventions(ignore, layout, kind, size=size)
-    dataset = estimator.open(outputs, labels, images, said, heatmaps, ensemble, passes)
+    options = Conventions(ignore, layout, kind, size=size)
+    dataset = estimator.open(outputs, labels, images, options, heatmaps, ensemble, passes)
     check_agreement(dataset)
     frame_rows, tables, pixel_metrics = [], [], PixelMetrics()
     results = bounded_map(partial(_assess, estimator, pixels), dataset, scheduler)
@@ -127,7 +127,7 @@ def _assess(estimator: QualityEstimator, pixels: bool, source: Source) -> tuple[
         "mean_entropy": result.mean_entropy,
     }
     columns = result.segment_columns
-    judged = ~np.isnan(columns["iou"]) & ~columns["background"]
+    has_target = ~np.isnan(columns["iou"]) & ~columns["background"]
     pixel_maps = None
     if pixels:
         pixel_maps = (
@@ -135,4 +135,4 @@ def _assess(estimator: QualityEstimator, pixels: bool, source: Source) -> tuple[
             result.predicted != frame.labels,
             (frame.labels != UNLABELLED) & (result.predicted >= 0),
         )
-    return row, {name: columns[name][judged] for name in _COLUMNS}, pixel_maps
+    return row, {name: columns[name][has_target] for name in _COLUMNS}, pixel_maps

@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from segtrust.errors import InputError
-from segtrust.frame import UNLABELLED
-from segtrust.io.conventions import Conventions
-from segtrust.io.dataset import Dataset, open_dataset
-from segtrust.io.source import Source
-from segtrust.io.tensors import on_host
+from segtrust._learn.folds import group_numbers, last_fold
+from segtrust._runtime.errors import InputError
+from segtrust._runtime.progress import track
+from segtrust._runtime.tensors import on_host
+from segtrust.data.conventions import Conventions
+from segtrust.data.dataset import Dataset, open_dataset
+from segtrust.data.frame import UNLABELLED
+from segtrust.data.source import Source
 from segtrust.metrics.patches import SWEEP, PatchMetrics
 from segtrust.metrics.pixels import PixelMetrics
-from segtrust.models.folds import group_numbers, last_fold
-from segtrust.pixels.ensembles import Passes, with_disagreement
+from segtrust.opinions.ensembles import Passes, with_disagreement
 from segtrust.pixels.method import segment_map_of, segment_means
 from segtrust.pixels.softmax import softmax_maps
-from segtrust.progress import track
 from segtrust.report.pixel_plots import Picture, curves_plot, maps_plot
 from segtrust.report.views import reduction
 from segtrust.studies.comparison import open_sets
@@ -87,8 +87,8 @@ def compare_pixels(
     ensemble, passes: further members, and dropout passes, as `with_disagreement` takes them. Each adds two rows.
     heatmaps: maps of your own by name, each a folder or a sequence. Each adds a row.
     """
-    said = Conventions(ignore, layout, kind)
-    dataset, test = open_sets((outputs, labels, images), (test_outputs, test_labels, test_images), said)
+    options = Conventions(ignore, layout, kind)
+    dataset, test = open_sets((outputs, labels, images), (test_outputs, test_labels, test_images), options)
     if set(test_heatmaps or ()) != (set(heatmaps or ()) if test else set()):
         raise InputError("Give test_heatmaps, with the names of heatmaps, if and only if there are test frames.")
     if heatmaps:

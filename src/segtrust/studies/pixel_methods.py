@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from segtrust.errors import InputError
-from segtrust.estimator import QualityEstimator
-from segtrust.frame import Frame
-from segtrust.io.dataset import Dataset
+from segtrust._runtime.errors import InputError
+from segtrust.data.dataset import Dataset
+from segtrust.data.frame import Frame
+from segtrust.estimator.quality_estimator import QualityEstimator
 from segtrust.pixels.baselines import DDU, Softmax, TemperatureScaling
 from segtrust.pixels.method import PixelMethod
-from segtrust.pixels.qipf import QIPF
-from segtrust.pixels.scopes import SCOPES
+from segtrust.pixels.qipf.method import QIPF
+from segtrust.pixels.qipf.scopes import SCOPES
 
 Methods = Sequence[str] | Mapping[str, Any] | None
 

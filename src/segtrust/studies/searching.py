@@ -7,14 +7,14 @@ from typing import Any
 
 import pandas as pd
 
-from segtrust.errors import InputError, import_extra
-from segtrust.examples import paper_graphs
-from segtrust.io.conventions import Conventions
+from segtrust._runtime.errors import InputError, import_extra
+from segtrust.data.conventions import Conventions
+from segtrust.estimator.examples import paper_graphs
 from segtrust.io.files import is_url
 from segtrust.io.tables import write_table
-from segtrust.models.search import search_graphs
-from segtrust.models.specs import EPOCHS
-from segtrust.models.two_tasks import TASKS
+from segtrust.models.paper.search import search_graphs
+from segtrust.models.paper.specs import EPOCHS
+from segtrust.models.paper.two_tasks import TASKS
 from segtrust.networks.outputs import open_frames
 from segtrust.report import plots
 
@@ -55,8 +55,8 @@ def search(
         raise InputError("A search needs at least one trial and one epoch.")
     if is_url(folder):
         raise InputError(f"{folder}: a search keeps an SQLite file, which needs a local folder.")
-    said = Conventions(ignore, layout, kind, classes, background, size, threshold)
-    dataset = open_frames(outputs, labels, images, said, heatmaps)
+    options = Conventions(ignore, layout, kind, classes, background, size, threshold)
+    dataset = open_frames(outputs, labels, images, options, heatmaps)
     graphs, units = paper_graphs(dataset, groups, scheduler)
     table = search_graphs(graphs, units, Path(folder, "study.db"), task, trials, epochs, seed, device, scheduler)
     write_table(Path(folder, "trials.csv"), table)

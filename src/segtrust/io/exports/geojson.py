@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from segtrust.errors import import_extra
+from segtrust._runtime.errors import import_extra
 from segtrust.io.atomic import writing
 from segtrust.io.exports.maps import gdal_transform
 from segtrust.io.exports.segments import check_flat, records

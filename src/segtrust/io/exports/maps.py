@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from segtrust.errors import InputError, import_extra
+from segtrust._runtime.errors import InputError, import_extra
 from segtrust.io.atomic import writing
 from segtrust.io.files import Location
 from segtrust.io.geometry import Geometry

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from segtrust.errors import InputError
+from segtrust._runtime.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd

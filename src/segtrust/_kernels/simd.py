@@ -1,0 +1,184 @@
+"""Eight float32 lanes as one Numba value, for loops that LLVM would not vectorise by itself.
+
+Lanes take + - * / with each other and with numbers. `load` and `store` index a C-ordered float32 array as if it
+were flat, and check no bounds: buffers are padded to whole vectors. LLVM lowers all of it for any processor.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+from segtrust._kernels.jit import inner
+
+LANES = 8
+_FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
+
+
+class _LanesType(types.Type):
+    pass
+
+
+_lanes = _LanesType("lanes")
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
+
+
+def _broadcast(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+    if kind == _lanes:
+        return value
+    first = builder.insert_element(_FLOATS(None), context.cast(builder, value, kind, types.float32), ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, _INTEGERS(None))
+
+
+def _lowered(emit: Callable[..., Any], result: Any, *kinds: Any) -> Any:
+    """An intrinsic's signature and code, with every number among its arguments spread over the lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return emit(builder, *(_broadcast(context, builder, *pair) for pair in zip(arguments, kinds, strict=True)))
+
+    return result(*kinds), generate
+
+
+def _call(builder: Any, name: str, *arguments: Any) -> Any:
+    kind = ir.FunctionType(_FLOATS, [_FLOATS] * len(arguments))
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v8f32"), arguments)
+
+
+def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    return builder.bitcast(builder.gep(data, [arguments[1]]), _FLOATS.as_pointer())
+
+
+def _is_float_buffer(array: Any) -> bool:
+    return isinstance(array, types.Array) and array.dtype == types.float32 and array.layout == "C"
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_pointer(context, builder, signature, arguments), align=4)
+
+    return (_lanes(array, types.intp), generate) if _is_float_buffer(array) else None
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[2], _pointer(context, builder, signature, arguments), align=4)
+        return context.get_dummy_value()
+
+    return (types.void(array, types.intp, _lanes), generate) if _is_float_buffer(array) else None
+
+
+@intrinsic
+def splat(typing: Any, number: Any) -> Any:
+    return _lowered(lambda builder, value: value, _lanes, number)
+
+
+@intrinsic
+def lane_numbers(typing: Any) -> Any:
+    return _lowered(lambda builder: _FLOATS([float(lane) for lane in range(LANES)]), _lanes)
+
+
+@intrinsic
+def where_greater(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where left > right. A comparison with NaN gives `otherwise`."""
+
+    def emit(builder: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", a, b), yes, no)
+
+    return _lowered(emit, _lanes, left, right, then, otherwise)
+
+
+def _arithmetic(instruction: str, *operators: Any) -> None:
+    @intrinsic
+    def apply(typing: Any, left: Any, right: Any) -> Any:
+        return _lowered(lambda ops, a, b: getattr(ops, instruction)(a, b, flags=["contract"]), _lanes, left, right)
+
+    for symbol in operators:
+        overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if _lanes in (a, b) else None)
+
+
+_arithmetic("fadd", operator.add, operator.iadd)
+_arithmetic("fsub", operator.sub, operator.isub)
+_arithmetic("fmul", operator.mul, operator.imul)
+_arithmetic("fdiv", operator.truediv, operator.itruediv)
+
+
+def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
+    def emit(builder: Any, value: Any) -> Any:
+        for step in (4, 2, 1):
+            partner = builder.shuffle_vector(value, value, _INTEGERS([lane ^ step for lane in range(LANES)]))
+            value = combine(builder, value, partner)
+        return builder.extract_element(value, ir.IntType(32)(0))
+
+    return intrinsic(lambda typing, value: _lowered(emit, types.float32, value))
+
+
+total = _reduction(lambda builder, a, b: builder.fadd(a, b))
+largest = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+
+
+def _polynomial(builder: Any, x: Any, coefficients: tuple[float, ...]) -> Any:
+    value = _FLOATS(coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        value = _call(builder, "fmuladd", value, x, _FLOATS(coefficient))
+    return value
+
+
+# Chebyshev interpolants of log(1 + f) / f for 1 + f in [2^-½, 2^½], and of 2^f for f in [-½, ½].
+_LOG = (1.00000103, -0.500008774, 0.333135633, -0.249203363, 0.205254436, -0.185738401, 0.116578061)
+_EXP2 = (1.0, 0.693147204, 0.240223501, 0.0555038211, 0.00966636905, 0.00133810451)
+_BITS_OF_ROOT_HALF = 0x3F3504F3
+
+
+@intrinsic
+def log(typing: Any, value: Any) -> Any:
+    """The natural logarithm within 2e-6 of its value. Zero gives -88, so that 0 * log(0) is 0."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        bits = builder.bitcast(x, _INTEGERS)
+        exponent = builder.ashr(builder.sub(bits, _INTEGERS(_BITS_OF_ROOT_HALF)), _INTEGERS(23))
+        mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, _INTEGERS(23))), _FLOATS)
+        f = builder.fsub(mantissa, _FLOATS(1.0))
+        whole = builder.fmul(builder.sitofp(exponent, _FLOATS), _FLOATS(math.log(2)))
+        return _call(builder, "fmuladd", f, _polynomial(builder, f, _LOG), whole)
+
+    return _lowered(emit, _lanes, value)
+
+
+@intrinsic
+def exp(typing: Any, value: Any) -> Any:
+    """e^x for x under 88. Arguments below -69, and NaN, give 1e-30: subnormal numbers are slow."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        x = builder.select(builder.fcmp_ordered(">", x, _FLOATS(-69.0)), x, _FLOATS(-69.0))
+        power = builder.fmul(x, _FLOATS(math.log2(math.e)))
+        whole = _call(builder, "rint", power)
+        bits = builder.bitcast(_polynomial(builder, builder.fsub(power, whole), _EXP2), _INTEGERS)
+        return builder.bitcast(builder.add(bits, builder.shl(builder.fptosi(whole, _INTEGERS), _INTEGERS(23))), _FLOATS)
+
+    return _lowered(emit, _lanes, value)
+
+
+@intrinsic
+def maximum(typing: Any, left: Any, right: Any) -> Any:
+    """The larger of two, and `right` where either is NaN."""
+    return _lowered(lambda ops, a, b: ops.select(ops.fcmp_ordered(">", a, b), a, b), _lanes, left, right)
+
+
+@intrinsic
+def minimum(typing: Any, left: Any, right: Any) -> Any:
+    """The smaller of two, and `right` where either is NaN."""
+    return _lowered(lambda ops, a, b: ops.select(ops.fcmp_ordered("<", a, b), a, b), _lanes, left, right)
+
+
+@inner
+def padded(count: int) -> int:
+    """`count`, rounded up to whole vectors."""
+    return (count + LANES - 1) // LANES * LANES

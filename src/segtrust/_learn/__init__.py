@@ -1,0 +1,1 @@
+"""What several subjects train with: folds, logistic regression, trees, the perceptron, stored arrays."""

@@ -1,0 +1,109 @@
+"""Stopping `fit` when labels and predictions hardly agree, with the likely cause."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from segtrust._runtime.errors import InputError
+from segtrust._runtime.tensors import on_host
+from segtrust.data.dataset import Dataset
+from segtrust.data.frame import Frame
+from segtrust.data.inference import spread_out
+
+_FRAMES = 8
+_PIXELS = 20_000
+
+Points = list[np.ndarray]
+Move = Callable[[Points, tuple[int, ...]], Points | None]
+
+
+def check_agreement(dataset: Dataset) -> None:
+    """Raise if the labels agree with the predictions no better than chance, or far better once they are mended."""
+    count, axes = dataset.conventions.n_classes or 0, dataset.conventions.dimensions or 0
+    moves = _moves(axes)
+    frames = [_sampled(source.load(), moves) for source in spread_out(dataset, _FRAMES) if source.labels is not None]
+    if not frames:
+        return
+    predicted, labels, *moved = np.concatenate(frames, axis=1)
+    if (labels >= 0).sum() < 100:
+        return
+    mended = dict(zip(moves, moved, strict=True))
+    for step, way in ((1, "higher"), (-1, "lower")):
+        cause = f"are shifted by one: each is one {way} than its class. Map their ids with --classes (as ade20k does)"
+        mended[cause] = np.where(labels >= 0, (labels - step) % count, -1)
+    as_given, chance = _kappa(predicted, labels, count)
+    scores = {cause: _kappa(predicted, other, count)[0] for cause, other in mended.items()}
+    matching = _best_matching(predicted, labels, count)
+    examples = [
+        f"{c} for class {matching[c]}" for c in np.argsort(-np.bincount(labels[labels >= 0])) if matching[c] != c
+    ]
+    # Any matching can fit a little better than the plainer cause that it contains.
+    cause = f"use other ids than the network ({', '.join(examples[:3])}). Map them with --classes"
+    scores[cause] = _kappa(predicted, np.where(labels >= 0, matching[labels], -1), count)[0] - 0.03
+    cause = max(scores, key=scores.__getitem__)
+    right = np.mean((predicted == labels)[labels >= 0])
+    start = f"Labels and predictions hardly agree: on {right:.0%} of the pixels, where chance gives {chance:.0%}."
+    files = dataset[0].paths[:2]
+    example = f" See {' and '.join(files)}." if files else ""
+    if scores[cause] > max(as_given + 0.15, 1 - 0.7 * (1 - as_given), 0.3):
+        raise InputError(f"{start} The labels probably {cause}.{example}")
+    if as_given < 0.1 and chance < 0.8:
+        raise InputError(
+            f"{start} Check that the labels belong to these frames, and use the network's class ids (--classes)."
+            + example
+        )
+
+
+def _moves(axes: int) -> dict[str, Move]:
+    """For each likely mishap, where a pixel's label would then be found."""
+
+    def flip(*flipped: int) -> Move:
+        return lambda points, shape: [shape[a] - 1 - p if a in flipped else p for a, p in enumerate(points)]
+
+    def turn(*order: int) -> Move:
+        return lambda points, shape: [points[a] for a in order] if shape == tuple(shape[a] for a in order) else None
+
+    def quarter(axis: int) -> Move:
+        return lambda points, shape: flip(axis)(points[::-1], shape) if shape[0] == shape[1] else None
+
+    if axes == 2:
+        moves = {"flipped upside down": flip(0), "flipped left to right": flip(1), "flipped both ways": flip(0, 1)}
+        moves |= {"transposed": turn(1, 0), "rotated to the left": quarter(0), "rotated to the right": quarter(1)}
+    else:
+        moves = {f"flipped along axis {a}": flip(a) for a in range(3)}
+        moves |= {f"flipped along axes {a} and {b}": flip(a, b) for a, b in ((0, 1), (0, 2), (1, 2))}
+        orders = ((2, 1, 0), (0, 2, 1), (1, 0, 2), (1, 2, 0), (2, 0, 1))
+        moves |= {f"transposed, with the axes {order}": turn(*order) for order in orders}
+    return {f"are {name}. Save them as the outputs lie": move for name, move in moves.items()}
+
+
+def _sampled(frame: Frame, moves: dict[str, Move]) -> np.ndarray:
+    """Rows for some pixels: the prediction, the label, and the label after each move."""
+    labels = frame.labels
+    assert labels is not None
+    chosen = np.sort(np.random.default_rng(0).choice(labels.size, min(labels.size, _PIXELS), replace=False))
+    if frame.valid is not None:
+        chosen = chosen[frame.valid.ravel()[chosen]]
+    points = list(np.unravel_index(chosen, frame.shape))
+    scores = on_host(frame.scores[(slice(None), *points)])
+    if not np.isfinite(scores).all():
+        raise frame.not_finite()
+    places = [points, *(move(points, frame.shape) or points for move in moves.values())]
+    return np.array([scores.argmax(0), *(labels[tuple(place)] for place in places)])
+
+
+def _kappa(predicted: np.ndarray, labels: np.ndarray, count: int) -> tuple[float, float]:
+    """Cohen's kappa over the labelled pixels, which a large background does not inflate, and the chance agreement."""
+    predicted, labels = predicted[labels >= 0], labels[labels >= 0]
+    pixels = max(len(labels), 1)
+    chance = float(np.bincount(predicted, minlength=count) @ np.bincount(labels, minlength=count)) / pixels**2
+    return (np.count_nonzero(predicted == labels) / pixels - chance) / max(1 - chance, 1e-9), chance
+
+
+def _best_matching(predicted: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
+    """The class for each label, one to one, under which most pixels are right."""
+    from scipy.optimize import linear_sum_assignment
+
+    known = labels >= 0
+    confusion = np.bincount(labels[known] * count + predicted[known], minlength=count**2).reshape(count, count)
+    return linear_sum_assignment(confusion + 0.5 * np.eye(count), maximize=True)[1]

@@ -1,0 +1,102 @@
+"""Images of any type and any number of bands, in the form that the model was fitted on."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from segtrust._runtime.errors import InputError
+from segtrust.data.conventions import Conventions
+from segtrust.data.frame import Shape
+from segtrust.data.pairing import channel_files, find_files, frame_names
+from segtrust.data.scores.volumes import reversed_axes
+from segtrust.io.files import Location, join
+from segtrust.io.geometry import Raster
+from segtrust.io.limits import dimensions
+from segtrust.io.rasters import as_raster
+
+
+def find_images(folder: Location) -> dict[str, str | tuple[str, ...]]:
+    """Each frame's image in a folder, or the one file named. nnU-Net's CASE_0000, CASE_0001 are one image, CASE."""
+    listing = find_files(folder, "image")
+    names = frame_names(listing)
+    cases = channel_files(listing.files)
+    bands = {file for files in cases.values() for file in files}
+    # A video's numbered frames are named alike, so only scans, and pictures with one channel each, count as cases.
+    counts = {len(files) for files in cases.values()}
+    scans = all(file.endswith((".nii", ".nii.gz")) for file in bands)
+    if len(bands) == len(listing) and len(counts) == 1 and (scans or counts == {1} and len(cases) > 1):
+        return {case: tuple(join(listing.root, file) for file in files) for case, files in sorted(cases.items())}
+    return {name: listing.path(i) for i, name in enumerate(names)}
+
+
+def read_image(given: Any) -> np.ndarray:
+    """(*spatial, bands), uint8 or float32 in its own units, from an array, a tensor or files. Volumes are (z, y, x)."""
+    image = as_raster(given, "image", "the image", host=True)
+    image = reversed_axes(image) if image.is_nifti else image
+    values = bands_last(image, 3 if image.is_nifti or image.values.ndim > 3 and len(image.values) > 1 else 2, (), None)
+    return as_image(image, values, image.valid, Conventions())
+
+
+def image_views(image: Raster) -> list[np.ndarray]:
+    """Each (*spatial, bands) view that the image can stand for, those with the fewest bands first."""
+    values, views = image.values, []
+    while True:
+        if image.layout in (None, "single"):
+            views.append(values[..., None])
+        if image.layout in (None, "last"):
+            views.append(values)
+        if image.layout in (None, "first") and values.ndim > 2:
+            views.append(values.transpose(*range(1, values.ndim), 0))
+        if values.ndim < 3 or len(values) > 1:
+            return sorted((view for view in views if view.ndim in (3, 4)), key=lambda view: view.shape[-1])
+        values = values[0]
+
+
+def bands_last(image: Raster, axes: int, likely: Collection[Shape], bands: int | None) -> np.ndarray:
+    """The image as (*spatial, bands) with this many spatial axes, if it can be; in a `likely` size, if it has one."""
+    views = image_views(image)
+    if image.is_nifti and axes == 2:
+        views += [view[:, :, 0] for view in views if view.ndim == 4 and view.shape[2] == 1]
+    if not views:
+        raise InputError(
+            f"{image.origin}: an image is (H, W, bands) or (D, H, W), not {dimensions(image.values.shape)}."
+        )
+    return max(views, key=lambda view: (view.ndim == axes + 1, view.shape[:-1] in likely, view.shape[-1] == bands))
+
+
+def as_image(image: Raster, values: np.ndarray, valid: np.ndarray | None, conventions: Conventions) -> np.ndarray:
+    """The checked form of `values`, a (*spatial, bands) view of the image."""
+    bands, fitted, peak = conventions.image_bands, conventions.image_type, conventions.image_peak
+    if bands not in (None, values.shape[-1]):
+        if image.producer == "picture" and (bands, values.shape[-1]) == (3, 1):  # Grey photos among coloured ones.
+            values = values.repeat(3, -1)
+        elif (bands, values.shape[-1]) == (3, 4) and (values[..., 3] == 255).all():
+            values = values[..., :3]
+        else:
+            raise InputError(f"{image.origin}: the image has {values.shape[-1]} bands, but the model's have {bands}.")
+    is_scan = values.ndim == 4 or image.is_nifti  # Scans have no fixed unit, and one collection mixes their types.
+    is_bytes = values.dtype == np.uint8
+    if is_bytes and (fitted == "uint8" or fitted is None and not is_scan):
+        return values
+    if is_bytes and peak is not None and peak <= 1:
+        return values / np.float32(255)
+    floats = values.astype(np.float32, copy=False)
+    if valid is not None:
+        floats = np.where(valid.reshape(*floats.shape[:-1], 1), floats, np.float32(0))
+    low, high = float(floats.min()), float(floats.max())
+    if not np.isfinite([low, high]).all():
+        raise InputError(f"{image.origin}: the image holds NaN or infinite values. Mark such pixels as without data.")
+    is_unit = values.dtype.kind in "fb" and low >= 0 and 0 < high <= 1
+    if fitted == "uint8" and low >= 0 and high <= 255 and values.dtype != np.uint16:
+        return np.rint(floats * 255 if is_unit else floats).astype(np.uint8)
+    if peak is None:
+        return floats
+    rescaled = is_unit and peak > 50 or peak < 5 and high > 50 or is_bytes and not is_scan and peak > 255
+    if fitted == "uint8" or rescaled:
+        expected = "8-bit images" if fitted == "uint8" else f"values up to {peak:.4g}"
+        raise InputError(
+            f"{image.origin}: the image is {values.dtype} from {low:.4g} to {high:.4g}, but the model was fitted on "
+            f"{expected}. Give it the same kind of image, scaled in the same way."
+        )
+    return floats

@@ -1,0 +1,1 @@
+"""What the labels' values mean: class tables, schemes and masks."""

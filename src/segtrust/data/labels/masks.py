@@ -1,0 +1,197 @@
+"""Label masks to classes: ids, colours, ignore values and binary masks."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from segtrust._kernels.jit import kernel, read_only
+from segtrust._runtime.errors import InputError
+from segtrust.data.conventions import Conventions
+from segtrust.data.frame import UNLABELLED, Shape
+from segtrust.data.labels.schemes import ClassTable
+from segtrust.io.geometry import Raster
+
+_STRAY = UNLABELLED - 1
+
+
+def mask_shapes(mask: Raster) -> list[Shape]:
+    """The frame sizes that a mask can stand for, the likeliest first."""
+    shape = mask.values.shape
+    if mask.layout == "last":
+        return [shape[:-1]]
+    if mask.layout == "first":
+        return [shape[1:]]
+    shapes = [shape]
+    while len(shape) > 2 and 1 in (shape[0], shape[-1]):
+        shapes.append(shape := shape[1:] if shape[0] == 1 else shape[:-1])
+    if len(shape) == 3 and shape[-1] in (3, 4) and mask.values.dtype == np.uint8 and not mask.is_nifti:
+        shapes.append(shape[:-1])
+    return shapes
+
+
+def as_classes(
+    labels: Raster, shape: Shape, count: int, table: ClassTable | None, conventions: Conventions
+) -> tuple[np.ndarray, str | None]:
+    """C-ordered int16 classes, and for a binary task what this mask shows of `Conventions.mask_values`."""
+    values, origin = labels.values, labels.origin
+    if values.shape != shape:
+        values = (np.moveaxis(values, 0, -1) if labels.layout == "first" else values).reshape(*shape, -1)
+        if values.shape[-1] > 1 and (classes := _from_colours(values, table, conventions, origin)) is not None:
+            return _without(classes, labels.valid), None
+        values = values[..., 0]
+    values = _whole_numbers(values, labels.valid, origin)
+    ignore = conventions.ignore
+    if table and table.ids:
+        return _from_ids(values, table, ignore or (), origin), None
+    shown = _mask_values(values, conventions) if count == 2 else None
+    if shown == "0/255" and conventions.mask_values == "0/1":
+        raise InputError(
+            f"{origin}: this mask holds 255, while others mark the object with 1. If 255 means unlabelled, pass "
+            "--ignore 255 (ignore= in Python); if it is the object, save all masks in the same way."
+        )
+    if shown == "0/255" and conventions.mask_values != "0/1/255":
+        values = np.where(values == 255, 1, values)
+    if ignore is None:
+        ignore = (255,) if count <= 255 else ()
+    return _from_indices(values, count, ignore, origin), shown
+
+
+def _without(classes: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
+    return classes if valid is None else np.where(valid.reshape(classes.shape), classes, np.int16(UNLABELLED))
+
+
+def _whole_numbers(values: np.ndarray, valid: np.ndarray | None, origin: str) -> np.ndarray:
+    """Integers, with UNLABELLED where the file has no data."""
+    if values.dtype.kind == "f":
+        values = _without(values, valid)
+        rounded = np.rint(values)
+        with np.errstate(invalid="ignore"):
+            whole = (np.abs(values - rounded) < 0.01) & (np.abs(rounded) < np.float32(2**31))
+        if not whole.all():
+            raise InputError(
+                f"{origin}: labels must be whole numbers, but one is {values[~whole][0]:.4g}. "
+                "If the mask was resized, do that again with nearest-neighbour interpolation."
+            )
+        return rounded.astype(np.int32)
+    return _without(values.view(np.uint8) if values.dtype == bool else values, valid)
+
+
+def _mask_values(values: np.ndarray, conventions: Conventions) -> str | None:
+    """What a binary task's mask shows about the way its set marks the object."""
+    has_255 = 255 not in (conventions.ignore or ()) and (values == 255).any()
+    if (values == 1).any():
+        return "0/1/255" if has_255 else "0/1"
+    return "0/255" if has_255 and (conventions.mask_values or (values == 0).any()) else None
+
+
+def _from_indices(values: np.ndarray, count: int, ignore: tuple[int, ...], origin: str) -> np.ndarray:
+    if values.dtype == np.uint8 and (classes := _from_bytes(values, _index_table(count, ignore))) is not None:
+        return classes
+    low, high = (0 if values.dtype.kind == "u" else int(values.min())), int(values.max())
+    classes = values.astype(np.int16, order="C")
+    for value in ignore:
+        if low <= value <= high:
+            classes |= -(values == value).view(np.int8)  # All bits set is UNLABELLED. Twice as quick as a masked store.
+    if low < -(2**15) or high >= 2**15:  # The cast wrapped round, so only the original values can be trusted.
+        sound = bool(np.isin(values, [*range(-1, count), *ignore]).all())
+    else:
+        sound = (high < count or classes.max() < count) and (low >= UNLABELLED or classes.min() >= UNLABELLED)
+    if sound:
+        return classes
+    strays = np.setdiff1d(values, [*range(-1, count), *ignore]).tolist()
+    if count == 2 and high == 255 and len(strays) > 8:
+        advice = "It looks like a binary mask that was smoothed or stored as JPEG: threshold it again."
+    elif len(strays) > 1 and 0 < strays[0] < 255:
+        advice = "If the labels use other ids, map them with --classes; --ignore marks values as unlabelled."
+    else:
+        advice = f"If it means unlabelled, pass --ignore {strays[0]} (ignore= in Python)."
+        if strays[0] == count:
+            advice += " If the labels are shifted by one, map their ids with --classes."
+    raise InputError(f"{origin}: the label holds {_listed(strays)}, but the classes are 0 to {count - 1}. {advice}")
+
+
+def _from_ids(values: np.ndarray, table: ClassTable, ignore: tuple[int, ...], origin: str) -> np.ndarray:
+    known = (
+        {-1: UNLABELLED} | ({} if ignore else {255: UNLABELLED}) | dict(table.ids) | dict.fromkeys(ignore, UNLABELLED)
+    )
+    classes, strays = _looked_up(values, known)
+    if strays:
+        raise InputError(
+            f"{origin}: the label holds {_listed(strays)}, which {table.scheme or 'the class table'} lacks. "
+            "Choose another with --classes, or mark such values as unlabelled with --ignore."
+        )
+    return classes
+
+
+def _from_colours(
+    bands: np.ndarray, table: ClassTable | None, conventions: Conventions, origin: str
+) -> np.ndarray | None:
+    """Classes by colour, or None for a grey mask that was merely saved with several bands."""
+    if bands.shape[-1] > 4 or bands.dtype != np.uint8:
+        raise InputError(f"{origin}: a label has one band or is RGB, but this has {bands.shape[-1]} of {bands.dtype}.")
+    if bands.shape[-1] == 2:  # Grey and alpha.
+        return None
+    red, green, blue = (bands[..., band] for band in range(3))
+    strays: list[int] = []
+    if table and table.colours:
+        rows = [*table.other_colours, *((*colour, c) for c, colour in enumerate(table.colours))]
+        if len(set(table.colours)) < len(table.colours):
+            rows = [row for row in rows if table.colours.count(row[:3]) < 2]  # A shared colour tells nothing.
+        packed = red.astype(np.int32) << 16 | green.astype(np.int32) << 8 | blue
+        classes, strays = _looked_up(packed, {r << 16 | g << 8 | b: c for r, g, b, c in rows})
+        if not strays:
+            return _without(classes, ~np.isin(classes, conventions.ignore) if conventions.ignore else None)
+    if np.array_equal(red, green) and np.array_equal(red, blue):
+        return None
+    if not strays:
+        raise InputError(
+            f"{origin}: this is a colour mask. Say which colour is which class with --classes (classes= in Python): "
+            "cityscapes, camvid, voc, or a table with the columns name, r, g, b."
+        )
+    colours = _listed([tuple(stray.to_bytes(3)) for stray in strays])
+    raise InputError(
+        f"{origin}: the mask has the colour {colours}, which is no single class's in the table. "
+        "Add it to the table; if the mask was resized or compressed, save it again without smoothing."
+    )
+
+
+def _looked_up(values: np.ndarray, known: dict[int, int]) -> tuple[np.ndarray, list[int]]:
+    """Each value's class, and the values that have none."""
+    if values.dtype == np.uint8 and (classes := _from_bytes(values, _byte_table(known))) is not None:
+        return classes, []
+    flat = values.ravel()
+    # Masks have far fewer runs than pixels.
+    starts = np.flatnonzero(np.concatenate([[True], flat[1:] != flat[:-1]]))
+    distinct, which = np.unique(flat[starts], return_inverse=True)
+    classes = np.array([known.get(value, UNLABELLED) for value in distinct.tolist()], np.int16)
+    strays = [value for value in distinct.tolist() if value not in known]
+    return np.repeat(classes[which], np.diff(starts, append=len(flat))).reshape(values.shape), strays
+
+
+def _byte_table(known: dict[int, int]) -> np.ndarray:
+    return np.array([known.get(value, _STRAY) for value in range(256)], np.int16)
+
+
+@lru_cache(16)
+def _index_table(count: int, ignore: tuple[int, ...]) -> np.ndarray:
+    return _byte_table({c: c for c in range(count)} | dict.fromkeys(ignore, UNLABELLED))
+
+
+def _from_bytes(values: np.ndarray, table: np.ndarray) -> np.ndarray | None:
+    """Each byte's class, or None if one has none. Most masks are bytes, and NumPy would index with eight each."""
+    classes = np.empty(values.shape, np.int16)
+    return classes if _translate(read_only(values.ravel()), table, classes.ravel()) else None
+
+
+@kernel
+def _translate(values: np.ndarray, table: np.ndarray, into: np.ndarray) -> bool:
+    lowest = np.int16(0)
+    for i in range(len(values)):
+        into[i] = table[values[i]]
+    for i in range(len(into)):
+        lowest = min(lowest, into[i])
+    return bool(lowest > _STRAY)
+
+
+def _listed(values: list) -> str:
+    return ", ".join(map(str, values[:4])) + (f" and {len(values) - 4} more" if len(values) > 4 else "")

@@ -1,0 +1,165 @@
+"""Class tables: the names of the network's classes, and the ids and colours that stand for them in label files."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from segtrust._runtime.errors import InputError
+from segtrust.data.labels.class_files import Row, read_rows
+from segtrust.io.files import exists
+from segtrust.io.geometry import Raster
+from segtrust.io.limits import MAX_CLASSES
+
+SCHEMES = ("cityscapes", "cityscapes-labelids", "camvid", "voc", "ade20k")
+_VOID = re.compile(r"void|unlabell?ed|ignored?|no[ _-]?data|unknown|undefined", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class ClassTable:
+    names: tuple[str, ...]
+    """One for each channel of the scores, in their order."""
+    colours: tuple[tuple[int, ...], ...] = ()
+    """One for each class, or none."""
+    ids: tuple[tuple[int, int], ...] = ()
+    """(label value, class or -1 for unlabelled). If there are none, each value is its class."""
+    other_colours: tuple[tuple[int, ...], ...] = ()
+    """(red, green, blue, class or -1): further colours of label masks."""
+    scheme: str | None = None
+    """The name of a built-in table."""
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any]) -> "ClassTable":
+        names, scheme = tuple(state["names"]), state["scheme"]
+        colours, ids, others = (tuple(map(tuple, state[key])) for key in ("colours", "ids", "other_colours"))
+
+        def within(rows: tuple[Any, ...], *ranges: range) -> bool:
+            return all(type(v) is int and v in span for row in rows for v, span in zip(row, ranges, strict=True))
+
+        byte, classes = range(256), range(-1, len(names))
+        if not (
+            2 <= len(names) <= MAX_CLASSES
+            and all(isinstance(name, str) and name.encode() for name in names)
+            and (scheme is None or isinstance(scheme, str))
+            and len(colours) in (0, len(names))
+            and within(colours, byte, byte, byte)
+            and within(ids, range(-(2**31), 2**31), classes)
+            and within(others, byte, byte, byte, classes)
+        ):
+            raise ValueError("bad class table")
+        return cls(names, colours, ids, others, scheme)
+
+
+def class_table(classes: Any) -> ClassTable:
+    """The table that a scheme's name, a file or a list of names stands for."""
+    if isinstance(classes, ClassTable):
+        return classes
+    if not isinstance(classes, str | os.PathLike):
+        if not isinstance(classes, list | tuple | np.ndarray) or not all(isinstance(n, str) and n for n in classes):
+            raise InputError("classes must be a scheme's name, a class table's path, or a list of names.")
+        return _from_rows([Row(str(name), None, None, None) for name in classes], "classes")
+    if isinstance(classes, str) and (name := classes.casefold()) in SCHEMES:
+        return _scheme(name)
+    if not exists(classes):
+        raise InputError(f"{classes}: this is neither a file nor one of the schemes {', '.join(SCHEMES)}.")
+    return _from_rows(read_rows(classes), str(classes))
+
+
+@cache
+def _scheme(name: str) -> ClassTable:
+    family = name.removesuffix("-labelids")
+    table = _from_rows(read_rows(Path(__file__).parent / "builtin" / f"{family}.csv"), name)
+    # Cityscapes masks hold trainIds, which are the classes themselves, until they show otherwise.
+    return replace(table, scheme=family, ids=() if name == "cityscapes" else table.ids)
+
+
+def _from_rows(rows: list[Row], origin: str) -> ClassTable:
+    channels = _channels(rows, origin)
+    classes: dict[int, Row] = {}
+    ids: dict[int, int] = {}
+    for row, channel in zip(rows, channels, strict=True):
+        if channel >= 0:
+            classes.setdefault(channel, row)
+        if row.id is not None and ids.setdefault(row.id, channel) != channel:
+            raise InputError(f"{origin}: the id {row.id} stands for two classes. Give each its own.")
+    if not 2 <= len(classes) <= MAX_CLASSES or max(classes) >= len(classes):
+        found = ", ".join(map(str, sorted(classes)[:30])) or "none"
+        raise InputError(f"{origin}: a table needs 2 to {MAX_CLASSES} classes, from 0 without gaps. It has {found}.")
+    firsts = [classes[channel] for channel in range(len(classes))]
+    colours = tuple(row.colour for row in firsts if row.colour)
+    if 0 < len(colours) < len(firsts):
+        raise InputError(f"{origin}: {next(row.name for row in firsts if not row.colour)} has no colour, as others do.")
+    others = {
+        (*row.colour, c) for row, c in zip(rows, channels, strict=True) if row.colour and row.colour not in colours
+    }
+    plain = all(value == channel for value, channel in ids.items())
+    return ClassTable(
+        tuple(row.name for row in firsts), colours, () if plain else tuple(ids.items()), tuple(sorted(others))
+    )
+
+
+def _channels(rows: list[Row], origin: str) -> list[int]:
+    """Each row's class: as it says, or else by the order of the ids, or else by that of the rows. -1 is unlabelled."""
+    if any(row.channel not in (None, -1) for row in rows):
+        return [
+            -1 if row.channel is None or row.channel < 0 or row.channel == 255 >= len(rows) else row.channel
+            for row in rows
+        ]
+    kept = [i for i, row in enumerate(rows) if row.channel is None and (row.id or 0) >= 0]
+    ids = [rows[i].id or 0 for i in kept]
+    ordinary = [value for value in ids if value != 255]
+    if ordinary != sorted(ordinary) and max(ordinary) - min(ordinary) > len(ids):
+        raise InputError(
+            f"{origin}: the ids are neither consecutive nor in order, so it is unclear which is the network's first "
+            "class. Sort the rows, or add a column named channel."
+        )
+    rank = {i: channel for channel, (_, i) in enumerate(sorted(zip(ids, kept, strict=True)))}
+    return [rank.get(i, -1) for i in range(len(rows))]
+
+
+def table_for(
+    table: ClassTable | None, count: int, ignore: Sequence[int] | None, labels: Raster | None
+) -> ClassTable | None:
+    """The table as it applies to a network of `count` classes and to this label file."""
+    name = os.path.basename(labels.origin).casefold() if labels and count == 19 else ""
+    if table is None and ("_gtfine_" in name or "_gtcoarse_" in name):
+        table = _scheme("cityscapes")
+    if table is None:
+        return None
+    if table.scheme == "cityscapes" and labels and labels.layout != "last":
+        values = labels.values
+        if ((values > 18) & (values < 34)).any() or "_labelids" in name and not (values == 255).any():
+            return _scheme("cityscapes-labelids")
+        if "trainids" in name or (values == 255).any():
+            return _scheme("cityscapes")
+    return table if len(table.names) <= count else _without_void(table, count, ignore or (255,))
+
+
+def _without_void(table: ClassTable, count: int, ignore: Sequence[int]) -> ClassTable:
+    """Tables list "unlabelled" like a class. It is none if the network's classes are just the other rows."""
+    ids = table.ids or tuple((c, c) for c in range(len(table.names)))
+    void = {c for value, c in ids if value in ignore}
+    void |= {c for c, name in enumerate(table.names) if _VOID.fullmatch(name)}
+    kept = [c for c in range(len(table.names)) if c not in void]
+    if len(kept) != count:
+        return table
+    new = {old: channel for channel, old in enumerate(kept)}
+    others = (*table.other_colours, *((*colour, -1) for c, colour in enumerate(table.colours) if c in void))
+    return ClassTable(
+        tuple(table.names[c] for c in kept),
+        tuple(colour for c, colour in enumerate(table.colours) if c in new),
+        tuple((value, new.get(c, -1)) for value, c in ids),
+        tuple((*row[:3], new.get(row[3], -1)) for row in others),
+    )
+
+
+def distinct_colours(count: int) -> np.ndarray:
+    """(count, 3) uint8 from Okabe and Ito's and from Tol's palettes, which colour-blind readers can tell apart."""
+    palette = "56b4e9 e69f00 f0e442 332288 cc79a7 009e73 d55e00 999933 0072b2 882255 "
+    palette += "99ddff 117733 ee8866 aa4499 bbcc33 44aa99 ffaabb 663333 dddddd 555555"
+    return np.resize(np.frombuffer(bytes.fromhex(palette), np.uint8), (count, 3))

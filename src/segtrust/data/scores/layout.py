@@ -1,0 +1,139 @@
+"""Which axis of the scores holds the classes. The documented form stands unless there is evidence against it."""
+
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from segtrust._runtime.errors import InputError
+from segtrust._runtime.tensors import library, on_host
+from segtrust.data.conventions import Conventions
+from segtrust.data.frame import Shape
+from segtrust.data.scores.kinds import sums_to_one
+from segtrust.io.geometry import Raster
+from segtrust.io.limits import MAX_CLASSES, dimensions
+
+
+class Reading(NamedTuple):
+    """One way to read an array. It only moves axes, and adds or drops some of length one."""
+
+    layout: str
+    channels: int
+    spatial: Shape
+
+    def view(self, values: Any) -> Any:
+        if self.layout == "last":
+            return library(values).moveaxis(values.reshape(*self.spatial, self.channels), -1, 0)
+        return values.reshape(self.channels, *self.spatial)
+
+
+def classes_first(scores: Raster, partners: Collection[Shape], conventions: Conventions) -> tuple[Any, str]:
+    """A (channels, *spatial) view and the layout it came from. `partners` are shapes that label or image can have."""
+    values, shape = scores.values, tuple(scores.values.shape)
+    options = scores.layout or conventions.layout
+    if (
+        options in (None, "first")
+        and _is_plainly_first(shape, partners, conventions)
+        and scores.producer in (None, "nnunet")
+    ):
+        return values, "first"
+    readings = _readings(shape, scores)
+    if scores.layout or options and not conventions.settled:
+        readings = [r for r in readings if r.layout == options or r.channels == 1 and r.spatial != shape]
+    if not readings:
+        raise InputError(
+            f"{scores.origin}: scores must be (classes, H, W) or (classes, D, H, W), one frame at a time, "
+            f"but these are {dimensions(shape)}" + (f", with layout {options!r}." if options else ".")
+        )
+    for fits in _clues(partners, conventions):
+        readings = list(filter(fits, readings)) or readings
+    reading = readings[0] if len(readings) == 1 else _judge_by_values(scores, readings, partners)
+    return reading.view(values), reading.layout
+
+
+def _is_plainly_first(shape: Shape, partners: Collection[Shape], conventions: Conventions) -> bool:
+    if len(shape) not in (3, 4) or shape[0] == 1 or shape[1] == 1 or shape[:-1] in partners:
+        return False
+    if conventions.settled:
+        return shape[0] == conventions.n_classes != shape[-1]
+    if partners:
+        return shape[1:] in partners
+    # Looking at the values takes as long as the whole graph of a tile, so a tile's shape has to do.
+    tile = shape[1:] == shape[:0:-1] and shape[1] <= 128 and shape[0] != shape[1]
+    return tile or shape[0] < min(16, shape[-1])
+
+
+def _readings(shape: Shape, scores: Raster) -> list[Reading]:
+    """Every possible reading, the likeliest first."""
+    readings = []
+    for rest in [shape[1:], shape] if shape[:1] == (1,) else [shape]:
+        if len(rest) in (3, 4):
+            ends = [Reading("first", rest[0], rest[1:]), Reading("last", rest[-1], rest[:-1])]
+            if len(rest) == 4 and rest[1] == 1:  # nnU-Net's 2D cases.
+                ends.insert(scores.producer != "nnunet", Reading("first", rest[0], rest[2:]))
+            if len(rest) == 4 and rest[2] == 1 and scores.is_nifti:
+                ends.append(Reading("last", rest[-1], rest[:2]))
+            readings += ends
+        if len(rest) in (2, 3):
+            readings.append(Reading("single", 1, rest))
+    if scores.is_nifti:  # Its first three axes are space.
+        readings.sort(key=lambda r: r.spatial != shape[:3])
+    elif scores.producer == "metaseg":
+        readings.sort(key=lambda r: r.layout != "last")
+    return list(dict.fromkeys(r._replace(layout="single") if r.channels == 1 else r for r in readings))
+
+
+def _clues(partners: Collection[Shape], conventions: Conventions) -> list[Callable[[Reading], bool]]:
+    """Tests of a reading, the strongest first."""
+    count = conventions.n_classes or (len(conventions.classes.names) if conventions.classes else None)
+    return [
+        lambda r: len(r.spatial) == conventions.dimensions,
+        lambda r: r.spatial in partners,
+        lambda r: max(r.channels, 2) == count,
+        lambda r: r.layout == conventions.layout,
+        lambda r: r.layout == conventions.seen_layout and max(r.channels, 2) == count,
+        lambda r: r.channels <= MAX_CLASSES,
+    ]
+
+
+def _judge_by_values(scores: Raster, readings: list[Reading], partners: Collection[Shape]) -> Reading:
+    usual, values = readings[0], scores.values
+    if usual.channels == 1 or sums_to_one(usual.view(values)):
+        return usual
+    others = [r for r in readings if r.layout != usual.layout]
+    in_space = usual.channels >= 16 and _is_smooth(usual.view(values))
+    for other in others:
+        if other.channels > 1 and (in_space or other.channels < min(other.spatial)) and sums_to_one(other.view(values)):
+            return other
+    for other in others:
+        if min(other.spatial) < 8:
+            continue
+        if 1 < other.channels < usual.channels and _has_aspect(other, partners) and not _has_aspect(usual, partners):
+            return other
+        padded = other.channels == 1 and values.shape[-1] == 1
+        if in_space and (padded or other.channels > 1 and not _is_smooth(other.view(values))):
+            return other
+        if in_space or (padded or other.channels > 1) and min(other.spatial) >= max(24, 4 * other.channels):
+            raise InputError(
+                f"{scores.origin}: it is unclear which axis of these {dimensions(values.shape)} scores holds the "
+                "classes. Say so with --layout (layout= in Python): first, last, or single for a binary task's channel."
+            )
+    return usual
+
+
+def _has_aspect(reading: Reading, partners: Collection[Shape]) -> bool:
+    """Whether the scores could be resized to a partner without much distortion."""
+    zooms = [np.divide(shape, reading.spatial) for shape in partners if len(shape) == len(reading.spatial)]
+    return any(zoom.max() < 2.5 * zoom.min() for zoom in zooms)
+
+
+def _is_smooth(scores: Any) -> bool:
+    """Whether values along the first axis resemble their neighbours, as they do in space and not among classes."""
+    if len(scores) < 8:
+        return False
+    points = np.random.default_rng(0).integers(0, scores.shape[1:], (8 + 512 // len(scores), scores.ndim - 1))
+    lines = on_host(scores[(slice(None), *points.T.tolist())]).astype(np.float64)
+    lines[~np.isfinite(lines)] = 0
+    lines -= lines.mean(1, keepdims=True)  # Classes that are sorted by frequency have a trend, too.
+    near, far = (np.abs(lines[lag:] - lines[:-lag]).mean() for lag in (1, min(len(lines) // 2, 8)))
+    return bool(near < 0.6 * far)

@@ -1,0 +1,60 @@
+"""NIfTI files are (x, y, z). So are arrays made with nibabel, but those of ITK and nnU-Net are (z, y, x)."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from segtrust._runtime.tensors import library, on_host
+from segtrust.data.conventions import Conventions
+from segtrust.io.geometry import Raster
+
+
+def align_with_nifti(
+    scores: Raster, labels: Raster | None, image: Raster | None, conventions: Conventions
+) -> tuple[Raster, Callable[[Raster], Raster], bool | None]:
+    """The scores, a function that turns a partner to match them, and whether NIfTI is reversed (None: unknown)."""
+    settled = conventions.nifti_reversed
+    partner = next((raster for raster in (labels, image) if raster and raster.is_nifti), None)
+    own = False if scores.is_nifti else True if scores.producer == "nnunet" else None
+    reverse = own
+    if partner and not scores.is_nifti:
+        reverse = _by_shape(tuple(scores.values.shape[1:]), partner.values.shape[:3])
+        reverse = next((known for known in (reverse, own, settled) if known is not None), None)
+        if reverse is None and partner is labels:
+            reverse = _by_agreement(scores, labels)
+    if reverse is None and settled is None and partner is None:
+        return scores, lambda raster: raster, None
+    if own is not None and settled not in (None, reverse):  # The model learned its positions along the other order.
+        scores, reverse = reversed_axes(scores._replace(layout="first")), settled
+    turned = reverse if reverse is not None else settled is not False
+    return scores, lambda raster: reversed_axes(raster) if turned and raster.is_nifti else raster, reverse
+
+
+def _by_shape(scores: tuple[int, ...], nifti: tuple[int, ...]) -> bool | None:
+    """Whichever order needs the same zoom along every axis."""
+    if len(nifti) < len(scores):
+        return None
+    straight, reverse = (np.ptp(np.log(np.divide(nifti[: len(scores)], size))) for size in (scores, scores[::-1]))
+    return None if min(straight, reverse) > 0.1 or np.isclose(straight, reverse) else bool(reverse < straight)
+
+
+def _by_agreement(scores: Raster, labels: Raster) -> bool | None:
+    """For cubes: whichever order makes the prediction clearly more right."""
+    values = on_host(scores.values)
+    truth = labels.values.squeeze()
+    if truth.shape != values.shape[1:]:
+        return None
+    predicted = values.argmax(0) if len(values) > 1 else values[0] > 0.5
+    truth = truth if len(values) > 2 else truth > 0
+    straight, reverse = (np.count_nonzero(predicted != order) for order in (truth, truth.T))
+    return None if min(straight, reverse) >= 0.8 * max(straight, reverse) else bool(reverse < straight)
+
+
+def reversed_axes(raster: Raster) -> Raster:
+    """Reverse the spatial axes, and leave that of classes or bands."""
+    values, geometry = raster.values, raster.geometry
+    spatial = list(range(raster.layout == "first", values.ndim - (raster.layout == "last")))
+    if geometry:
+        geometry = replace(geometry, shape=geometry.shape[::-1], reversed=not geometry.reversed)
+    return raster._replace(values=library(values).moveaxis(values, spatial, spatial[::-1]), geometry=geometry)

@@ -1,0 +1,127 @@
+"""Assessment: what an estimator says of one frame."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from segtrust.data.conventions import Conventions
+from segtrust.decisions.cleaning import cleaned
+from segtrust.decisions.guarantee import Threshold
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Assessment:
+    """It holds no reference to the scores. The background, if there is one, is in no class table or mean."""
+
+    segment_map: np.ndarray
+    """Each pixel's row in `segments`, or -1 where there is no data."""
+    predicted: np.ndarray
+    """Each pixel's class, or -1."""
+    segment_columns: dict[str, np.ndarray]
+    class_columns: dict[str, np.ndarray]
+    miou: float
+    """The estimated mean IoU over the classes that are predicted or truly there. An empty prediction gets 0."""
+    dice: float
+    """The same for Dice."""
+    expected_error: float
+    """The expected share of wrong pixels."""
+    mean_entropy: float
+    drift: float
+    """How unlike the fitting frames this one is. Above 1, the estimates may not hold."""
+    descriptor: np.ndarray
+    """What the frame looks like, for drift and for finding near-duplicates."""
+    p_error: np.ndarray | None
+    """With pixels=True, each pixel's probability of being wrong."""
+    edges: np.ndarray
+    centres: np.ndarray
+    image: np.ndarray | None
+    conventions: Conventions
+    reasons: Callable[[Sequence[int] | np.ndarray], list[list[str]]]
+    """For some rows of `segments`, what most lowered their rating."""
+    true_miou: float | None = None
+    true_dice: float | None = None
+    """With labels, the truth; NaN where nothing but background is predicted or labelled."""
+
+    @cached_property
+    def segments(self) -> "pd.DataFrame":
+        """A row for each segment. A higher `p_false` is worse, and a higher `iou_estimate` better."""
+        import pandas as pd
+
+        boxes = np.fromiter(map(tuple, self.segment_columns["box"].tolist()), object, len(self.segment_columns["id"]))
+        return pd.DataFrame(self.segment_columns | {"box": boxes}, copy=False)
+
+    @cached_property
+    def classes(self) -> "pd.DataFrame":
+        """A row for each class that is predicted, or likely to be there and missed."""
+        import pandas as pd
+
+        return pd.DataFrame(self.class_columns, copy=False)
+
+    @property
+    def drifted(self) -> bool:
+        return self.drift > 1
+
+    @property
+    def class_names(self) -> list[str]:
+        return self.conventions.class_names
+
+    def cleaned(self, threshold: Threshold, fill: str = "unlabelled") -> np.ndarray:
+        """The prediction without the segments that `estimator.threshold` rejects: "unlabelled", or "runner_up"."""
+        return cleaned(self.segment_map, self.segment_columns, len(self.class_names), threshold, fill)
+
+    def figure(self, slice_index: int | None = None, figure: "Figure | None" = None) -> "Figure":
+        """Prediction, quality and graph as a Matplotlib figure. Of a volume, by default the most doubtful slice."""
+        from segtrust.report.picture import draw
+
+        return draw(
+            self.segment_map,
+            self.segment_columns,
+            self.class_names,
+            self.conventions.class_colours,
+            image=self.image,
+            p_error=self.p_error,
+            edges=self.edges,
+            centres=self.centres,
+            title=self._headline(),
+            slice_index=slice_index,
+            figure=figure,
+        )
+
+    def show(self, slice_index: int | None = None) -> None:
+        """Open `figure()` in a window, or below a notebook's cell."""
+        from matplotlib import pyplot
+
+        self.figure(slice_index, pyplot.figure())
+        pyplot.show()
+
+    def _repr_png_(self) -> bytes:
+        from segtrust.report.picture import png
+
+        return png(self.figure())
+
+    def _headline(self) -> str:
+        warning = "unlike the fitting data; " if self.drifted else ""
+        return f"{warning}{len(self.centres)} segments, estimated mIoU {self.miou:.2f}"
+
+    def __repr__(self) -> str:
+        return f"Assessment({self._headline()})"
+
+
+def pool_classes(tables: Iterable["pd.DataFrame"]) -> "pd.DataFrame":
+    """Each class's estimated IoU and Dice over all pixels of many frames, from their `classes` or earlier pools."""
+    import pandas as pd
+
+    rows = pd.concat(tables).astype({"iou_estimate": float, "union_estimate": float})
+    rows["iou_estimate"] *= rows["union_estimate"]
+    sizes = [name for name in ("size", "size_mm3") if name in rows and rows[name].notna().any()]
+    pooled = rows.groupby("class", as_index=False)[[*sizes, "iou_estimate", "union_estimate"]].sum()
+    iou = pooled["iou_estimate"] = (pooled["iou_estimate"] / pooled["union_estimate"]).fillna(0)
+    pooled.insert(len(pooled.columns) - 1, "dice_estimate", 2 * iou / (1 + iou))
+    return pooled

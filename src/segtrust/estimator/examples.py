@@ -1,0 +1,126 @@
+"""Streaming labelled frames into the little that fitting keeps of each."""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import cycle, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from segtrust._learn.folds import FOLDS, group_numbers
+from segtrust._runtime.errors import InputError
+from segtrust._runtime.parallel import bounded_map
+from segtrust._runtime.progress import track
+from segtrust.data.dataset import Dataset
+from segtrust.data.frame import Frame
+from segtrust.data.source import Source
+from segtrust.decisions.descriptor import describe
+from segtrust.models.features import FeatureExtractor
+from segtrust.models.protocol import View
+from segtrust.pixels.error_map.sampling import PixelSample, pixels_per_frame, sample_pixels
+from segtrust.pixels.qipf.method import QIPF
+from segtrust.segments.graph import SegmentGraph
+
+_MOST_VARIANTS, _VARIANT_SEGMENTS, _VARIANT_SCORES = 31, 300_000, 7e9
+"""A frame's share of these limits on memory and time sets how many perturbed copies of it are made."""
+_STRENGTHS = (1.0, 0.4, 1.3, 0.7)
+"""The deviations of the copies' offsets, in logits."""
+_TILES = 4
+"""Along each of the last two axes, where frames are too few to validate on whole ones."""
+
+
+class Example(NamedTuple):
+    view: View
+    parts: list[View]
+    """What validation keeps whole: the frame, or its spatial blocks."""
+    part_of: np.ndarray
+    """Each segment's part."""
+    class_counts: np.ndarray
+    entropy: np.ndarray
+    descriptor: np.ndarray
+    pixels: PixelSample | None
+
+
+@dataclass(frozen=True)
+class _Collector:
+    extractor: FeatureExtractor
+    frames: int
+    seed: int
+    tiles: int
+    perturb: bool
+    pixels: bool
+    qipf: QIPF | None
+
+    def __call__(self, numbered: tuple[int, Source]) -> Example:
+        frame, seed = numbered[1].load(), (self.seed, numbered[0])
+        if frame.labels is None:
+            raise InputError(f"{frame.origin} has no labels. Fitting needs them for every frame.")
+        frame = self.qipf.with_heatmaps(frame) if self.qipf else frame
+        graph, view, _ = self.extractor.extract(frame)
+        assert graph.truth is not None
+        tile_of, variants = self._tile_of(graph), []
+        random = np.random.default_rng(seed)
+        for strength in islice(cycle(_STRENGTHS), self._variant_count(frame, graph, numbered[0])):
+            other_graph, other, _ = self.extractor.extract(
+                frame, strength * random.standard_normal(frame.n_classes, np.float32)
+            )
+            variants.append((other, self._tile_of(other_graph)))
+        tiles, part_of = np.unique(tile_of, return_inverse=True)
+        if self.tiles == 1:
+            parts = [replace(view, variants=[other for other, _ in variants])]
+        else:
+            parts = [
+                view.subset(tile_of == tile, [other.subset(its == tile) for other, its in variants]) for tile in tiles
+            ]
+        return Example(
+            view,
+            parts,
+            part_of,
+            graph.truth.class_counts(graph.classes, frame.n_classes),
+            graph.entropy.copy(),
+            describe(frame, graph),
+            sample_pixels(frame, graph, pixels_per_frame(self.frames), seed) if self.pixels else None,
+        )
+
+    def _variant_count(self, frame: Frame, graph: SegmentGraph, number: int) -> int:
+        scores = math.prod(frame.shape) * (frame.n_classes + 4)
+        room = min(_VARIANT_SEGMENTS / max(len(graph), 1), _VARIANT_SCORES / scores) / self.frames
+        # Where there is no room for a copy of each frame, every n-th gets one.
+        count = round(room) if room >= 1 else int((number + 1) * room) - int(number * room)
+        return min(count, _MOST_VARIANTS) if self.perturb else 0
+
+    def _tile_of(self, graph: SegmentGraph) -> np.ndarray:
+        row, column = (graph.centres[:, -2:] * self.tiles // graph.segment_map.shape[-2:]).astype(int).T
+        return row * self.tiles + column
+
+
+def collect(
+    dataset: Dataset,
+    extractor: FeatureExtractor,
+    groups: Any = None,
+    seed: int = 0,
+    *,
+    perturb: bool = False,
+    pixels: bool = False,
+    qipf: QIPF | None = None,
+    scheduler: str | None = None,
+) -> tuple[list[Example], np.ndarray]:
+    """An example for each frame, and the group of each of their parts, numbered from 0."""
+    numbers = group_numbers(dataset.names, groups)
+    tiles = _TILES if groups is None and len(dataset) < FOLDS else 1
+    collector = _Collector(extractor, len(dataset), seed, tiles, perturb, pixels, qipf)
+    examples = list(track(bounded_map(collector, enumerate(dataset), scheduler), "Reading frames", len(dataset)))
+    return examples, numbers if tiles == 1 else np.arange(sum(len(example.parts) for example in examples))
+
+
+def without_background(view: View, background: int | None) -> View:
+    """The view with no target for the background's segments, which keeps them out of metrics."""
+    assert view.iou is not None
+    return replace(view, iou=np.where(view.classes == background, np.nan, view.iou))
+
+
+def paper_graphs(dataset: Dataset, groups: Any = None, scheduler: str | None = None) -> tuple[list[View], np.ndarray]:
+    """Graphs with the paper's features, and their groups."""
+    examples, numbers = collect(dataset, FeatureExtractor(0, 0), groups, scheduler=scheduler)
+    background = dataset.conventions.background
+    return [without_background(part, background) for example in examples for part in example.parts], numbers

@@ -1,0 +1,187 @@
+"""Everything that `fit` learns, and in which order. Each later stage learns from out-of-fold estimates."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from segtrust._learn.folds import frame_folds
+from segtrust._learn.stored import checked
+from segtrust._runtime.errors import InputError
+from segtrust.data.agreement import check_agreement
+from segtrust.data.conventions import Conventions
+from segtrust.data.dataset import Dataset
+from segtrust.data.frame import Frame
+from segtrust.decisions.descriptor import describe
+from segtrust.decisions.drift import Drift
+from segtrust.decisions.guarantee import Calibration
+from segtrust.estimator import validation
+from segtrust.estimator.examples import Example, collect
+from segtrust.models.ensemble import Ensemble
+from segtrust.models.factory import needs_of, new_model
+from segtrust.models.features import FeatureExtractor
+from segtrust.models.heads.calibrator import Calibrator
+from segtrust.models.heads.classes import ClassModel, gather
+from segtrust.models.heads.reasons import typical_features
+from segtrust.models.protocol import Estimates, View
+from segtrust.pixels.error_map.model import ErrorMap
+from segtrust.pixels.qipf.method import QIPF
+from segtrust.segments.grid import cell_size
+
+FEWEST_SEGMENTS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    conventions: Conventions
+    heatmaps: tuple[str, ...]
+    """Those that the user gives, in the order of their features."""
+    qipf: QIPF | None
+    extractor: FeatureExtractor
+    ensemble: Ensemble
+    calibrator: Calibrator
+    class_model: ClassModel
+    error_map: ErrorMap
+    drift: Drift
+    calibration: Calibration
+    typical: np.ndarray
+    """(classes, features): those of a typical good segment."""
+    validation: dict[str, Any]
+
+    def state(self) -> dict[str, Any]:
+        return {name: part.state() if hasattr(part, "state") else _plain(part) for name, part in vars(self).items()}
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any]) -> "Fitted":
+        """Take back a `state()` that may be hostile."""
+        conventions, heatmaps = Conventions.restore(state["conventions"]), tuple(map(str, state["heatmaps"]))
+        classes, extractor = conventions.n_classes, FeatureExtractor(**state["extractor"])
+        if classes is None or conventions.dimensions is None or len(heatmaps) > 1000:
+            raise ValueError("bad conventions")
+        if (
+            repr(extractor.cell) not in ("0", "2", "4", "8")
+            or type(extractor.bands) is not int
+            or extractor.bands not in (0, conventions.image_bands)
+        ):
+            raise ValueError("bad extractor")
+        qipf = None if state["qipf"] is None else QIPF.restore(state["qipf"])
+        names = (*heatmaps, *(qipf.heatmap_names if qipf else ()))
+        speck = np.zeros((classes, *[1] * conventions.dimensions), np.float32)
+        graph, view, _ = extractor.extract(frame := Frame(speck, "logits", heatmaps=dict.fromkeys(names, speck[0])))
+        drift, features = Drift.restore(state["drift"]), view.features.shape[1]
+        drift.score(describe(frame, graph))
+        return cls(
+            conventions,
+            heatmaps,
+            qipf,
+            extractor,
+            Ensemble.restore(state["ensemble"], classes, features),
+            Calibrator.restore(state["calibrator"]),
+            ClassModel.restore(state["class_model"], classes),
+            ErrorMap.restore(state["error_map"], classes),
+            drift,
+            Calibration.restore(state["calibration"], classes),
+            checked(state["typical"], np.float32, classes, features),
+            validation.checked(state["validation"]),
+        )
+
+
+def _plain(part: Any) -> Any:
+    return vars(part) if hasattr(part, "__dataclass_fields__") else part
+
+
+def extractor_for(model: Any, frame: Frame) -> tuple[FeatureExtractor, int]:
+    """The features that suit a model and frames like this one, and how many of them come from the image."""
+    if not needs_of(model).context:
+        return FeatureExtractor(0, 0), 0
+    extractor = FeatureExtractor(cell_size(frame.shape), 0 if frame.image is None else frame.image.shape[-1])
+    return extractor, sum(block.width for block in extractor.extract(frame)[2] if block.group == "image")
+
+
+def fit_all(
+    dataset: Dataset, model: Any, groups: Any, seed: int, qipf: QIPF | None, device: str | None, scheduler: str | None
+) -> Fitted:
+    conventions, first = dataset.conventions, dataset[0].load()
+    classes, heatmaps = first.n_classes, tuple(first.heatmaps)
+    device = device or (str(first.scores.device) if first.on_device else "cpu")
+    extractor, image_columns = extractor_for(model, first)
+    del first
+    check_agreement(dataset)
+    examples, units = collect(
+        dataset,
+        extractor,
+        groups,
+        seed,
+        perturb=needs_of(model).perturbed_copies,
+        pixels=True,
+        qipf=qipf,
+        scheduler=scheduler,
+    )
+    views = [example.view for example in examples]
+    rated = np.arange(classes) != conventions.background
+    iou, own = (np.concatenate([getattr(view, name) for view in views]) for name in ("iou", "classes"))
+    has_target = ~np.isnan(iou) & rated[own]
+    _check_teachable(int(has_target.sum()), units, groups)
+
+    parts = [part for example in examples for part in example.parts]
+    ensemble = Ensemble.fit(partial(new_model, model, classes, image_columns), parts, units, seed, device)
+    segment_folds = by_segment(frame_folds(units), examples)
+    ratings = [ensemble.rate_unseen(view, its) for view, its in zip(views, segment_folds, strict=True)]
+
+    raw, estimate = np.concatenate([(rating.p_false, rating.iou) for rating in ratings], 1)[:, has_target]
+    calibrator = Calibrator.fit(raw, estimate, iou[has_target])
+    estimates = list(map(calibrator.estimates, ratings))
+    evidence = [gather(view, rating, classes) for view, rating in zip(views, ratings, strict=True)]
+    entropy = np.concatenate([example.entropy for example in examples])[has_target]
+    counts = np.stack([example.class_counts for example in examples])
+    frame_groups = units if groups is not None else np.arange(len(examples))
+    return Fitted(
+        conventions,
+        heatmaps,
+        qipf,
+        extractor,
+        ensemble,
+        calibrator,
+        ClassModel.fit(evidence, counts, rated, frame_groups, seed),
+        ErrorMap.fit([example.pixels for example in examples if example.pixels], estimates, seed, device),
+        Drift.fit(np.stack([example.descriptor for example in examples]), frame_groups),
+        calibration_of(examples, estimates, units, conventions.background),
+        typical_features(views, classes),
+        validation.checked(
+            validation.of_segments(iou[has_target], raw, estimate, entropy)
+            | validation.of_frames(examples, evidence, counts, rated, frame_groups, seed)
+        ),
+    )
+
+
+def by_segment(values: np.ndarray, examples: Sequence[Example]) -> list[np.ndarray]:
+    """From a value for each part of each frame to one for each segment of each frame."""
+    ends = np.cumsum([len(example.parts) for example in examples])
+    return [its[example.part_of] for its, example in zip(np.split(values, ends[:-1]), examples, strict=True)]
+
+
+def calibration_of(
+    examples: Sequence[Example], estimates: Sequence[Estimates], units: np.ndarray, background: int | None
+) -> Calibration:
+    views: list[View] = [example.view for example in examples]
+    rows = [
+        (unit, view.classes, *rated, view.iou)
+        for unit, view, rated in zip(by_segment(units, examples), views, estimates, strict=True)
+    ]
+    columns = [np.concatenate(column) for column in zip(*rows, strict=True)]
+    has_target = ~np.isnan(columns[4]) & (columns[1] != background)
+    unit, classes, p_false, estimate, iou = (column[has_target] for column in columns)
+    return Calibration(unit, classes, p_false, estimate, iou, int(units.max()) + 1)
+
+
+def _check_teachable(segments: int, units: np.ndarray, groups: Any) -> None:
+    if segments < FEWEST_SEGMENTS:
+        raise InputError(
+            f"Only {segments} predicted segments are labelled and not background: too few to learn from. "
+            f"Give frames with at least {FEWEST_SEGMENTS} in all, or check --ignore and --background."
+        )
+    if not units.any():
+        remedy = "Give more frames." if groups is None else "Leave out --groups, or give frames of several."
+        raise InputError(f"All segments fall into one group, so none is left to validate on. {remedy}")

@@ -1,0 +1,244 @@
+"""QualityEstimator: learn from a few labelled frames, then rate frames that have no labels."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from segtrust._runtime.errors import InputError
+from segtrust.data.conventions import Conventions
+from segtrust.data.dataset import Dataset, open_dataset
+from segtrust.data.frame import Frame
+from segtrust.data.reading import UNSAID, as_frame
+from segtrust.decisions.guarantee import Threshold
+from segtrust.estimator.assessment import Assessment
+from segtrust.estimator.examples import collect
+from segtrust.estimator.fit import Fitted, calibration_of, fit_all
+from segtrust.estimator.predict import assess
+from segtrust.estimator.validation import summarise
+from segtrust.io.files import Location
+from segtrust.io.model_file import read_model, state_checksum, write_model
+from segtrust.models.factory import new_model
+from segtrust.networks.outputs import as_outputs
+from segtrust.networks.settings import Settings
+from segtrust.opinions.disagreement import HEATMAPS
+from segtrust.opinions.ensembles import Passes, with_disagreement
+from segtrust.pixels.qipf.method import QIPF, as_qipf
+
+
+class QualityEstimator:
+    """Tells which pixels, segments and frames of one network's predictions to trust.
+
+    model: "default", "linear", "boosting", a name or spec of the graph paper's networks such as "LS", or a
+        scikit-learn estimator.
+    seed: the same seed and data give the same model.
+    """
+
+    def __init__(self, model: Any = "default", seed: int = 0) -> None:
+        if not isinstance(seed, int | np.integer) or seed < 0:
+            raise InputError(f"seed must be a whole number from 0, not {seed!r}.")
+        new_model(model, 2, 0)  # A misspelt name should not wait for the frames to be read.
+        self.model, self.seed = model, int(seed)
+        self.network: Mapping[str, Any] | None = None
+        """How `fit` ran the network, if it was given one."""
+        self._fitted: Fitted | None = None
+
+    def fit(
+        self,
+        outputs: Any,
+        labels: Any,
+        images: Any = None,
+        ignore: int | Sequence[int] | None = None,
+        groups: Any = None,
+        *,
+        heatmaps: Mapping[str, Any] | None = None,
+        ensemble: Sequence[Any] = (),
+        passes: Passes | None = None,
+        qipf: Any = None,
+        bank: Any = None,
+        classes: Any = None,
+        background: int | None = None,
+        layout: str | None = None,
+        kind: str | None = None,
+        size: Sequence[int] | None = None,
+        threshold: float | None = None,
+        device: str | None = None,
+        scheduler: str | None = None,
+        quiet: bool = False,
+    ) -> "QualityEstimator":
+        """Learn from labelled frames that the network was not trained on, and print the score in validation.
+
+        outputs, labels, images: folders, or sequences of arrays, tensors or paths. `outputs` may be the network.
+        ignore: the label values that mean "unlabelled". By default 255, wherever it cannot be a class.
+        groups: a video or patient for each frame, or a pattern that finds it in the frame's name.
+        heatmaps: further pixel scores by name, each a folder or a sequence. `assess` then needs them too.
+        ensemble, passes: further members' outputs, or dropout passes, whose disagreement becomes such heatmaps.
+        qipf, bank: a fitted QIPF, or the network's training outputs to fit one on. Its modes become features.
+        classes, background, layout, kind, size, threshold: see `Conventions`. They are stored with the model.
+        device: where to train. By default, where the scores are.
+        scheduler: the address of a Dask cluster that reads the frames.
+        """
+        outputs, options = as_outputs(outputs), Conventions(ignore, layout, kind, classes, background, size, threshold)
+        dataset = with_disagreement(open_dataset(outputs, labels, images, options, heatmaps), ensemble, passes)
+        self.learn(dataset, groups, as_qipf(qipf, bank, dataset.conventions, self.seed), device, scheduler)
+        if not quiet:
+            print(self.summary())
+        return self
+
+    def learn(
+        self,
+        dataset: Dataset,
+        groups: Any = None,
+        qipf: QIPF | None = None,
+        device: str | None = None,
+        scheduler: str | None = None,
+    ) -> "QualityEstimator":
+        """`fit` for an open dataset."""
+        self._fitted = fit_all(dataset, self.model, groups, self.seed, qipf, device, scheduler)
+        self.network = dataset.network.settings if dataset.network else None
+        return self
+
+    def assess(
+        self,
+        scores: Any,
+        image: Any = None,
+        pixels: bool = False,
+        *,
+        valid: Any = None,
+        heatmaps: Mapping[str, Any] | None = None,
+        layout: str | None = None,
+        kind: str | None = None,
+        size: Sequence[int] | None = None,
+    ) -> Assessment:
+        """Rate one frame, given as an array, a tensor or a path. With `pixels`, also each of its pixels.
+
+        valid: False for pixels without data. layout, kind, size: where these scores differ from those of `fit`.
+        """
+        conventions = self.conventions
+        if layout or kind or size is not None:
+            conventions = conventions.amended(Conventions(layout=layout, kind=kind, size=size))
+        return self.assess_frame(as_frame(scores, None, image, valid, heatmaps, conventions), pixels)
+
+    def assess_frame(self, frame: Frame, pixels: bool = False) -> Assessment:
+        """`assess` for a checked frame. If it has labels, the result also holds the truth."""
+        return assess(self.fitted, replace(frame, heatmaps=self._in_fitted_order(frame.heatmaps, frame.origin)), pixels)
+
+    def open(
+        self,
+        outputs: Any,
+        labels: Any = None,
+        images: Any = None,
+        conventions: Conventions | None = None,
+        heatmaps: Mapping[str, Any] | None = None,
+        ensemble: Sequence[Any] = (),
+        passes: Passes | None = None,
+    ) -> Dataset:
+        """Frames, read as `fit` read its own unless `conventions` say otherwise."""
+        heatmaps, computed = heatmaps or {}, dict.fromkeys(HEATMAPS if ensemble or passes else ())
+        ordered = {
+            name: heatmaps[name]
+            for name in self._in_fitted_order({**heatmaps, **computed}, "the new frames")
+            if name in heatmaps
+        }
+        reading = self.conventions.amended(conventions or UNSAID)
+        dataset = open_dataset(as_outputs(outputs, self.network), labels, images, reading, ordered)
+        return with_disagreement(dataset, ensemble, passes)
+
+    def threshold(
+        self,
+        max_false_rate: float = 0.05,
+        confidence: float = 0.9,
+        per_class: bool = False,
+        min_iou: float | None = None,
+    ) -> Threshold:
+        """The largest `p_false` to keep so that at most this share of the kept segments is false, with this confidence.
+
+        With `per_class`, a dict with one for each class. With `min_iou`, segments below that IoU count as false,
+        and the result is the smallest `iou_estimate` to keep. `Assessment.cleaned` takes each of these.
+        """
+        return self.fitted.calibration.threshold(max_false_rate, confidence, per_class, min_iou)
+
+    def calibrate(
+        self,
+        outputs: Any,
+        labels: Any,
+        images: Any = None,
+        groups: Any = None,
+        *,
+        heatmaps: Mapping[str, Any] | None = None,
+        ensemble: Sequence[Any] = (),
+        passes: Passes | None = None,
+    ) -> "QualityEstimator":
+        """Base `threshold` on these labelled frames, which `fit` must not have seen, in place of its own."""
+        fitted = self.fitted
+        dataset = self.open(outputs, labels, images, None, heatmaps, ensemble, passes)
+        examples, units = collect(dataset, fitted.extractor, groups, qipf=fitted.qipf)
+        estimates = [fitted.calibrator.estimates(fitted.ensemble.rate(example.view)) for example in examples]
+        self._fitted = replace(
+            fitted, calibration=calibration_of(examples, estimates, units, self.conventions.background)
+        )
+        return self
+
+    def save(self, path: Location) -> None:
+        """Write one file, whole or not at all. `segtrust.load` reads it."""
+        write_model(path, self._state(), "estimator")
+
+    def summary(self) -> str:
+        """How well the estimator did on frames that it had not seen, beside plain mean entropy."""
+        return summarise(self.validation)
+
+    @property
+    def is_fitted(self) -> bool:
+        return self._fitted is not None
+
+    @property
+    def fitted(self) -> Fitted:
+        if self._fitted is None:
+            raise InputError("This estimator is not fitted. Call fit, or read a fitted one with segtrust.load.")
+        return self._fitted
+
+    @property
+    def conventions(self) -> Conventions:
+        return self.fitted.conventions
+
+    @property
+    def validation(self) -> dict[str, Any]:
+        """`auroc`, `r2` and the frames' `spearman` out of fold, or None where undefined; the same for mean entropy."""
+        return self.fitted.validation
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for estimators that give equal results."""
+        try:
+            return state_checksum(self._state())
+        except InputError:  # A plug-in that cannot be stored equals no other.
+            return np.random.default_rng().bytes(32).hex()
+
+    def _state(self) -> dict[str, Any]:
+        return self.fitted.state() | {"seed": self.seed, "network": self.network}
+
+    def _in_fitted_order(self, heatmaps: Mapping[str, Any], origin: str) -> dict[str, Any]:
+        if set(heatmaps) != set(self.fitted.heatmaps):
+            wanted, found = (", ".join(names) or "none" for names in (self.fitted.heatmaps, heatmaps))
+            option = "--ensemble" if set(HEATMAPS) <= set(heatmaps) ^ set(self.fitted.heatmaps) else "--heatmap"
+            raise InputError(
+                f"The heatmaps of {origin} are {found}, but the model's are {wanted}. Use {option} as in fit."
+            )
+        return {name: heatmaps[name] for name in self.fitted.heatmaps}
+
+    def __repr__(self) -> str:
+        return f"QualityEstimator(model={self.model!r}, seed={self.seed})"
+
+
+def load(path: Location) -> QualityEstimator:
+    """Read a file that `save` or `segtrust fit` wrote. A file from a stranger can run no code."""
+
+    def restore(state: Mapping[str, Any]) -> QualityEstimator:
+        estimator = QualityEstimator(state["ensemble"]["spec"], state["seed"])
+        estimator._fitted, estimator.network = Fitted.restore(state), state["network"]
+        if estimator.network is not None:
+            Settings.restore(estimator.network)
+        return estimator
+
+    return read_model(path, "estimator", restore)

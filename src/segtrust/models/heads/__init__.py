@@ -1,0 +1,1 @@
+"""What turns any meta-model's ratings into results: calibration, class estimates and reasons."""

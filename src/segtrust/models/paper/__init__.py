@@ -1,0 +1,1 @@
+"""The graph paper's meta-models, their training and their search."""

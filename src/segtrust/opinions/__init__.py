@@ -1,0 +1,1 @@
+"""Second opinions: other maps of class probabilities for the same frame."""

@@ -1,0 +1,1 @@
+"""The calibrated probability that each pixel is wrong."""

@@ -1,0 +1,1 @@
+"""QIPF: kernel fields over logits, their modes and read-outs."""

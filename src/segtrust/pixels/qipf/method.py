@@ -1,0 +1,235 @@
+"""QIPF: the quantum information potential field of a network's training logits (Singh and Principe)."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from segtrust._runtime.arrays import beside, signed_log
+from segtrust._runtime.errors import InputError
+from segtrust._runtime.tensors import library, on_host
+from segtrust.data.conventions import Conventions
+from segtrust.data.dataset import Dataset, open_dataset
+from segtrust.data.frame import Frame
+from segtrust.data.reading import as_frame
+from segtrust.io.files import Location
+from segtrust.io.model_file import read_model, write_model
+from segtrust.networks.outputs import open_frames
+from segtrust.pixels.maps import SoftmaxMaps
+from segtrust.pixels.method import PixelMethod, each_frame, uniform_pixels
+from segtrust.pixels.qipf.fields import Fields
+from segtrust.pixels.qipf.probes import Probe, Validation, take_probe
+from segtrust.pixels.qipf.readouts import READOUTS, Pixels, Potentials, Readout, potentials
+from segtrust.pixels.qipf.reservoir import Reservoir, widened
+from segtrust.pixels.qipf.scopes import Scope
+from segtrust.pixels.softmax import map_logits
+
+_PROBED_FRAMES = 400
+
+
+class QIPF(PixelMethod):
+    """How a pixel's logits lie among those of the fitting data. Probabilities count as their logarithms.
+
+    scope: a field for each predicted "class", each "pixel" location, or each "patch" of `patch` pixels a side.
+    modes: the number of Hermite modes.
+    readout: what `uncertainty` gives. By default "learned" with labels, else "contrast", or "potential" if the
+        scope is not "class". "moment" is the first moment, and "mode" the paper's: the index of the largest.
+    samples, megabytes: the pixels that a field keeps, and a cap on all of them, which lowers that number.
+    factor: the multiple of Silverman's bandwidth. By default it is chosen by cross-validation.
+
+    After `fit`, `readout` and `factor` are what was chosen, and `fields` holds the samples and bandwidths.
+    """
+
+    fields: Fields
+
+    def __init__(
+        self,
+        scope: str = "class",
+        modes: int = 12,
+        readout: str | None = None,
+        *,
+        samples: int = 128,
+        megabytes: float = 512,
+        factor: float | None = None,
+        patch: int = 8,
+        seed: int = 0,
+    ) -> None:
+        for name, value, least in (("modes", modes, 1), ("samples", samples, 1), ("seed", seed, 0)):
+            if not isinstance(value, int | np.integer) or value < least:
+                raise InputError(f"{name} must be a whole number from {least} up, not {value!r}.")
+        if not (0 < megabytes < math.inf and (factor is None or 0 < factor < 1e6)):
+            raise InputError(f"megabytes and factor must be positive numbers, not {megabytes} and {factor}.")
+        if readout not in (None, *READOUTS):
+            raise InputError(f"readout must be one of {', '.join(READOUTS)}, not {readout!r}.")
+        if readout == "contrast" and scope != "class":
+            raise InputError("The contrast compares two classes' fields, so it needs scope='class'.")
+        self._scope, self._wanted = Scope(scope, patch), (readout, factor)
+        self.scope, self.modes, self.readout, self.factor = scope, int(modes), readout, factor
+        self.samples, self.megabytes, self.seed = int(samples), megabytes, seed
+
+    @property
+    def offsets(self) -> np.ndarray:
+        """E_k: what makes each moment's least value over the fitting data zero."""
+        self.require_fit()
+        return self._readout.offsets
+
+    def fit(
+        self,
+        outputs: Any,
+        labels: Any = None,
+        images: Any = None,
+        ignore: int | Sequence[int] | None = None,
+        *,
+        bank: Any = None,
+        layout: str | None = None,
+        kind: str | None = None,
+    ) -> Self:
+        """Sample the fields from `outputs`, best the network's own training outputs, and fix the read-out.
+
+        With `bank`, the fields come from there, and `outputs` and `labels` only choose the factor and the read-out.
+        """
+        dataset = open_frames(outputs, labels, images, Conventions(ignore, layout, kind))
+        return self.learn(dataset, None if bank is None else open_dataset(bank, conventions=dataset.conventions))
+
+    def learn(self, dataset: Dataset, bank: Dataset | None = None) -> Self:
+        """`fit` for open datasets. The fields' frames are read twice: for the sample, then for the offsets."""
+        (name, factor), unlabelled = self._wanted, "contrast" if self.scope == "class" else "potential"
+        name = name or (unlabelled if dataset.labels is None else "learned")
+        if name == "learned" and dataset.labels is None:
+            raise InputError("The learned read-out needs labels. Pass them to fit.")
+        self.conventions, first = Conventions(), (bank or dataset)[0].load()
+        self.kind, self._scope = first.kind, self._scope.fitted_to(first)
+        reservoir = Reservoir(
+            self._scope.count(first.n_classes), first.n_classes, self.samples, self.megabytes, self.seed
+        )
+        probes, shares = self._sample(dataset, bank, reservoir)
+        fields = reservoir.fields()
+        validation = Validation(probes, reservoir, fields, self.modes, shares)
+        self.readout, self.factor = name, factor or validation.best_factor(unlabelled if name == "learned" else name)
+        self.fields, readout = widened(fields, self.factor), validation.readout(name, self.factor, self.seed)
+        lowest = np.full(1 + self.modes, np.inf)
+        for in_frame in each_frame(bank or dataset, "Fixing QIPF offsets", self._lowest, self.kind):
+            lowest = np.minimum(lowest, in_frame)
+        self._readout = replace(readout, offsets=-lowest[1:], far=min(readout.far, 2 * float(lowest[0])))
+        return super().learn(dataset)
+
+    def _sample(self, dataset: Dataset, bank: Dataset | None, reservoir: Reservoir) -> tuple[list[Probe], np.ndarray]:
+        """Fill the reservoir. Gives the probes, and how many of the fields' pixels each class is predicted at."""
+        step, probes, shares = -(-len(dataset) // _PROBED_FRAMES), [], np.zeros(dataset.conventions.n_classes or 0)
+        for frames in (dataset,) if bank is None else (bank, dataset):
+            for number, frame, maps in each_frame(frames, "Sampling logits", lambda *given: given, self.kind):
+                predicted = on_host(maps.predicted)
+                which = np.where(predicted.ravel() < 0, np.int32(-1), self._scope.fields_of(frame, predicted))
+                if frames is (bank or dataset):
+                    reservoir.offer(number, frame, which)
+                    shares += np.bincount(predicted.ravel() + 1, minlength=frame.n_classes + 1)[1:]
+                if frames is dataset and number % step == 0:
+                    chosen = uniform_pixels(frame, min(len(dataset), _PROBED_FRAMES), (self.seed, number))
+                    left_out = number if bank is None and len(dataset) > 1 else -2
+                    probes.append(take_probe(left_out, frame, maps, which, chosen))
+        return probes, shares
+
+    def _lowest(self, number: int, frame: Frame, maps: SoftmaxMaps) -> np.ndarray:
+        """The least log ψ and the least of each mode in a frame."""
+        lowest = [np.full(1 + self.modes, np.inf)]
+
+        def note(found: Potentials, pixels: Pixels, place: slice) -> None:
+            xp = library(found.modes)
+            values = xp.concatenate([found.log_psi[None], found.modes])
+            values = values if frame.valid is None else xp.where(pixels.predicted < 0, math.inf, values)
+            lowest.append(on_host(xp.amin(values, 1)))
+
+        self._walk("mode", frame, maps, note)
+        return np.min(lowest, 0)
+
+    def _walk(
+        self, readout: str, frame: Frame, maps: SoftmaxMaps, work: Callable[[Potentials, Pixels, slice], None]
+    ) -> None:
+        xp, flat = library(maps.doubt), [values.reshape(-1) for values in maps[:4]]
+        own = self._scope.fields_of(frame, maps.predicted)
+
+        def run(logits: Any, place: slice) -> None:
+            pixels = Pixels(*(values[place] for values in flat))
+            rival = xp.asarray(pixels.runner_up, dtype=xp.int32)
+            work(potentials(readout, self.modes, self.fields, logits, own[place], rival), pixels, place)
+
+        map_logits(frame, run)
+
+    def _planes(self, count: int, dtype: str, readout: str, frame: Frame, maps: SoftmaxMaps, fill: Any) -> Any:
+        """(count, *spatial), which `fill(found, pixels, into)` fills stretch by stretch; 0 where there is no data."""
+        self.require_fit()
+        xp = library(maps.doubt)
+        planes = xp.empty((count, math.prod(frame.shape)), dtype=getattr(xp, dtype), device=maps.doubt.device)
+        self._walk(readout, frame, maps, lambda found, pixels, place: fill(found, pixels, planes[:, place]))
+        if frame.valid is not None:
+            planes[:, maps.predicted.reshape(-1) < 0] = 0
+        return planes.reshape(count, *frame.shape)
+
+    def moments(self, scores: Any, valid: Any = None) -> Any:
+        """H_1 to H_modes as (modes, *spatial). They are float64, because a pole can make an offset huge."""
+        frame = as_frame(scores, valid=valid, conventions=self.conventions)
+        offsets = beside(self.offsets[:, None], frame.scores)
+
+        def fill(found: Potentials, pixels: Pixels, into: Any) -> None:
+            library(into).add(found.modes, offsets, out=into)
+
+        return self._planes(self.modes, "float64", "mode", frame, self.checked_maps(frame), fill)
+
+    def rate(self, frame: Frame, maps: SoftmaxMaps) -> Any:
+        def fill(found: Potentials, pixels: Pixels, into: Any) -> None:
+            into[0] = self._readout(found, pixels)
+
+        return self._planes(1, "float32", str(self.readout), frame, maps, fill)[0]
+
+    @property
+    def heatmap_names(self) -> list[str]:
+        return [f"qipf_{k or 'potential'}" for k in range(1 + self.modes)]
+
+    def with_heatmaps(self, frame: Frame) -> Frame:
+        """The frame with the heatmaps qipf_potential and qipf_1 onwards: ψ and the modes, on logarithmic scales."""
+
+        def fill(found: Potentials, pixels: Pixels, into: Any) -> None:
+            into[0], into[1:] = signed_log(-found.log_psi), signed_log(found.modes)
+
+        planes = self._planes(1 + self.modes, "float32", "mode", frame, self.checked_maps(frame), fill)
+        return replace(frame, heatmaps={**frame.heatmaps, **dict(zip(self.heatmap_names, planes, strict=True))})
+
+    def save(self, path: Location) -> None:
+        write_model(path, self.state(), "qipf")
+
+    @classmethod
+    def load(cls, path: Location) -> "QIPF":
+        return read_model(path, "qipf", cls.restore)
+
+    def state(self) -> dict[str, Any]:
+        self.require_fit()
+        return {
+            "options": {name: getattr(self, name) for name in ("modes", "samples", "megabytes", "factor", "seed")},
+            "scope": vars(self._scope),
+            "kind": self.kind,
+            "conventions": self.conventions.state(),
+            "fields": vars(self.fields),
+            "readout": self._readout.state(),
+        }
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any]) -> "QIPF":
+        """Take back a `state()` that may be hostile."""
+        scope, conventions = Scope(**state["scope"]), Conventions.restore(state["conventions"])
+        qipf = cls(scope.name, readout=state["readout"]["name"], patch=scope.patch, **state["options"])
+        classes = int(state["conventions"]["n_classes"])
+        qipf._scope, qipf.conventions, qipf.kind = scope, conventions, str(state["kind"])
+        qipf.fields = Fields.restore(state["fields"], scope.count(classes), classes)
+        qipf._readout = Readout.restore(state["readout"], qipf.modes, classes)
+        return qipf
+
+
+def as_qipf(qipf: Any, bank: Any, conventions: Conventions, seed: int) -> QIPF | None:
+    """A fitted QIPF or its file, or else one fitted now on the outputs in `bank`, or None without either."""
+    if qipf is not None and bank is not None:
+        raise InputError("Give a fitted QIPF or a bank to fit one on, not both.")
+    if bank is not None:
+        return QIPF(seed=seed).learn(open_dataset(bank, conventions=conventions))
+    return qipf if qipf is None or isinstance(qipf, QIPF) else QIPF.load(qipf)

@@ -1,0 +1,3 @@
+from tests.batch.fixtures import estimator, frames, model, volumes
+
+__all__ = ["estimator", "frames", "model", "volumes"]

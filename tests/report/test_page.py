@@ -1,0 +1,210 @@
+"""The review page in headless Chromium, opened from disk."""
+
+import csv
+import os
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
+
+from segtrust import assess_folder
+from segtrust.report.colours import QUALITY, as_bytes, ramp
+from tests.batch.folders import BROWSER_FLAGS, CLASSES, write_frames
+
+NAMES = ["plain", "<img src=x onerror=alert(1)>", "=SUM(A1)", 'a,"b" #?%', "drive/one", "drive/two", "noise"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """A Chromium on PATH, or else Playwright's own. CI must have one."""
+    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    with sync_playwright() as playwright:
+        if not (found or os.path.exists(playwright.chromium.executable_path) or os.environ.get("CI")):
+            pytest.skip("needs Chromium")
+        with playwright.chromium.launch(executable_path=found, args=BROWSER_FLAGS) as launched:
+            yield launched
+
+
+@pytest.fixture
+def page(browser):
+    """A page that must raise no error, open no alert and ask nothing of a network."""
+    with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
+        page, faults = context.new_page(), []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda dialog: (faults.append(dialog), dialog.dismiss()))
+        page.on(
+            "request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or faults.append(request)
+        )
+        yield page
+        assert not faults
+
+
+@pytest.fixture(scope="module")
+def root(estimator, tmp_path_factory):
+    root = write_frames(tmp_path_factory.mktemp("page"), [*NAMES, "broken"])
+    np.save(root / "outputs/noise.npy", np.random.default_rng(0).normal(0, 0.3, (4, 48, 64)).astype(np.float32))
+    (root / "outputs/broken.npy").write_text("not an array")
+    assess_folder(estimator, root / "outputs", root / "all", images=root / "images", labels=root / "labels")
+    assess_folder(estimator, root / "outputs", root / "few", pictures=2)
+    return root
+
+
+def visit(page, folder):
+    page.goto((folder / "report.html").as_uri())
+
+
+def open_frame(page, name):
+    page.locator(".card").filter(has=page.get_by_text(name, exact=True)).click()
+    expect(page.locator("#frame-name")).to_have_text(name)
+
+
+def names(page):
+    return page.locator(".caption .name").all_text_contents()
+
+
+def on_stage(page, shape, y, x):
+    """Where the middle of a pixel lies on the stage, which fits the frame within a margin."""
+    box = page.locator("#stage").bounding_box()
+    scale = min((box["width"] - 24) / shape[1], (box["height"] - 16) / shape[0])
+    return {
+        "x": box["width"] / 2 + (x + 0.5 - shape[1] / 2) * scale,
+        "y": box["height"] / 2 + (y + 0.5 - shape[0] / 2) * scale,
+    }
+
+
+def colour_at(page, point):
+    return np.array(page.evaluate("({x, y}) => [...picture.getContext('2d').getImageData(x, y, 1, 1).data]", point)[:3])
+
+
+def drawing(page):
+    return page.evaluate("picture.toDataURL()")
+
+
+def test_the_overview_leads_with_drift_and_the_gallery_sorts_and_filters(page, root):
+    table = pd.read_csv(root / "all/frames.csv").replace("'=SUM(A1)", "=SUM(A1)")
+    classes = pd.read_parquet(root / "all/frame_classes.parquet")
+    visit(page, root / "all")
+    expect(page.locator("main > :first-child")).to_contain_text(f"{table['drifted'].sum()} of 7 frames")
+    expect(page.locator("#failed")).to_contain_text("broken.npy")
+    expect(page.locator("#tiles")).to_contain_text(
+        f"{pd.read_csv(root / 'all/classes.csv')['iou_estimate'].mean():.2f}"
+    )
+    assert sorted(page.locator("#classes .name").all_text_contents()) == sorted(CLASSES)
+    assert names(page) == table["frame"].tolist()
+    page.get_by_label("Order").select_option("error")
+    assert names(page) == table.sort_values("expected_error", ascending=False)["frame"].tolist()
+    page.get_by_label("Order").select_option("worst")
+    page.locator("#classes").get_by_text("=SUM(A1)").click()
+    scores = classes[classes["class"] == 2]["iou_estimate"].sort_values()
+    assert page.locator(".score").all_text_contents() == [f"{score:.2f}" for score in scores]
+    page.get_by_label("Class", exact=True).select_option("")
+    page.keyboard.press("/")
+    page.keyboard.type("DRIVE")
+    assert sorted(names(page)) == ["drive/one", "drive/two"]
+    page.get_by_label("Search").fill("")
+    page.get_by_text("Show them").click()
+    assert names(page) == table[table["drifted"]]["frame"].tolist() and "noise" in names(page)
+
+
+def test_the_frame_view_draws_and_tells_what_was_assessed(page, root, estimator):
+    result = estimator.assess(root / "outputs/plain.npy", root / "images/plain.png")
+    labels = np.array(Image.open(root / "labels/plain.png"))
+    visit(page, root / "all")
+    open_frame(page, "plain")
+    hatched = drawing(page)
+    page.locator("#threshold").fill("0.2")
+    expect(page.locator("#frame-kept")).to_contain_text(f"Drops {(result.segments['p_false'] > 0.2).sum()} of")
+    page.locator("#threshold").fill("1")
+    assert drawing(page) != hatched
+    for row in (result.segments["size"].idxmax(), result.segments["p_false"].idxmax()):
+        segment, point = (
+            result.segments.loc[row],
+            on_stage(page, labels.shape, *np.argwhere(result.segment_map == row)[0]),
+        )
+        page.locator("#stage").hover(position=point)
+        for text in (
+            CLASSES[segment["class"]],
+            f"#{row} ",
+            f"P(false){segment['p_false']:.2f}",
+            *result.reasons([row])[0],
+        ):
+            expect(page.locator("#tooltip")).to_contain_text(text)
+        grey = colour_at(page, point) - 0.6 * ramp(QUALITY)[as_bytes(segment["iou_estimate"])]
+        assert np.ptp(grey) < 4
+    drawings = set()
+    for key in "1234576":
+        page.keyboard.press(key)
+        drawings.add(drawing(page))
+    assert len(drawings) == 7
+    wrong, right = (np.argwhere(where)[0] for where in (result.predicted != labels, result.predicted == labels))
+    assert np.ptp(colour_at(page, on_stage(page, labels.shape, *wrong))) > 100
+    assert np.ptp(colour_at(page, on_stage(page, labels.shape, *right))) < 4
+
+
+def test_marks_made_by_keyboard_survive_a_reload_and_export_as_text(page, root):
+    visit(page, root / "all")
+    first, second = names(page)[:2]
+    for key in ("ArrowRight", "a", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("#frame-name")).to_have_text(first)
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("#frame-name")).to_have_text(second)
+    for key in ("a", "a", "n", "r"):
+        page.keyboard.press(key)
+    segment = page.locator("#selection .heading .quiet").inner_text().split()[0][1:]
+    page.reload()
+    expect(page.locator("#frame-name")).to_have_text(second)
+    page.keyboard.press("Escape")
+    expect(page.locator(".card").first).to_contain_text("accepted")
+    for name in {"=SUM(A1)", 'a,"b" #?%'}:
+        page.locator(".card").filter(has=page.get_by_text(name, exact=True)).press("r")
+    with page.expect_download() as download:
+        page.get_by_text("Export marks").click()
+    with open(download.value.path(), newline="", encoding="utf-8") as file:
+        rows = {(row["frame"], row["segment"]): row["mark"] for row in csv.DictReader(file)}
+    safe = {"=SUM(A1)": "'=SUM(A1)"}
+    expected = {(safe.get(first, first), ""): "accept", (safe.get(second, second), segment): "reject"}
+    assert rows == expected | {("'=SUM(A1)", ""): "reject", ('a,"b" #?%', ""): "reject"}
+
+
+def test_pictures_load_on_demand_and_frames_without_them_say_so(page, root):
+    scripts = []
+    page.on("request", lambda request: request.url.endswith(".js") and scripts.append(request))
+    visit(page, root / "few")
+    expect(page.locator(".card img")).to_have_count(2)
+    assert not scripts
+    open_frame(page, names(page)[0])
+    assert len(scripts) == 1 and page.locator("#layers button:visible").count() == 5
+    page.keyboard.press("Escape")
+    open_frame(page, names(page)[-1])
+    expect(page.locator("#notice")).to_contain_text("--pictures")
+
+
+def test_a_volume_has_a_slice_slider(page, volumes, tmp_path):
+    root, fitted = volumes
+    assess_folder(fitted, root / "outputs/case0.npz", tmp_path, images=root / "images")
+    ids = fitted.assess(root / "outputs/case0.npz").segment_map
+    visit(page, tmp_path)
+    open_frame(page, "case0")
+    page.locator("#slice").fill("6")
+    page.locator("#stage").press("ArrowUp")
+    expect(page.locator("#slices output")).to_have_text("7")
+    y, x = np.argwhere((ids[7] != ids[6]) & (ids[7] != ids[8]))[0]
+    page.locator("#stage").hover(position=on_stage(page, ids.shape[1:], y, x))
+    expect(page.locator("#tooltip .heading")).to_contain_text(f"#{ids[7, y, x]} ")
+    expect(page.locator("#tooltip .heading")).to_contain_text("mm³")
+
+
+def test_ten_thousand_frames_become_cards_only_as_they_are_scrolled_to(page, root, tmp_path):
+    before, _, rest = (root / "few/report.html").read_text("utf-8").partition("const frameRows = [")
+    rows, _, after = rest.partition("];\n</script>")
+    (tmp_path / "report.html").write_text(f"{before}const frameRows = [{rows * 1429}];</script>{after}", "utf-8")
+    visit(page, tmp_path)
+    expect(page.locator("#count")).to_have_text("10,003 frames")
+    shown = page.locator(".card").count()
+    assert shown < 100
+    page.locator("#more").scroll_into_view_if_needed()
+    expect(page.locator(".card").nth(shown)).to_be_attached()
