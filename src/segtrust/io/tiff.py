@@ -1,19 +1,21 @@
-"""TIFF with tifffile, and GeoTIFF with rasterio."""
+"""TIFF with tifffile, and what GDAL adds to it (place, masks, scales) with rasterio."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 
 from segtrust._runtime.errors import InputError, import_extra
 from segtrust.io.geometry import Geometry, Raster
 from segtrust.io.limits import check_size
+from segtrust.io.pictures import upright
 
 _GEO_TAGS = ("ModelPixelScaleTag", "ModelTiepointTag", "ModelTransformationTag", "GeoKeyDirectoryTag")
-# What tifffile decodes without imagecodecs: none, Deflate and PackBits.
-_PLAIN_COMPRESSIONS = (1, 8, 32946, 32773)
+_LAYOUTS = {"YXS": "last", "SYX": "first", "YX": "single"}
 
 
 def read_tiff(path: str, origin: str, role: str) -> Raster:
+    """A TIFF's bands or pages. Scores and heat maps come in their real units, labels and images as stored."""
     import tifffile
 
     with tifffile.TiffFile(path) as file:
@@ -21,23 +23,33 @@ def read_tiff(path: str, origin: str, role: str) -> Raster:
         file.filehandle.seek(file.pages.next_page_offset or 0)
         if file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize):
             raise ValueError("its last page is missing")
-        series = file.series[0]
+        series, *others = (each for each in file.series if not each.keyframe.is_mask)
         page = series.keyframe
         check_size(series.shape, series.dtype.itemsize, origin)
-        if len(file.series) > 1 and file.series[1].shape == series.shape:
-            raise InputError(f"{origin}: the file holds {len(file.series)} separate images. Save them as one array.")
-        undecodable = page.compression not in _PLAIN_COMPRESSIONS or page.predictor > 2
-        located = any(tag in page.tags for tag in _GEO_TAGS)
-        if (located or undecodable) and len(series) == 1:
-            return _read_with_gdal(path, origin, role)
-        values, nodata = series.asarray(), page.tags.valueof("GDAL_NODATA")
-        if role == "image" and page.photometric == tifffile.PHOTOMETRIC.PALETTE and page.colormap is not None:
-            return Raster((page.colormap.T >> 8).astype(np.uint8)[values], origin, "last")
-    layout = {"YXS": "last", "SYX": "first", "YX": "single"}.get(series.axes)
+        if others and others[0].shape == series.shape:
+            raise InputError(f"{origin}: the file holds {len(others) + 1} separate images. Save them as one array.")
+        has_mask = len(file.series) > len(others) + 1
+        has_scale = 'role="scale"' in page.tags.valueof("GDAL_METADATA", "") and role in ("scores", "heatmap")
+        if len(series) == 1 and (has_mask or has_scale or any(tag in page.tags for tag in _GEO_TAGS)):
+            raster = _read_with_gdal(path, origin, role)
+        else:
+            raster = _read_plain(series, origin, role)
+        is_indexed = page.photometric == tifffile.PHOTOMETRIC.PALETTE and page.colormap is not None
+        return _with_palette(raster, page.colormap, role) if is_indexed else raster
+
+
+def _read_plain(series: Any, origin: str, role: str) -> Raster:
+    values, page, layout = series.asarray(), series.keyframe, _LAYOUTS.get(series.axes)
+    if layout and (orientation := page.tags.valueof("Orientation", 1)) != 1:
+        values = upright(np.moveaxis(values, 0, -1) if layout == "first" else values, orientation)
+        layout = "last" if layout == "first" else layout
+    nodata = page.tags.valueof("GDAL_NODATA")
     if role != "image" and series.kind == "shaped" and nodata is None:
         layout = None  # tifffile calls any axis of length three or four "samples", whatever the array meant.
-    bands = -1 if layout == "last" else 0 if layout == "first" or role == "scores" and values.ndim > 2 else None
-    return Raster(values, origin, layout, _has_data(values, None if nodata is None else float(nodata), bands))
+    raster = Raster(values, origin, layout)
+    if role == "image" and series.kind != "shaped" and layout in ("first", "last") and any(page.extrasamples[-1:]):
+        raster = _without_alpha(raster)
+    return _with_nodata(raster, None if nodata is None else float(nodata), role)
 
 
 def _read_with_gdal(path: str, origin: str, role: str) -> Raster:
@@ -46,27 +58,75 @@ def _read_with_gdal(path: str, origin: str, role: str) -> Raster:
         warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
         # One driver only: others, such as VRT, open whatever the file names.
         with rasterio.Env(GDAL_CACHEMAX=64), rasterio.open(path, driver="GTiff") as file:
-            values = file.read()
-            valid = _has_data(values, file.nodata, 0)
-            flags, mask_flags = file.mask_flag_enums[0], rasterio.enums.MaskFlags
-            # GDAL calls any fourth band of bytes alpha by default, be it infrared or a class.
-            if mask_flags.alpha in flags and role == "image" and np.isin(values[-1], (0, 255)).all():
-                values, valid = values[:-1], values[-1] > 0
-            elif mask_flags.per_dataset in flags and mask_flags.alpha not in flags:
-                valid = file.read_masks(1) > 0
-            geometry = None
-            if file.crs or not file.transform.is_identity:
-                affine = np.reshape(tuple(file.transform), (3, 3))
-                geometry = Geometry("geotiff", affine, file.shape, file.crs.to_wkt() if file.crs else None)
-    return Raster(values, origin, "first", valid, geometry)
+            raster = Raster(file.read(), origin, "first")
+            if file.mask_flag_enums[0] == [rasterio.enums.MaskFlags.per_dataset]:
+                raster = _within(raster, file.read_masks(1) > 0)
+            # Four bands of integers may be four classes, of which the last looks just like alpha, or a label's RGBA.
+            may_be_alpha = role == "image" or file.count != 4 or raster.values.dtype.kind == "f"
+            if file.count > 1 and file.colorinterp[-1] == rasterio.enums.ColorInterp.alpha and may_be_alpha:
+                raster = _without_alpha(raster)
+            raster = _with_nodata(raster, file.nodata, role)
+            # Networks are trained on an image's stored numbers, so only scores are scaled.
+            if role in ("scores", "heatmap"):
+                raster = raster._replace(values=_scaled(raster.values, file.scales, file.offsets, origin))
+            if not file.crs and file.transform.is_identity:
+                return raster
+            affine, crs = np.reshape(tuple(file.transform), (3, 3)), file.crs.to_wkt() if file.crs else None
+            return raster._replace(geometry=Geometry("geotiff", affine, file.shape, crs))
 
 
-def _has_data(values: np.ndarray, nodata: float | None, band_axis: int | None) -> np.ndarray | None:
-    """False where every band holds the nodata value: one band alone may do so by chance."""
-    if nodata is None:
-        return None
-    planes = [values] if band_axis is None else np.moveaxis(values, band_axis, 0)
+def _scaled(values: np.ndarray, scales: tuple[float, ...], offsets: tuple[float, ...], origin: str) -> np.ndarray:
+    scale, offset = (np.array(each[: len(values)], np.float32)[:, None, None] for each in (scales, offsets))
+    # Probabilities that fill their type stay integers, which tells later checks how coarsely they were rounded.
+    is_quantised = values.dtype in (np.uint8, np.uint16) and np.allclose(scale * np.iinfo(values.dtype).max, 1, 1e-3)
+    if not offset.any() and (is_quantised or (scale == 1).all()):
+        return values
+    check_size(values.shape, 4, origin)
+    values = np.multiply(values, scale, dtype=np.float32)
+    values += offset
+    return values
+
+
+def _without_alpha(raster: Raster) -> Raster:
+    """The last band as a mask, if it looks like one: GDAL calls any fourth band alpha, infrared too."""
+    bands = np.moveaxis(raster.values, 0 if raster.layout == "first" else -1, 0)
+    alpha = bands[-1]
+    peak, shown = alpha.max(), alpha > 0
+    opaque = (255, np.iinfo(alpha.dtype).max) if alpha.dtype.kind in "iu" else (255,)
+    if shown.any() and (peak not in opaque or 2 * np.count_nonzero(alpha == peak) <= np.count_nonzero(shown)):
+        return raster
+    # No infrared at all is a band of zeros too, but then the other bands hold something.
+    if not shown.any() and (bands[:-1] != bands[:-1, :1, :1]).any():
+        return raster
+    values = bands[:-1] if raster.layout == "first" else np.ascontiguousarray(raster.values[..., :-1])
+    return _within(raster._replace(values=values), shown)
+
+
+def _with_nodata(raster: Raster, nodata: float | None, role: str) -> Raster:
+    """No data is where every band holds the nodata value: one band alone may do so by chance."""
+    if nodata is None or role == "labels":
+        return raster._replace(nodata=nodata)
+    values, layout = raster.values, raster.layout
+    has_bands = layout in ("first", "last") or role == "scores" and values.ndim > 2
+    planes = np.moveaxis(values, -1 if layout == "last" else 0, 0) if has_bands else values[None]
+    # Tools copy nodata=0 from the image. In one band of probabilities it is the surest background, and no gap.
+    if role != "image" and len(planes) == 1 and nodata == 0 and not (values < 0).any():
+        return raster
     valid = np.zeros(planes[0].shape, bool)
     for plane in planes:
         valid |= ~np.isnan(plane) if np.isnan(nodata) else plane != nodata
-    return None if valid.all() else valid
+    return _within(raster, valid)
+
+
+def _within(raster: Raster, valid: np.ndarray) -> Raster:
+    return raster if valid.all() else raster._replace(valid=valid if raster.valid is None else valid & raster.valid)
+
+
+def _with_palette(raster: Raster, colormap: np.ndarray, role: str) -> Raster:
+    # TIFF's colours have 16 bits, but some writers store 8.
+    palette = (colormap.T >> 8 if colormap.max() > 255 else colormap.T).astype(np.uint8)
+    indices = raster.values.view(np.uint8) if raster.values.dtype == bool else raster.values
+    if role != "image":
+        return raster._replace(values=indices, palette=palette if role == "labels" else None)
+    indices = indices[0] if raster.layout == "first" else indices[..., 0] if raster.layout == "last" else indices
+    return raster._replace(values=palette[indices], layout="last")
