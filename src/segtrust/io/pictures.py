@@ -30,6 +30,7 @@ def read_picture(path: str, origin: str, role: str) -> Raster:
             orientation = _orientation(picture)
             file.seek(0)
             values = upright(png_decode(file.read())[..., : _DEEP_COLOUR[stored]], orientation)
+            values = _deep_label(values) if role == "labels" else values
         else:
             values = _decode(picture, role)
     if role == "labels" and stored in _SHALLOW_GREY:
@@ -63,6 +64,14 @@ def _decode(picture: Any, role: str) -> np.ndarray:
         picture = picture.convert("L" if picture.mode == "1" else "RGB")
     values = np.array(picture)
     return values != 0 if picture.mode == "1" else values  # Pillow's True is the byte 255.
+
+
+def _deep_label(values: np.ndarray) -> np.ndarray:
+    """Of 16-bit bands: the 8-bit colours that an editor widened, or the indices that all of them repeat."""
+    if not (values % 257).any():
+        return (values >> 8).astype(np.uint8)
+    is_grey = values.shape[-1] == 2 or (values[..., :3] == values[..., :1]).all()
+    return np.ascontiguousarray(values[..., 0]) if is_grey else values
 
 
 def _orientation(picture: Any) -> int:

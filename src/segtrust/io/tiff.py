@@ -34,8 +34,8 @@ def read_tiff(path: str, origin: str, role: str) -> Raster:
             raster = _read_with_gdal(path, origin, role)
         else:
             raster = _read_plain(series, origin, role)
-        is_indexed = page.photometric == tifffile.PHOTOMETRIC.PALETTE and page.colormap is not None
-        return _with_palette(raster, page.colormap, role) if is_indexed else raster
+        colormap = page.colormap if page.photometric == tifffile.PHOTOMETRIC.PALETTE else None
+    return raster if colormap is None else _with_palette(raster, colormap, role)
 
 
 def _read_plain(series: Any, origin: str, role: str) -> Raster:
