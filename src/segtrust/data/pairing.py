@@ -2,25 +2,21 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
 from segtrust._runtime.errors import InputError
-from segtrust.io.files import Location, exists, files_below, is_folder, is_url, join, split_suffix
-from segtrust.io.readers import SUFFIXES
+from segtrust.data.file_names import CITYSCAPES, Name, files_of_role, parse
+from segtrust.data.nnunet_files import channel_files, declared_channels, without_hard_masks, without_training_files
+from segtrust.io.files import Location, exists, files_below, is_folder, is_url, join, split_chain, split_suffix
+from segtrust.io.readers import SCAN_SUFFIXES, SUFFIXES
 
-# Words that tell a file's role, not its frame.
-_ROLE = (
-    "(?:logits?|probs?|probabilities|softmax|scores?|outputs?|preds?|predictions?|"
-    "labels?|masks?|gt|seg|segmentations?|annotations?|images?|img|rgb|sat|leftimg8bit|gtfine|gtcoarse)"
-)
-_CITYSCAPES = ("labelids", "labeltrainids", "color")  # From the most to the least wanted.
-_AFFIX = re.compile(rf"^{_ROLE}[_.-]|(?:[_.-]{_ROLE})+(?:_(?:{'|'.join(_CITYSCAPES)}))?$")
-_ROLE_FOLDER = re.compile(_ROLE)
-_CHANNEL = re.compile(r"(.+)_(\d{4})")
+_NNUNET_IMAGES = re.compile(r"/images(Tr|Ts|Val)[^/]*/[^/]+$")
+# These formats can hold an image and its labels, each under its own key.
+_ARCHIVES = (".npz", ".pt", ".pth", ".safetensors", ".h5", ".hdf5")
 
 
 @dataclass(frozen=True)
@@ -46,7 +42,8 @@ class Unpaired(NamedTuple):
     problem: str
 
 
-Partner = str | tuple[str, ...] | Unpaired
+Files = str | tuple[str, ...]
+Partner = Files | Unpaired
 
 
 def absolute(path: Location) -> str:
@@ -60,27 +57,28 @@ def find_files(location: Location, role: str) -> Listing:
         raise InputError(f"{location}: there is no such file or folder.")
     if not is_folder(root):
         return listed([root])
-    suffixes = SUFFIXES[role]
-    files = sorted(name for name in files_below(root) if name.lower().endswith(suffixes))
-    if role == "scores":
-        # nnU-Net leaves its hard prediction beside the probabilities.
-        archives = {name[:-4] for name in files if name.endswith(".npz")}
-        beside = (".nii.gz", ".nii", ".tif", ".tiff")
-        files = [name for name in files if not (name.endswith(beside) and split_suffix(name)[0] in archives)]
-    if not files:
+    suffixes, everything = SUFFIXES[role], sorted(files_below(root))
+    files = without_hard_masks(without_training_files(root, everything)) if role == "scores" else everything
+    if files := files_of_role([name for name in files if name.lower().endswith(suffixes)], role):
+        return Listing(root, files)
+    hint = ""
+    if any(name.lower().endswith((".mhd", ".nhdr")) for name in everything):
+        hint = " A header with its voxels in another file is not read: save both as one .mha or .nrrd file."
+    elif role == "scores" and any(name.lower().endswith(SUFFIXES["image"]) for name in everything):
         hint = " Pictures and predicted masks will not do: give logits, or the network with --images."
-        raise InputError(
-            f"{location}: there are no {role.removesuffix('s')} files here. They end in {', '.join(suffixes)}."
-            + hint * (role == "scores" and any(name.lower().endswith(SUFFIXES["image"]) for name in files_below(root)))
-        )
-    return Listing(root, files)
+    raise InputError(
+        f"{location}: there are no {role.removesuffix('s')} files here. They end in {', '.join(suffixes)}.{hint}"
+    )
 
 
 def listed(paths: Iterable[Location]) -> Listing:
     """The user's own list of files, in its order."""
     whole = [absolute(path).replace(os.sep, "/") for path in paths]
-    folder, slash, _ = os.path.commonprefix(whole).rpartition("/")
-    return Listing(folder + slash, [path[len(folder + slash) :] for path in whole])
+    chains = [split_chain(path) for path in whole]
+    if len(archives := {archive for _, archive in chains}) != 1:
+        return Listing("", whole)
+    folder, slash, _ = os.path.commonprefix([inner for inner, _ in chains]).rpartition("/")
+    return Listing(folder + slash + archives.pop(), [inner[len(folder + slash) :] for inner, _ in chains])
 
 
 def frame_names(listing: Listing) -> list[str]:
@@ -92,32 +90,68 @@ def frame_names(listing: Listing) -> list[str]:
     return names
 
 
-def channel_files(files: Iterable[str]) -> dict[str, tuple[str, ...]]:
-    """nnU-Net's images: for each CASE, the files CASE_0000, CASE_0001 and so on."""
-    cases = defaultdict(list)
-    for file in files:
-        if match := _CHANNEL.fullmatch(split_suffix(file)[0]):
-            cases[match[1]].append((int(match[2]), file))
-    return {
-        case: tuple(file for _, file in sorted(bands))
-        for case, bands in cases.items()
-        if sorted(number for number, _ in bands) == list(range(len(bands)))
-    }
+def nnunet_cases(listing: Listing) -> dict[str, tuple[str, ...]] | None:
+    """Group images as nnU-Net's cases, if there is a sign that they are.
+
+    Numbered slices and video frames are named alike, so the names must be borne out: by a dataset.json, by a folder
+    such as imagesTr, by several scans with the same channels, or by there being nothing but channel 0.
+
+    Parameters
+    ----------
+    listing : Listing
+        The image files.
+
+    Returns
+    -------
+    dict or None
+        Each case's files below `listing.root`, one for each channel. None if each file is an image of its own.
+    """
+    cases = dict(sorted(channel_files(listing.files).items()))
+    counts = {len(files) for files in cases.values()}
+    if len(counts) != 1 or len(cases) * (channels := counts.pop()) != len(listing):
+        return None
+    are_scans = all(file.lower().endswith(SCAN_SUFFIXES) for file in listing.files)
+    signs = are_scans + (channels == 1) + (len(cases) > 1)
+    if signs >= 2 or _NNUNET_IMAGES.search(split_chain(listing.path(0))[0].replace(os.sep, "/")):
+        return cases
+    return cases if declared_channels(listing.root) == channels else None
+
+
+def same_file(label: object, image: object) -> Unpaired | None:
+    """Why a frame cannot have this label and this image, if they are one file with one array in it.
+
+    Parameters
+    ----------
+    label, image : object
+        A frame's parts. Only paths, and an image's tuple of paths, are compared.
+    """
+    if not isinstance(label, str) or split_suffix(label)[1] in _ARCHIVES:
+        return None
+    places = [image] if isinstance(image, str) else image if isinstance(image, tuple) else ()
+    if not any(isinstance(place, str) and _real(place) == _real(label) for place in places):
+        return None
+    return Unpaired(
+        f"{label} would be both its label and its image. Give a folder for each, or name the masks NAME_mask."
+    )
+
+
+def _real(path: str) -> str:
+    return path if is_url(path) else os.path.realpath(path)
 
 
 def pair(names: Sequence[str], partners: Listing, role: str) -> list[Partner]:
     """For each frame name, its file below `partners.root`, its files if each holds a band, or why there is none."""
-    index = _index(partners, role)
+    index, frames = _Index(partners, role), [parse(name) for name in names]
+    neighbours = Counter(frame.folders for frame in frames)
     found: list[Partner] = []
-    claims: dict[str | tuple[str, ...], int] = {}
-    for position, name in enumerate(names):
-        candidates = index.get(_key(name), ())
-        best = candidates[0] if len(candidates) == 1 and "/" not in name else _closest(name, candidates, partners, role)
+    claims: dict[Files, int] = {}
+    for position, (name, frame) in enumerate(zip(names, frames, strict=True)):
+        best = index.closest(name, frame, neighbours[frame.folders] == 1)
         found.append(best)
         if isinstance(best, Unpaired) or (rival := claims.setdefault(best, position)) == position:
             continue
         # Two frames want one file: it goes to the one whose name is closer, if there is one.
-        mine, theirs = _distance(name, best), _distance(names[rival], best)
+        mine, theirs = (_distance(names[i], frames[i], best, index.names[best]) for i in (position, rival))
         shared = Unpaired(f"both {names[rival]} and {name} match {join(partners.root, _first(best))}. Rename one.")
         if mine >= theirs:
             found[position] = shared
@@ -126,43 +160,75 @@ def pair(names: Sequence[str], partners: Listing, role: str) -> list[Partner]:
     return found
 
 
-def _key(name: str) -> str:
-    return _AFFIX.sub("", name.rpartition("/")[2].casefold())
+class _Index:
+    """A listing's files, by the frames that they may belong to."""
+
+    def __init__(self, partners: Listing, role: str) -> None:
+        self.partners, self.role = partners, role
+        self.names: dict[Files, Name] = {}
+        self.by_stem: dict[str, list[Files]] = defaultdict(list)
+        self.by_folder: dict[str, list[Files]] = defaultdict(list)
+        files = files_of_role(partners.files, role)
+        # CamVid's colour masks end in _L, which is no "left" unless there is a right.
+        camvid = role == "labels" and not any("_R." in file for file in files)
+        for file in files:
+            self._add(stem := split_suffix(file)[0], file)
+            if camvid and stem.endswith("_L"):
+                self._add(stem[:-2], file)
+        # Where some files say that they have this role, one that does not say so is something else.
+        says_role = any(name.role == role for name in self.names.values())
+        for each, name in self.names.items():
+            if name.folders and not name.is_bare and (name.role == role or not says_role):
+                self.by_folder[name.folders[-1]].append(each)
+        if role == "image":
+            for case, bands in channel_files(files).items():
+                self._add(case, bands if len(bands) > 1 else bands[0])
+
+    def _add(self, stem: str, files: Files) -> None:
+        name = parse(stem)
+        self.names.setdefault(files, name)
+        self.by_stem[name.stem].append(files)
+
+    def closest(self, name: str, frame: Name, is_alone: bool) -> Partner:
+        """The best file for a frame. `is_alone` says that no other frame shares its folder."""
+        ranked = self._ranked(name, frame, self.by_stem.get(frame.stem, ()))
+        # CASE, and CASE/ct. In 1/7, the folder 7 of some other sequence is no case.
+        if not ranked and (frame.is_bare or set(frame.folders) <= {frame.stem}):
+            ranked = self._ranked(name, frame, self.by_folder.get(frame.stem, ()))
+        if not ranked and is_alone and frame.folders and not frame.is_bare:  # CASE/ct_logits, and CASE/segmentation.
+            bare = [files for files in self.by_stem.get(frame.folders[-1], ()) if self.names[files].is_bare]
+            ranked = self._ranked(name, frame, bare)
+        root = self.partners.root
+        if not ranked:
+            return Unpaired(
+                f"no {self.role.removesuffix('s')} file in {root} is named like {name} "
+                f"(there is {self.partners.files[0]}, for one). Add it, or take the frame out."
+            )
+        if len(ranked) > 1 and ranked[0][0] == ranked[1][0]:
+            return Unpaired(
+                f"both {ranked[0][1]} and {ranked[1][1]} in {root} match {name}. "
+                "Keep one; or, if they are an image and its mask, name the mask NAME_mask."
+            )
+        return ranked[0][2]
+
+    def _ranked(self, name: str, frame: Name, candidates: Iterable[Files]) -> list[tuple[tuple[int, ...], str, Files]]:
+        rows = ((_distance(name, frame, files, self.names[files]), _first(files), files) for files in candidates)
+        return sorted((row for row in rows if row[0][0] < 2), key=lambda row: row[:2])
 
 
-def _index(partners: Listing, role: str) -> dict[str, tuple[str | tuple[str, ...], ...]]:
-    index: dict[str, tuple[str | tuple[str, ...], ...]] = {}
-
-    def add(name: str, files: str | tuple[str, ...]) -> None:
-        key = _key(name)
-        index[key] = (*index.get(key, ()), files)
-
-    # CamVid's colour masks end in _L, which is no "left" unless there is a right.
-    camvid = role == "labels" and not any("_R." in file for file in partners.files)
-    for file in partners.files:
-        add(name := split_suffix(file)[0], file)
-        if camvid and name.endswith("_L"):
-            add(name[:-2], file)
-    if role == "image":
-        for case, bands in channel_files(partners.files).items():
-            add(case, bands if len(bands) > 1 else bands[0])
-    return index
-
-
-def _first(files: str | tuple[str, ...]) -> str:
+def _first(files: Files) -> str:
     return files if isinstance(files, str) else files[0]
 
 
-def _folders(name: str) -> list[str]:
-    return [part for part in name.casefold().split("/")[:-1] if not _ROLE_FOLDER.fullmatch(part)]
-
-
-def _distance(name: str, files: str | tuple[str, ...]) -> tuple[int, ...]:
+def _distance(name: str, frame: Name, files: Files, partner: Name) -> tuple[int, ...]:
     """How far a file's name is from a frame's. A first entry of 2 means that they lie in different subfolders."""
     other = split_suffix(_first(files))[0]
     if other == name:
         return (0,)
-    ours, theirs = _folders(name), _folders(other)
+    ours, theirs = frame.folders, partner.folders
+    if ours != theirs:
+        # A case's own folder repeats its name, and so contradicts nothing.
+        ours, theirs = (tuple(part for part in each if part != frame.stem) for each in (ours, theirs))
     apart = 0 if ours == theirs else 1 if set(ours) <= set(theirs) or set(theirs) <= set(ours) else 2
     base, other = name.rpartition("/")[2], other.rpartition("/")[2]
     ending = other.casefold().rpartition("_")[2]
@@ -170,17 +236,5 @@ def _distance(name: str, files: str | tuple[str, ...]) -> tuple[int, ...]:
         apart,
         other != base,
         other.casefold() != base.casefold(),
-        _CITYSCAPES.index(ending) if ending in _CITYSCAPES else 0,
+        CITYSCAPES.index(ending) if ending in CITYSCAPES else 0,
     )
-
-
-def _closest(name: str, candidates: Sequence[str | tuple[str, ...]], partners: Listing, role: str) -> Partner:
-    ranked = sorted(((_distance(name, files), _first(files), files) for files in candidates), key=lambda row: row[:2])
-    if not ranked or ranked[0][0][0] == 2:
-        return Unpaired(
-            f"no {role.removesuffix('s')} file in {partners.root} is named like {name} "
-            f"(there is {partners.files[0]}, for one). Add it, or take the frame out."
-        )
-    if len(ranked) > 1 and ranked[0][0] == ranked[1][0]:
-        return Unpaired(f"both {ranked[0][1]} and {ranked[1][1]} in {partners.root} match {name}. Keep one.")
-    return ranked[0][2]

@@ -1,8 +1,11 @@
 """Where files are: on a disk, or behind an fsspec URL. Paths are plain strings, which are light and pickle small."""
 
+import logging
 import os
 import re
+import tarfile
 import tempfile
+import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +17,8 @@ Location = str | os.PathLike[str]
 
 # pathlib folds the two slashes of "s3://bucket" into one, which would pass for a folder on this disk.
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+(://|::)")
+# Links of a chained URL that pass the path on to the next.
+_CACHES = ("simplecache", "filecache", "blockcache", "cached")
 
 
 def is_url(path: Location) -> bool:
@@ -25,18 +30,49 @@ def remote(url: Location) -> tuple[Any, str]:
     fsspec = import_extra("fsspec", "cluster")
     try:
         return fsspec.url_to_fs(url)
-    except (ImportError, ValueError) as error:
+    except (ImportError, ValueError, OSError, zipfile.BadZipFile, tarfile.TarError) as error:
         raise InputError(f"{url}: {error}") from error
 
 
+def split_chain(path: str) -> tuple[str, str]:
+    """("zip://a/b.npy", "::s3://c.zip") for a file in an archive. For any other path, the second part is empty."""
+    if "::" not in path or not is_url(path) or "/" not in path:
+        return path, ""
+    links = path.split("::")
+    inner = next((i for i, link in enumerate(links) if link.partition(":")[0] not in _CACHES), len(links) - 1)
+    head, archive = "::".join(links[: inner + 1]), "".join(f"::{link}" for link in links[inner + 1 :])
+    return head + "://" * (bool(archive) and "://" not in links[inner]), archive
+
+
 def join(folder: Location, name: str) -> str:
-    return f"{str(folder).removesuffix('/')}/{name}" if is_url(folder) else os.path.join(folder, name)
+    """The path of a file below a folder."""
+    if not is_url(folder):
+        return os.path.join(folder, name)
+    inner, archive = split_chain(str(folder))
+    return f"{inner.removesuffix('/')}/{name}{archive}"
+
+
+def split_folder(path: str) -> tuple[str, str]:
+    """The folder that a file or folder lies in, and its name. The top of a file system lies in itself."""
+    if not is_url(path):
+        return os.path.split(os.path.normpath(path))
+    inner, archive = split_chain(path)
+    protocol, separator, inside = inner.partition("://")
+    folder, _, name = inside.rstrip("/").rpartition("/")
+    return protocol + separator + folder + archive, name
 
 
 def split_suffix(name: str) -> tuple[str, str]:
     """("a.b", ".nii.gz") for "a.b.NII.gz"."""
+    name, archive = split_chain(name)
     stem, suffix = (name[:-7], name[-7:]) if name[-7:].lower() == ".nii.gz" else os.path.splitext(name)
-    return stem, suffix.lower()
+    return stem + archive, suffix.lower()
+
+
+def with_suffix(path: str, suffix: str) -> str:
+    """The path of the file beside this one that differs only in its suffix."""
+    inner, archive = split_chain(path)
+    return split_suffix(inner)[0] + suffix + archive
 
 
 def is_folder(path: Location) -> bool:
@@ -81,13 +117,16 @@ def _is_hidden(name: str) -> bool:
 
 def _walk(folder: str, prefix: str, parents: frozenset[str]) -> Iterator[str]:
     real = os.path.realpath(folder)
-    if real in parents:  # Links are followed, but not round in a circle.
+    # Links are followed, but not round in a circle, nor up to a folder that holds this one and its neighbours.
+    if any(Path(parent).is_relative_to(real) for parent in parents):
         return
     with os.scandir(folder) as entries:
         for entry in entries:
             if _is_hidden(entry.name):
                 continue
-            if entry.is_dir():
+            if entry.is_symlink() and not os.path.exists(entry.path):
+                logging.getLogger("segtrust").warning("%s: this link leads nowhere, and is passed over.", entry.path)
+            elif entry.is_dir():
                 yield from _walk(entry.path, f"{prefix}{entry.name}/", parents | {real})
             else:
                 yield prefix + entry.name
@@ -112,6 +151,8 @@ def check_apart(folder: str, written: Iterable[str], inputs: Iterable[str]) -> N
     """Refuse results among the inputs, where the next run would take them for frames, and inputs among the results."""
 
     def place(path: str) -> Path:
+        if archive := split_chain(path)[1]:
+            return place(archive.removeprefix("::"))
         return Path(os.path.realpath(remote(path)[1] if is_url(path) else path))
 
     if exists(folder) and not is_folder(folder):
