@@ -4,13 +4,14 @@ import pickle
 
 import numpy as np
 import pytest
+import torch
 from safetensors.numpy import save_file
 
 from segtrust import InputError
 from segtrust.data.conventions import Conventions
 from segtrust.data.reading import as_frame
 from segtrust.io.atomic import writing
-from segtrust.io.model_file import read_model, write_model
+from segtrust.io.model_file import FORMAT, check_replaceable, read_model, write_model
 from tests.data.forms import IMAGE, LABELS, LOGITS, fitted, refused
 from tests.io.mutations import mutated_bytes, mutated_state
 
@@ -37,7 +38,7 @@ def test_files_that_are_something_else(tmp_path):
     write_model(tmp_path / "other", STATE, "qipf")
     (tmp_path / "pickle").write_bytes(pickle.dumps(STATE))
     save_file({"weight": np.ones(3)}, tmp_path / "network")
-    save_file({}, tmp_path / "newer", {"segtrust": json.dumps({"format": 2})})
+    save_file({}, tmp_path / "newer", {"segtrust": json.dumps({"format": FORMAT + 1})})
     expected = {
         "other": "qipf",
         "pickle": "damaged",
@@ -71,7 +72,7 @@ def test_hostile_conventions_are_refused_or_usable(tmp_path):
         write_model(tmp_path / "a", mutated_state(state, seed), "toy")
         try:
             conventions = read_model(tmp_path / "a", "toy", Conventions.restore)
-            assert as_frame(small, LABELS, IMAGE, conventions=conventions).classes == 4
+            assert as_frame(small, LABELS, IMAGE, conventions=conventions).n_classes == 4
             used += 1
         except InputError:
             pass
@@ -87,3 +88,40 @@ def test_a_failed_write_names_the_file_and_leaves_the_old_one(tmp_path):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
     with refused("folder"), writing(tmp_path):
         pass
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_network_in_place_of_a_model_is_told_the_command(tmp_path):
+    module = torch.nn.Conv2d(1, 2, 1)
+    torch.jit.script(module).save(tmp_path / "script.pt")
+    torch.save(module.state_dict(), tmp_path / "last.ckpt")
+    save_file({"weight": np.ones(3)}, tmp_path / "model.safetensors")
+    for name in ("net.onnx", "config.json"):
+        (tmp_path / name).write_text("{}")
+    for name, what, network in [
+        ("net.onnx", "ONNX", "net.onnx"),
+        ("script.pt", "TorchScript", "script.pt"),
+        ("last.ckpt", "checkpoint", "FILE.py:FUNCTION"),
+        ("model.safetensors", "weights", "FILE.py:FUNCTION"),
+        ("", "Hugging Face", tmp_path.name),
+    ]:
+        with refused(f"{what}.*segtrust fit .*{network} LABELS"):
+            read_model(tmp_path / name, "estimator", identity)
+    write_model(tmp_path / "net.onnx", STATE, "estimator")
+    assert read_model(tmp_path / "net.onnx", "estimator", identity)["name"] == "é"
+
+
+def test_only_a_model_is_replaced_and_only_where_it_can_be_written(tmp_path):
+    write_model(tmp_path / "model", STATE, "estimator")
+    write_model(tmp_path / "field", STATE, "qipf")
+    (tmp_path / "cut").write_bytes((tmp_path / "model").read_bytes()[:150])
+    (tmp_path / "run.py").write_text("import segtrust")
+    (tmp_path / "loop").symlink_to("loop")
+    before = set(tmp_path.iterdir())
+    for path in (tmp_path / "model", tmp_path / "cut", tmp_path / "new/folder/model", f"{tmp_path.as_uri()}/new"):
+        check_replaceable(path)
+    assert set(tmp_path.iterdir()) == before
+    refusals = {"run.py": "no segtrust model", "field": "qipf", "": "folder"}
+    for name, message in (refusals | dict.fromkeys(["run.py/model", "loop", "n" * 300], "cannot be written")).items():
+        with refused(message):
+            check_replaceable(tmp_path / name)

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+import re
+import zipfile
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -11,8 +13,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from segtrust._runtime.errors import InputError
-from segtrust.io.atomic import writing
-from segtrust.io.files import Location, exists, on_disk
+from segtrust.io.atomic import check_writable, writing
+from segtrust.io.files import Location, exists, is_folder, on_disk, split_suffix
 from segtrust.io.migrations import upgraded
 
 Model = TypeVar("Model")
@@ -20,6 +22,8 @@ Model = TypeVar("Model")
 FORMAT = 2
 _ARRAY = "$array"
 _TYPES = {"BOOL", "U8", "U16", "U32", "U64", "I8", "I16", "I32", "I64", "F16", "F32", "F64"}
+# After the header's length. The start is enough, so that a damaged model can be replaced too.
+_START = re.compile(rb'.{8}\{"__metadata__":\{"segtrust":"\{\\"format\\": \d+, \\"kind\\": \\"(\w+)', re.DOTALL)
 _MALFORMED = (SafetensorError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
 
@@ -36,6 +40,8 @@ def write_model(path: Location, state: Mapping[str, Any], kind: str) -> None:
 def read_model(path: Location, kind: str, restore: Callable[[Any], Model]) -> Model:
     """`restore(state)` of a file that `write_model` wrote. Whatever `restore` rejects counts as damage."""
     with on_disk(path) as local:
+        if network := _network_in(local):
+            raise InputError(f"{path}: this is {network[0]}, not segtrust's model. {_advice(path, network[1], kind)}")
         if not os.path.isfile(local):
             raise InputError(f"{path}: this is a folder, not a model file.")
         try:
@@ -55,12 +61,53 @@ def read_model(path: Location, kind: str, restore: Callable[[Any], Model]) -> Mo
     raise InputError(f"{path}: {problem}")
 
 
-def check_replaceable(path: Location) -> None:
-    """Refuse to write a model over a file that is no model, such as one of the inputs."""
+def check_replaceable(path: Location, kind: str = "estimator") -> None:
+    """Refuse to write a model where it cannot be written, or over a file that is no model of this kind."""
+    if is_folder(path) or os.path.exists(path) and not os.path.isfile(path) or not os.fspath(path):
+        raise InputError(f"{path}: this is a folder or a device. Name a file with -o.")
     if exists(path):
         with on_disk(path) as local, open(local, "rb") as file:
-            if (start := file.read(100)) and b"segtrust" not in start:
-                raise InputError(f"{path} exists, and is no segtrust model. Name another file with -o.")
+            match = _START.match(start := file.read(200))
+        if start and not match:
+            raise InputError(f"{path} exists, and is no segtrust model. Name another file with -o.")
+        if match and match[1].decode() != kind:
+            raise InputError(f"{path} exists, and is a model of kind {match[1].decode()!r}. Name another file with -o.")
+    check_writable(path)
+
+
+def _network_in(path: str) -> tuple[str, bool] | None:
+    """What to call the network in a file or folder that is no model, and whether it can be run as it is."""
+    if not os.path.isfile(path):
+        return ("a Hugging Face network", True) if os.path.isfile(os.path.join(path, "config.json")) else None
+    with open(path, "rb") as file:
+        if _START.match(start := file.read(200)):
+            return None
+    if (suffix := split_suffix(path)[1]) in (".onnx", ".pt2"):
+        return "an ONNX network" if suffix == ".onnx" else "an exported PyTorch network", True
+    if start.startswith(b"\x80") and suffix in (".pt", ".pth", ".ckpt", ".bin", ".model"):  # From before PyTorch 1.6.
+        return "a PyTorch checkpoint", False
+    try:
+        if start.startswith(b"PK"):
+            with zipfile.ZipFile(path) as archive:
+                members = {name.rpartition("/")[2] for name in archive.namelist()}
+            if "constants.pkl" in members:
+                return "a TorchScript network", True
+            return ("a PyTorch checkpoint", False) if "data.pkl" in members else None
+        with safe_open(path, "np") as weights:
+            is_ours = "segtrust" in (weights.metadata() or ()) or "0" in weights.keys()  # noqa: SIM118
+        return None if is_ours else ("a network's weights", False)
+    except (zipfile.BadZipFile, *_MALFORMED):
+        return None
+
+
+def _advice(path: Location, runs: bool, kind: str) -> str:
+    if kind != "estimator":
+        return f"Give the file that segtrust saved for {kind}."
+    network = os.fspath(path) if runs else "FILE.py:FUNCTION"
+    return (
+        f"Make one with `segtrust fit {network} LABELS --images IMAGES -o model.segtrust`, "
+        f"then run `segtrust assess model.segtrust {network} --images IMAGES -o DIR`."
+    ) + ("" if runs else " FUNCTION builds the network and loads these weights.")
 
 
 def state_checksum(state: Mapping[str, Any]) -> str:

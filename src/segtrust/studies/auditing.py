@@ -21,7 +21,7 @@ from segtrust.data.conventions import Conventions
 from segtrust.data.dataset import Dataset
 from segtrust.data.frame import Frame
 from segtrust.data.pairing import absolute
-from segtrust.io.atomic import writing
+from segtrust.io.atomic import remove_partial_files, writing
 from segtrust.io.files import Location, check_apart, join
 from segtrust.io.names import readable
 from segtrust.io.tables import write_table
@@ -59,6 +59,8 @@ class Audit:
         check_apart(folder, FILES, {os.path.dirname(absolute(path)) for path in self._dataset[0].paths})
         shown = self.regions.groupby("frame").head(_CROPS_PER_FRAME).head(crops)
         shown = shown.assign(crop=[f"{CROPS}/{row}.png" for row in shown.index])
+        for place in (folder, join(folder, CROPS)):
+            remove_partial_files(place)
         for stale in Path(folder, CROPS).glob("*.png"):
             if stale.stem.isdecimal():
                 stale.unlink()
