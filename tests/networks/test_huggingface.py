@@ -7,6 +7,7 @@ from PIL import Image
 from torch.nn.functional import interpolate
 
 from segtrust import InputError, Network
+from segtrust.networks.influence import Influence
 from tests.networks.made import as_batch, picture, seeded
 
 IMAGE = picture(shape=(48, 80))
@@ -90,3 +91,33 @@ def test_mask2former_agrees_with_its_own_postprocessing(tmp_path):
     scores = Network(tmp_path, device="cpu")(IMAGE)
     assert_allclose(scores.sum(0), 1, atol=1e-5)
     assert np.abs(scores - (votes / votes.sum(0)).numpy()).mean() < 0.1 * scores.std((1, 2)).mean()
+
+
+@pytest.mark.parametrize(
+    ("dropped", "is_used"), [("auxiliary_head.", False), ("decode_head.bottleneck.batch_norm.running_mean", True)]
+)
+def test_weights_may_be_missing_only_if_the_scores_do_not_depend_on_them(tmp_path, dropped, is_used):
+    stages = ["stage1", "stage2", "stage3", "stage4"]
+    backbone = transformers.ConvNextConfig(hidden_sizes=[8] * 4, depths=[1] * 4, out_features=stages)
+    config = transformers.UperNetConfig(backbone_config=backbone, hidden_size=8, auxiliary_in_channels=8, num_labels=4)
+    model = seeded(lambda: transformers.UperNetForSemanticSegmentation(config)).eval()
+    kept = {name: weight for name, weight in model.state_dict().items() if not name.startswith(dropped)}
+    assert len(kept) < len(model.state_dict())
+    model.save_pretrained(tmp_path, state_dict=kept)
+    network = Network(tmp_path, mean=0.5, device="cpu")
+    if is_used:
+        with pytest.raises(InputError, match=f"no weights for {dropped}"):
+            network(IMAGE)
+    else:
+        assert_allclose(network(IMAGE), resized_logits(model, as_batch(IMAGE) - 0.5), atol=1e-5)
+        assert network.fingerprint == Network(tmp_path, mean=0.5, device="cpu").fingerprint
+
+
+def test_influence_passes_through_comparisons_views_and_python():
+    weights = {name: torch.ones(2) for name in ("compared", "assigned", "branched", "discarded", "measured")}
+    with Influence(weights) as influence:
+        result = torch.zeros(weights["measured"].shape) + (weights["compared"] > 0)
+        result[:1][0] = weights["assigned"][0]
+        result = result + 1 if weights["branched"].sum() else result
+        torch.add(result, weights["discarded"])
+    assert influence.on(result) == {"compared", "assigned", "branched"}

@@ -2,20 +2,24 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 
-from segtrust._runtime.errors import InputError, import_extra
+from segtrust._runtime.errors import InputError
+from segtrust.networks.influence import Influence
 from segtrust.networks.runners import brief
 from segtrust.networks.settings import Settings
 from segtrust.networks.torch_runner import TorchRunner
 
 
-def load_pretrained(source: str | os.PathLike) -> Any:
-    transformers = import_extra("transformers", "huggingface")
+def load_pretrained(source: str | os.PathLike) -> tuple[Any, list[str]]:
+    """The model, and the names of the weights that its checkpoint lacks."""
+    import transformers
+
     try:
         config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
     except OSError as error:
@@ -30,12 +34,10 @@ def load_pretrained(source: str | os.PathLike) -> Any:
             "Wrap it in a function that returns (batch, classes, *spatial)."
         )
     model, loading = loader.from_pretrained(source, config=config, trust_remote_code=False, output_loading_info=True)
-    if missing := loading["missing_keys"]:
-        raise InputError(
-            f"{source} has no weights for {min(missing)}, which would be random. "
-            "Use a checkpoint that was trained for segmentation."
-        )
-    return model
+    missing, weights = sorted(loading["missing_keys"]), model.state_dict()
+    for name in missing:  # Left random, they would change the hash with every load.
+        weights[name].zero_()
+    return model, missing
 
 
 def is_pretrained(model: Any) -> bool:
@@ -48,6 +50,24 @@ class HuggingFaceRunner(TorchRunner):
     """Resizes and normalises as the model's makers did, unless the user gives a mean or std."""
 
     model: Any
+
+    def __init__(self, model: Any, device: str | None, threads: int, missing: Sequence[str] = ()) -> None:
+        super().__init__(model, device, threads)
+        self._unchecked = missing
+
+    def forward(self, batch: torch.Tensor) -> torch.Tensor:
+        # Published checkpoints lack weights that never reach the scores. The first batch shows whether these do.
+        if self._unchecked:
+            weights = self.model.state_dict()
+            with Influence({name: weights[name] for name in self._unchecked}) as influence:
+                scores = super().forward(batch)
+            if needed := influence.on(scores):
+                raise InputError(
+                    f"{self.model.name_or_path} has no weights for {min(needed)}, which its scores depend on. "
+                    "Use a checkpoint that was trained for segmentation."
+                )
+            self._unchecked = ()
+        return super().forward(batch)
 
     @cached_property
     def processor(self) -> Any:

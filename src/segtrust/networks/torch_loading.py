@@ -25,7 +25,8 @@ def load_torch_runner(source: Any, kind: Format, device: str | None, threads: in
     elif kind == "exported":
         model = _load_exported(Path(source), best)
     elif kind == "huggingface":
-        model = load_pretrained(source).to(best)
+        model, missing = load_pretrained(source)
+        return HuggingFaceRunner(model.to(best), device, threads, missing)
     elif kind == "python":
         model = _import_network(str(source))
         model = model.to(best) if isinstance(model, torch.nn.Module) else model

@@ -26,10 +26,13 @@ class TorchRunner:
         weight = first_weight(self.model)
         batch = batch.to(self.device) if weight is None else batch.to(weight.device, weight.dtype)
         with torch.no_grad(), _evaluating(self.model), limited_threads(self.threads):
-            scores = _scores_in(self.model(batch)).detach()
+            scores = self.forward(batch).detach()
         if scores.is_floating_point():
             scores = scores.float()
         return scores if scores.is_cuda else scores.cpu().numpy()
+
+    def forward(self, batch: torch.Tensor) -> torch.Tensor:
+        return _scores_in(self.model(batch))
 
     def prepare(self, pixels: np.ndarray, settings: Settings) -> torch.Tensor:
         return torch.from_numpy(settings.normalise(pixels))
