@@ -1,8 +1,7 @@
-import gc
 import importlib
 import sys
 
-from numba.core import caching
+from numba.core import caching, cpu
 
 from segtrust._kernels import jit
 
@@ -35,15 +34,15 @@ def test_the_cache_of_an_earlier_release_is_passed_over(tmp_path, monkeypatch):
     assert list(tmp_path.rglob("*.nbi"))
 
 
-def test_compiling_leaves_the_garbage_collector_as_it_was():
-    def add(x):
-        return x + 1
+def test_kernels_work_uncached_without_numbas_private_parts(monkeypatch):
+    monkeypatch.setattr(caching.FunctionCache, "__init__", lambda self, function: None)
+    monkeypatch.delattr(cpu, "CPUTargetOptions")
+    double = jit.inner(lambda x: 2 * x)
+    compiled = jit.kernel(lambda x: double(x) + 1)
+    assert compiled(1) == 3 and compiled.stats.cache_path is None
 
-    add.__module__ = jit.__name__
-    try:
-        for switch, enabled in ((gc.disable, False), (gc.enable, True)):
-            switch()
-            jit.allocating(add).compile("int64(int64)")
-            assert gc.isenabled() == enabled
-    finally:
-        gc.enable()
+
+def test_this_numba_has_the_private_parts():
+    options = dict.fromkeys(["_nrt", "forceinline", "no_cpython_wrapper", "no_cfunc_wrapper"], True)
+    assert jit._known(**options) == options
+    assert jit.kernel(lambda x: x).stats.cache_path

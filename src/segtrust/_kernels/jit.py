@@ -1,6 +1,5 @@
 """How every Numba kernel is compiled: serial, without the GIL, on first use, and cached on disk."""
 
-import gc
 import zlib
 from collections.abc import Callable
 from functools import cache
@@ -9,16 +8,24 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import cpu, event
 
 from segtrust._runtime.progress import compiled, compiling
 
 # Fused multiply-add only: even "reassoc" lets LLVM fold `np.isfinite` of a sum to True.
 _FAST_MATH = {"contract"}
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH, "no_cfunc_wrapper": True}
+
+
+def _known(**options: bool) -> dict[str, bool]:
+    """Those of Numba's undocumented options that this version has. They save time, and change no result."""
+    declared = getattr(cpu, "CPUTargetOptions", None)
+    return {name: value for name, value in options.items() if hasattr(declared, name)}
+
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH, **_known(no_cfunc_wrapper=True)}
 
 # glibc keeps twice as much freed memory as the largest block (under 32 MiB) that it has seen freed. Until then it
-# hands each frame's maps back to the system, and faulting them in again takes a fifth of the next frame's time.
+# hands each frame's maps back to the system, and faults them in again. `python -m benchmarks allocator` shows the cost.
 np.empty(31 * 2**20, np.uint8)
 
 
@@ -29,8 +36,11 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     except RuntimeError:  # Neither the install nor the user's cache folder is writable.
         return numba.njit(**_OPTIONS)(function)
     # Numba watches only the kernel's own file, and only once it has unpickled types that an upgrade may have moved.
-    index = compiler._cache._cache_file
-    index._version = index._version, index._source_stamp, _shared_code_stamp()
+    try:
+        index = compiler._cache._cache_file
+        index._version = index._version, index._source_stamp, _shared_code_stamp()
+    except AttributeError:  # These parts are private. Without them, a cache could serve stale code.
+        return numba.njit(**_OPTIONS)(function)
     return compiler
 
 
@@ -43,12 +53,12 @@ def _shared_code_stamp() -> int:
 
 def inner(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call. It cannot allocate, and so counts no references."""
-    return numba.njit(_nrt=False, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(**_known(_nrt=False, forceinline=True, no_cpython_wrapper=True), **_OPTIONS)(function)
 
 
 def allocating(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call, and that makes arrays."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(**_known(no_cpython_wrapper=True), **_OPTIONS)(function)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
@@ -61,24 +71,19 @@ def read_only(array: np.ndarray) -> np.ndarray:
 class _Watcher(event.Listener):
     """Numba tells of real compilation only, not of loading from its cache, and of one thread's at a time."""
 
-    def __init__(self) -> None:
-        self._was_collecting: list[bool] = []
-
     def on_start(self, compilation: Any) -> None:
         if _is_ours(compilation):
-            self._was_collecting.append(gc.isenabled())
-            gc.disable()  # It would walk the compiler's many live objects again and again.
             compiling()
 
     def on_end(self, compilation: Any) -> None:
         if _is_ours(compilation):
-            if self._was_collecting.pop():
-                gc.enable()
             compiled()
 
 
 def _is_ours(compilation: Any) -> bool:
-    return str(compilation.data["dispatcher"].py_func.__module__).startswith("segtrust.")
+    # This runs for every user of Numba in the process, so it must not fail if the event's data changes.
+    function = getattr((compilation.data or {}).get("dispatcher"), "py_func", None)
+    return str(getattr(function, "__module__", "")).startswith("segtrust.")
 
 
 event.register("numba:compile", _Watcher())
