@@ -142,7 +142,7 @@ class Bench:
         for workload in ("weak", "hippocampus"):
             estimator, plain = self.estimator(workload), PixelMetrics()
             self._evaluate(workload, estimator, workload)
-            for source in estimator.open(*self.folders("held", workload)):
+            for source in estimator.open(segtrust.Inputs(*self.folders("held", workload))):
                 maps = softmax_maps(frame := source.load())
                 plain.add(maps.doubt, maps.predicted != frame.labels, frame.labels >= 0)
             print(f"{workload}, softmax: {_figures(plain.summary())}")

@@ -41,11 +41,12 @@ def rows(workloads: Path | None) -> Iterator[Row]:
             "numpy.load, then the graph",
             lambda: segment_graph(np.load(path)),
         )
+        spec = open_dataset(folder).spec
         for number in range(100_000):
             Path(folder, f"{number}.npy").touch()
         yield side_by_side(
             "list 100,000 frames",
-            lambda: open_dataset(folder, conventions=Conventions(class_count=19)),
+            lambda: open_dataset(folder, conventions=spec),
             "sorted(Path.rglob)",
             lambda: sorted(Path(folder).rglob("*.npy")),
         )

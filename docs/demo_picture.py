@@ -24,7 +24,7 @@ panels = [
     ("A synthetic scene", result.image, None),
     ("segtrust, without labels: each segment's IoU", estimated_iou[result.segment_map], quality),
     ("segtrust, without labels: chance of a wrong pixel", result.p_error, error),
-    ("A tiny network's prediction", result.conventions.class_colours[result.predicted], None),
+    ("A tiny network's prediction", result.spec.class_colours[result.predicted], None),
     ("The truth: each segment's IoU", true_iou[result.segment_map], quality),
     ("The truth: wrong pixels", result.predicted != labels, error),
 ]

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from segtrust.estimator.assessment import pool_classes as pool_classes
     from segtrust.estimator.quality_estimator import QualityEstimator as QualityEstimator
     from segtrust.estimator.quality_estimator import load as load
+    from segtrust.inputs import Inputs as Inputs
     from segtrust.networks.dropout import dropout_passes as dropout_passes
     from segtrust.networks.ensemble import ensemble_passes as ensemble_passes
     from segtrust.networks.network import Network as Network
@@ -37,6 +38,7 @@ _HOMES = {
     "QualityEstimator": "estimator.quality_estimator",
     "load": "estimator.quality_estimator",
     "Conventions": "data.conventions",
+    "Inputs": "inputs",
     "dropout_passes": "networks.dropout",
     "ensemble_passes": "networks.ensemble",
     "Network": "networks.network",

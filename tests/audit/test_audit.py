@@ -9,10 +9,10 @@ from typer.testing import CliRunner
 
 import segtrust
 from benchmarks.label_mistakes import corrupt, region_precision
-from segtrust.audit.cells import cut
-from segtrust.audit.planting import Search
-from segtrust.audit.regions import find_regions
-from segtrust.audit.suspicion import examine, mistakes
+from segtrust.auditing.cells import cut
+from segtrust.auditing.planting import Search
+from segtrust.auditing.regions import find_regions
+from segtrust.auditing.suspicion import examine, mistakes
 from segtrust.cli import app
 from segtrust.data.reading import as_frame
 from tests.scenes import scene, scenes, softmax

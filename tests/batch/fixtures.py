@@ -14,7 +14,9 @@ from tests.scenes import scene, softmax
 def estimator(estimator):
     """The suite's estimator, with class names that must stay text."""
     renamed = copy(estimator)
-    renamed._fitted = replace(estimator.fitted, conventions=replace(estimator.conventions, classes=CLASSES))
+    renamed._fitted = replace(
+        estimator.fitted, spec=estimator.conventions.amended(segtrust.Conventions(classes=CLASSES))
+    )
     return renamed
 
 

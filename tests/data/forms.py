@@ -19,8 +19,8 @@ def read(scores, labels=None, image=None, valid=None, **options):
 
 
 def fitted(scores=LOGITS, labels=LABELS, image=None, **options):
-    """The conventions that `fit` would store."""
-    return open_dataset([scores], [labels], None if image is None else [image], Conventions(**options)).conventions
+    """The spec that `fit` would store."""
+    return open_dataset([scores], [labels], None if image is None else [image], Conventions(**options)).spec
 
 
 def probabilities_of(frame):

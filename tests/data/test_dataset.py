@@ -5,7 +5,6 @@ import fsspec
 import numpy as np
 import pytest
 
-from segtrust.data.agreement import check_agreement
 from segtrust.data.dataset import open_dataset
 from segtrust.data.pairing import Listing, Unpaired, pair
 from segtrust.io.atomic import writing
@@ -78,7 +77,7 @@ def test_lists_of_paths_are_paired_by_name_where_they_have_one(folders):
 
 
 def test_a_missing_partner_stops_fitting_but_only_its_own_frame_later(folders):
-    conventions = open_dataset(*folders).conventions
+    conventions = open_dataset(*folders).spec
     (folders[2] / "c.jpg").unlink()
     with refused("c.npy: no image file"):
         open_dataset(*folders)
@@ -165,9 +164,9 @@ def test_urls(tmp_path):
 )
 def test_labels_that_hardly_agree(spoil, cause):
     logits, labels, _ = scenes(3, classes=5, shape=(40, 40))
-    check_agreement(open_dataset(logits, labels))
+    open_dataset(logits, labels).with_checked_labels()
     with refused(cause):
-        check_agreement(open_dataset(logits, list(map(spoil, labels))))
+        open_dataset(logits, list(map(spoil, labels))).with_checked_labels()
 
 
 def test_a_small_flipped_organ_is_noticed_but_a_poor_network_is_not_blamed_on_the_labels():
@@ -175,6 +174,6 @@ def test_a_small_flipped_organ_is_noticed_but_a_poor_network_is_not_blamed_on_th
     labels[2:7, 3:8, 2:6] = 1
     logit = 8.0 * labels - 4
     with refused("flipped along axis 2"):
-        check_agreement(open_dataset([logit], [labels[:, :, ::-1]]))
-    check_agreement(open_dataset([np.roll(logit, 3, 0)], [labels]))
-    check_agreement(open_dataset([logit - 9], [labels]))
+        open_dataset([logit], [labels[:, :, ::-1]]).with_checked_labels()
+    open_dataset([np.roll(logit, 3, 0)], [labels]).with_checked_labels()
+    open_dataset([logit - 9], [labels]).with_checked_labels()

@@ -9,6 +9,7 @@ from PIL import Image
 from segtrust.data.conventions import Conventions
 from segtrust.data.dataset import open_dataset
 from segtrust.data.reading import as_frame
+from segtrust.data.spec import InputSpec
 from tests.data.forms import LABELS, LOGITS, assert_same, fitted, read, refused, save
 
 VOID = np.zeros(LABELS.shape, bool)
@@ -112,7 +113,7 @@ def test_colour_masks_with_a_class_table(name, tmp_path):
     rgb = COLOURS[EXPECTED]
     conventions = fitted(labels=save(tmp_path / "rgb.png", rgb), classes=table)
     table.unlink()
-    conventions = Conventions.restore(json.loads(json.dumps(conventions.state())))
+    conventions = InputSpec.restore(json.loads(json.dumps(conventions.state())))
     assert conventions.class_names == NAMES
     np.testing.assert_array_equal(conventions.class_colours, COLOURS[:4])
     rgba = save(tmp_path / "rgba.png", np.dstack([rgb, np.full_like(LABELS, 255)]))
@@ -191,8 +192,8 @@ def test_built_in_schemes(scheme, count, ids, colours, classes, last):
     for labels in (np.array([ids] * 2, np.uint8), np.array([colours] * 2, np.uint8)):
         dataset = open_dataset([scores], [labels], conventions=Conventions(classes=scheme))
         assert dataset[0].load().labels[0].tolist() == classes
-    assert dataset.conventions.class_names[-1] == last
-    assert dataset.conventions.background == (0 if scheme == "VOC" else None)
+    assert dataset.spec.class_names[-1] == last
+    assert dataset.spec.background == (0 if scheme == "VOC" else None)
     with refused(f"4 classes.*{count}"):
         read(LOGITS, classes=scheme)
 
@@ -206,7 +207,7 @@ def test_cityscapes_as_downloaded_needs_no_option(tmp_path):
         save(tmp_path / "gtFine/val" / f"{stem}_gtFine_color.png", COLOURS[LABELS])
         (tmp_path / "gtFine/val" / f"{stem}_gtFine_polygons.json").write_text("{}")
     dataset = open_dataset(tmp_path / "outputs", tmp_path / "gtFine")
-    assert dataset.names[1] == "ulm/ulm_000000_000019_leftImg8bit" and dataset.conventions.class_names[0] == "road"
+    assert dataset.names[1] == "ulm/ulm_000000_000019_leftImg8bit" and dataset.spec.class_names[0] == "road"
     np.testing.assert_array_equal(dataset[1].load().labels, np.array([0, 1, 2, -1])[LABELS])
 
 
@@ -215,7 +216,6 @@ def test_background():
     assert fitted(background=2).background == 2
     assert fitted(LOGITS[0], LABELS == 0).background == 0
     assert fitted(LOGITS[0], LABELS == 0, background=-1).background is None
-    assert fitted(background=2).amended(Conventions(background=-1)).background is None
     with refused("0 to 3"):
         fitted(background=4)
 

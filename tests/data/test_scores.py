@@ -47,9 +47,14 @@ def test_every_kind_in_every_layout_with_or_without_help(form, arrange):
     assert_same(read(arrange(scores)), tolerance=tolerance)
     assert_same(read(arrange(scores), LABELS), labels=LABELS, tolerance=tolerance)
     assert_same(read(arrange(scores), image=IMAGE), tolerance=tolerance)
-    for conventions in (fitted(LOGITS), fitted(last(PROBABILITIES)), fitted(LOGITS, kind="logits")):
-        if conventions.kind is None or form in ("logits", "probabilities", "uint8"):
-            assert_same(as_frame(arrange(scores), conventions=conventions), tolerance=tolerance)
+    for spec in (fitted(scores), fitted(LOGITS), fitted(last(PROBABILITIES))):
+        # Signs and sums prove another form than the fitted one. Where they prove nothing, the user must say.
+        kind = "weights" if "weights" in form else "logits"
+        if form in ("shifted logits", "logits from zero", "weights", "large weights") and spec.encoding.kind != kind:
+            with refused("--kind"):
+                as_frame(arrange(scores), conventions=spec)
+            spec = spec.amended(segtrust.Conventions(kind=kind))
+        assert_same(as_frame(arrange(scores), conventions=spec), tolerance=tolerance)
 
 
 @pytest.mark.parametrize("form", [f for f in FORMS if f not in ("big-endian", "uint16")])
@@ -126,13 +131,6 @@ def test_a_single_channel_volume():
     for unclear in (logit, logit[None]):
         with refused("--layout"):
             read(unclear)
-
-
-def test_quantisation_is_recorded_and_helps_with_an_empty_frame():
-    channel = np.rint(255 * PROBABILITIES[0]).astype(np.uint8)
-    conventions = fitted(channel, LABELS == 0)
-    assert conventions.resolution == read(channel).resolution == 1 / 255
-    assert as_frame(channel // 50, conventions=conventions).scores[1].max() == pytest.approx(5 / 255)
 
 
 def test_exact_zeros_and_their_logarithms():
@@ -229,7 +227,9 @@ def test_scores_of_another_size_follow_the_label_the_image_the_option_or_the_mod
     small = interpolated(LOGITS, size)
     expected = softmax(interpolated(small, LABELS.shape))
     assert_same(read(small, LABELS), expected)
-    assert_same(read(last(small), image=IMAGE.transpose(2, 0, 1)), expected)
+    assert_same(
+        read(last(small), image=IMAGE.transpose(2, 0, 1), mapping=None if size == (12, 16) else "resize"), expected
+    )
     assert_same(read(small[None], size=LABELS.shape), expected)
     assert_same(as_frame(small, conventions=fitted(small)), expected)
     assert_same(as_frame(LOGITS, conventions=fitted(small)))
@@ -245,9 +245,8 @@ def test_weights_are_resized_before_they_are_divided():
     ("labels", "message"),
     [
         (LABELS.T, "transposed"),
-        (LABELS[:-1], "47×64.*48×64.*--size 47x64"),
-        (LABELS[:10, :10], "--size"),
-        (np.pad(LABELS, 2), "--size"),
+        (LABELS[:-1], "48×64.*47×64.*--mapping"),
+        (scene(1, shape=(40, 70))[1], "--mapping"),
         (np.eye(4)[LABELS].transpose(2, 0, 1), "one-hot"),
     ],
 )

@@ -163,9 +163,9 @@ def test_nnunet(tmp_path, shape, channels):
     assert_same(frame, probabilities[:, flat], labels[flat])
     np.testing.assert_array_equal(frame.image, image[flat])
     np.testing.assert_array_equal(read_image(find_images(tmp_path / "images")["case_7"]), image)
-    assert (source.name, dataset.conventions.background) == ("case_7", 0)
-    assert dataset.conventions.class_names == ["background", "organ", "tumour"]
-    alone = as_frame(tmp_path / "outputs" / "case_7.npz", conventions=dataset.conventions)
+    assert (source.name, dataset.spec.background) == ("case_7", 0)
+    assert dataset.spec.class_names == ["background", "organ", "tumour"]
+    alone = as_frame(tmp_path / "outputs" / "case_7.npz", conventions=dataset.spec)
     for geometry in (frame.geometry, alone.geometry):
         assert geometry.spacing == pytest.approx((3.0, 0.8, 0.5)[-len(frame.shape) :])
         assert geometry.voxel_volume == pytest.approx(1.2)
@@ -184,12 +184,8 @@ def test_nnunet_2d_with_png_and_zeros_outside_its_crop(tmp_path):
     assert_same(open_folders(tmp_path)[0].load(), cropped, LABELS)
 
 
-def test_nnunet_regions_and_hard_predictions_are_refused(tmp_path):
+def test_nnunet_hard_predictions_are_refused(tmp_path):
     nnunet_case(tmp_path, "a", (8, 10, 12))
-    regions = {"labels": {"background": 0, "whole": [1, 2], "core": 2}, "regions_class_order": [1, 2]}
-    (tmp_path / "outputs" / "dataset.json").write_text(json.dumps(regions))
-    with refused("overlapping"):
-        open_folders(tmp_path)
     (tmp_path / "outputs" / "a.npz").unlink()
     with refused("predicted classes"):
         open_folders(tmp_path)
@@ -212,7 +208,7 @@ def test_nifti_scores_keep_their_order_unless_the_model_has_the_other(tmp_path, 
     probabilities, labels, _ = nnunet_case(tmp_path, "a", (8, 10, 12))
     scores = save_nifti(tmp_path / "scores.nii.gz", arrange(probabilities))
     assert_same(read(scores, tmp_path / "labels" / "a.nii.gz"), probabilities.transpose(0, 3, 2, 1), labels.T)
-    assert_same(as_frame(scores, conventions=open_folders(tmp_path).conventions), probabilities)
+    assert_same(as_frame(scores, conventions=open_folders(tmp_path).spec), probabilities)
 
 
 def test_a_flipped_bit_in_compressed_nifti_is_noticed(tmp_path):

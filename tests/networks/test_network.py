@@ -101,28 +101,27 @@ def test_sources_run_in_batches_of_one_size_and_a_bad_image_fails_alone(tmp_path
     for i, shape in enumerate(shapes):
         Image.fromarray(picture(i, shape)).save(tmp_path / f"{i}.png")
     (tmp_path / "7.png").write_bytes(b"no picture")
-    sources = Network(recording(batches), batch_size=3).as_sources(tmp_path)
-    for i, (name, _, score) in enumerate(sources[:7]):
-        assert name == str(i)
-        assert_allclose(score(), as_batch(picture(i, shapes[i]))[0], atol=1e-6)
+    scores_of = Network(recording(batches), batch_size=3).score_column(sorted(tmp_path.iterdir()))
+    for i in range(7):
+        assert_allclose(scores_of(i)(), as_batch(picture(i, shapes[i]))[0], atol=1e-6)
     assert [batch[0] for batch in batches] == [3, 1, 1, 1, 1]
     with pytest.raises(InputError, match="7.png"):
-        sources[7][2]()
+        scores_of(7)()
 
 
 def test_a_network_without_images_and_a_mistyped_folder_are_told_apart():
     with pytest.raises(InputError, match="needs the images"):
-        as_outputs(small()).as_sources(None)
+        as_outputs(small()).require_images(None)
     with pytest.raises(InputError, match="no such file or folder"):
-        as_outputs("labeled/outputs").as_sources(None)
+        as_outputs("labeled/outputs").require_images(None)
 
 
 def test_sources_travel_to_workers_which_load_the_network_once(tmp_path):
     weights = write_onnx(tmp_path / "net.onnx")
-    sources = Network(tmp_path / "net.onnx", std=2, batch_size=2).as_sources([picture(0), picture(1)])
-    assert_allclose(pickle.loads(pickle.dumps(sources[0][2]))(), mixed(weights, picture(0) / 510), atol=1e-6)
+    scores_of = Network(tmp_path / "net.onnx", std=2, batch_size=2).score_column([picture(0), picture(1)])
+    assert_allclose(pickle.loads(pickle.dumps(scores_of(0)))(), mixed(weights, picture(0) / 510), atol=1e-6)
     (tmp_path / "net.onnx").unlink()
-    assert_allclose(pickle.loads(pickle.dumps(sources[1][2]))(), mixed(weights, picture(1) / 510), atol=1e-6)
+    assert_allclose(pickle.loads(pickle.dumps(scores_of(1)))(), mixed(weights, picture(1) / 510), atol=1e-6)
 
 
 def test_assessing_follows_the_settings_of_the_fitting(caplog):

@@ -40,7 +40,7 @@ def test_the_table_scores_the_test_frames(estimator):
     curve = found.curves.query("method == 'softmax' and averaged == 'pixels'")
     assert curve.threshold.max() == pytest.approx(max(1 - softmax(scores).max(0).min() for scores in LOGITS), abs=1e-5)
     assert curve.pavpu.mean() == pytest.approx(table.pavpu["softmax"])
-    assert len(found.maps_plot().axes) == 2 * (len(names) + 1) and not qipf.conventions.settled
+    assert len(found.maps_plot().axes) == 2 * (len(names) + 1) and qipf.spec is None
 
 
 def test_without_test_frames_the_last_fifth_is_scored_also_in_3d():

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from segtrust._runtime.errors import InputError
-from segtrust.data.conventions import Conventions
+from segtrust.data.spec import InputSpec
 from segtrust.decisions.guarantee import Threshold
 from segtrust.estimator.assessment import Assessment
 from segtrust.io.exports import write_coco, write_geojson, write_map
@@ -25,14 +25,12 @@ class Exports:
     fill: str
 
     @classmethod
-    def checked(
-        cls, kinds: Sequence[str], threshold: Threshold | None, fill: str, conventions: Conventions
-    ) -> "Exports":
+    def checked(cls, kinds: Sequence[str], threshold: Threshold | None, fill: str, spec: InputSpec) -> "Exports":
         kinds = [kinds] if isinstance(kinds, str) else sorted(set(kinds))
         for kind in kinds:
             if kind not in KINDS:
                 raise InputError(f"There is no export {kind!r}. Choose from {', '.join(KINDS)}.")
-            if kind in ("geojson", "coco") and conventions.dimensions == 3:
+            if kind in ("geojson", "coco") and spec.dimensions == 3:
                 raise InputError(f"{kind} describes 2D frames, and these are volumes. Export segment_map instead.")
         if threshold is None and fill != "unlabelled":
             raise InputError("fill is for cleaned masks. Give a threshold too, or --max-false-rate.")

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import os
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -23,6 +23,7 @@ from segtrust.data.dataset import Dataset
 from segtrust.data.pairing import absolute
 from segtrust.decisions.guarantee import Threshold
 from segtrust.estimator.quality_estimator import QualityEstimator, load
+from segtrust.inputs import gather_inputs
 from segtrust.io.files import Location, check_apart, is_url
 from segtrust.io.names import readable
 from segtrust.opinions.ensembles import Passes
@@ -65,14 +66,15 @@ def assess_folder(
     if min(pictures, label_next) < 0:
         raise InputError(f"pictures and label_next count frames: give 0 or more, not {min(pictures, label_next)}.")
     estimator, folder = load(model) if isinstance(model, str | os.PathLike) else model, absolute(folder)
+    given = gather_inputs(
+        outputs, labels, images, heatmaps=heatmaps, ensemble=ensemble, passes=passes, conventions=conventions
+    )
     wanted = Exports.checked(exports, threshold, fill, estimator.conventions)
     tables, subfolders = Results.files(wanted, label_next), [*wanted.kinds, PICTURES]
-    dataset = estimator.open(outputs, labels, images, conventions, heatmaps, ensemble, passes)
-    given = (outputs, images, labels, *(heatmaps or {}).values(), *ensemble)
-    inputs, listed = (
-        _locations(given),
-        _locations(item for each in given if isinstance(each, list | tuple) for item in each),
-    )
+    dataset, (inputs, listed) = estimator.open(given), given.locations()
+    if threshold is not None and dataset.spec.background != estimator.conventions.background:
+        raise InputError("The threshold's promise counts another background. Leave that out, or fit again with it.")
+    estimator = estimator.reading(dataset)
     check_apart(folder, tables + subfolders, inputs + listed)
     job = Job(estimator, folder, _fingerprint(estimator, dataset, inputs), wanted)
 
@@ -92,7 +94,7 @@ def assess_folder(
             destination.release()
             reason = journal.value("SELECT reason FROM failures ORDER BY name")
             raise InputError(reason + f" All {len(dataset):,} frames failed." * (len(dataset) > 1))
-        title = os.fspath(outputs) if isinstance(outputs, str | os.PathLike) else "Assessed frames"
+        title = os.fspath(given.outputs) if isinstance(given.outputs, str | os.PathLike) else "Assessed frames"
         results = Results(folder, journal, estimator.conventions, wanted)
         summary = results.write(readable(title), estimator.validation, label_next, reused)
         destination.tidy([name for name in tables if summary.failed or name != "failed.csv"])
@@ -101,13 +103,9 @@ def assess_folder(
     return summary
 
 
-def _locations(given: Iterable[Any]) -> list[str]:
-    return [absolute(each) for each in given if isinstance(each, str | os.PathLike)]
-
-
 def _fingerprint(estimator: QualityEstimator, dataset: Dataset, inputs: Sequence[str]) -> str:
     network = dataset.network and dataset.network.fingerprint
-    shared = (version("segtrust"), estimator.fingerprint, dataset.conventions, network, inputs)
+    shared = (version("segtrust"), estimator.fingerprint, dataset.spec, network, inputs)
     return hashlib.sha256(repr(shared).encode()).hexdigest()[:16]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from segtrust.data.conventions import Conventions
+from segtrust.data.spec import InputSpec
 from segtrust.decisions.cleaning import kept
 from segtrust.decisions.guarantee import Threshold
 from segtrust.io.atomic import writing
@@ -19,7 +19,7 @@ _CHUNK_FRAMES, _CHUNK_BYTES = 1000, 2**23
 class ParquetTable:
     layout: np.dtype
     left_out: Sequence[str]
-    conventions: Conventions
+    spec: InputSpec
     threshold: Threshold | None = None
 
     def write(self, path: str, frames: Iterable[tuple[str, bytes]]) -> Iterator[np.ndarray]:
@@ -33,10 +33,10 @@ class ParquetTable:
                 yield rows
 
     def _table(self, frames: pa.Array, rows: np.ndarray) -> pa.Table:
-        columns, class_names = {"frame": frames}, self.conventions.class_names
+        columns, class_names = {"frame": frames}, self.spec.class_names
         for name in self.layout.names or ():
             if name == "box":
-                width = 2 * (self.conventions.dimensions or 0)
+                width = 2 * self.spec.dimensions
                 columns[name] = pa.FixedSizeListArray.from_arrays(rows[name][:, :width].ravel(), width)
             elif name not in self.left_out:
                 columns[name] = pa.array(np.ascontiguousarray(rows[name]))

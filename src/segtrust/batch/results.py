@@ -13,8 +13,8 @@ from segtrust.batch.journal import WORST_FIRST, Journal
 from segtrust.batch.parquet import ParquetTable
 from segtrust.batch.record import CLASS, LIKELY_FALSE, SEGMENT
 from segtrust.batch.summary import FolderSummary
-from segtrust.data.conventions import Conventions
 from segtrust.data.labels.schemes import distinct_colours
+from segtrust.data.spec import InputSpec
 from segtrust.decisions.cleaning import kept
 from segtrust.decisions.selection import label_next
 from segtrust.estimator.assessment import pool_classes
@@ -32,7 +32,7 @@ MOST_CANDIDATES = 10_000
 class Results:
     folder: str
     journal: Journal
-    conventions: Conventions
+    spec: InputSpec
     exports: Exports
 
     @staticmethod
@@ -71,8 +71,8 @@ class Results:
 
     def _write_segments(self) -> tuple[dict[str, list[float]], int | None]:
         """Also gives the count and the sum of p_false in each hundredth, for the page, and how many are kept."""
-        threshold, classes = self.exports.threshold, len(self.conventions.class_names)
-        table = ParquetTable(SEGMENT, self._absent(), self.conventions, threshold)
+        threshold, classes = self.exports.threshold, len(self.spec.class_names)
+        table = ParquetTable(SEGMENT, self._absent(), self.spec, threshold)
         frames = self.journal.execute("SELECT name, segment_rows FROM frames ORDER BY name")
         totals, passed = np.zeros((2, 101)), 0
         for rows in table.write(self._path("segments.parquet"), frames):
@@ -88,12 +88,12 @@ class Results:
 
     def _write_classes(self) -> pd.DataFrame:
         """Write each frame's classes and the folder's, and give the folder's."""
-        table, pooled = ParquetTable(CLASS, self._absent(), self.conventions), None
+        table, pooled = ParquetTable(CLASS, self._absent(), self.spec), None
         frames = self.journal.execute("SELECT name, class_rows FROM frames ORDER BY name")
         for rows in table.write(self._path("frame_classes.parquet"), frames):
             pooled = pool_classes([pooled, pd.DataFrame(rows)])
         assert pooled is not None
-        pooled.insert(1, "class_name", np.take(self.conventions.class_names, pooled["class"]))
+        pooled.insert(1, "class_name", np.take(self.spec.class_names, pooled["class"]))
         write_table(self._path("classes.csv"), pooled)
         return pooled
 
@@ -116,10 +116,10 @@ class Results:
         classes = summary.classes[["class", "iou_estimate", "dice_estimate"]].set_axis(["index", "iou", "dice"], axis=1)
         threshold = self.exports.threshold
         folder = facts | {
-            "classNames": self.conventions.class_names,
-            "safeColours": distinct_colours(len(self.conventions.class_names)).tolist(),
-            "schemeColours": self.conventions.class_colours.tolist(),
-            "background": self.conventions.background,
+            "classNames": self.spec.class_names,
+            "safeColours": distinct_colours(len(self.spec.class_names)).tolist(),
+            "schemeColours": self.spec.class_colours.tolist(),
+            "background": self.spec.background,
             "classes": classes.to_dict("records"),
             "miou": summary.miou,
             "threshold": float(threshold) if isinstance(threshold, Real) else LIKELY_FALSE,

@@ -7,14 +7,13 @@ import typer
 from segtrust._runtime.errors import InputError
 from segtrust.cli import network_options as network
 from segtrust.cli import options
-from segtrust.cli import pixel_options as pixels
+from segtrust.cli.frame_options import FramesWithSideInputs
 
 
 def assess(
     model: options.ModelFile,
     outputs: network.OutputsOrNetwork,
     folder: Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="Where the results go.")],
-    images: options.Images = None,
     labels: Annotated[
         str | None, typer.Option(metavar="DIR", help="Label masks. They add the truth, and change no estimate.")
     ] = None,
@@ -42,13 +41,10 @@ def assess(
     label_next: Annotated[
         int, typer.Option(min=0, metavar="N", help="List N frames that are most worth labelling.")
     ] = 0,
-    heatmaps: pixels.Heatmaps = None,
-    ensemble: pixels.Ensemble = None,
     device: network.Device = None,
     scheduler: options.Scheduler = None,
     *,
-    reading: options.Reading,
-    running: network.Running,
+    frames: FramesWithSideInputs,
 ) -> None:
     """Rate frames without labels: write tables and a review page.
 
@@ -56,7 +52,6 @@ def assess(
     """
     from segtrust._runtime.progress import showing
     from segtrust.batch.folder import assess_folder
-    from segtrust.data.conventions import Conventions
     from segtrust.estimator.quality_estimator import load
 
     estimator, threshold = load(model), None
@@ -67,18 +62,13 @@ def assess(
     with showing():
         summary = assess_folder(
             estimator,
-            running.outputs(outputs, device),
+            frames.inputs(outputs, labels, device),
             folder,
-            images=images,
-            labels=labels,
-            heatmaps=pixels.parse_heatmaps(heatmaps),
-            ensemble=ensemble or (),
             pictures=pictures,
             exports=export or (),
             threshold=threshold,
             fill=fill,
             label_next=label_next,
-            conventions=Conventions(**reading.arguments()),
             scheduler=scheduler,
         )
     print(summary)

@@ -6,6 +6,7 @@ import typer
 
 from segtrust.cli import network_options as network
 from segtrust.cli import options
+from segtrust.cli.frame_options import Frames
 from segtrust.cli.printing import print_table
 
 _PRINTED = 10
@@ -15,16 +16,13 @@ def audit(
     outputs: network.OutputsOrNetwork,
     labels: options.Labels,
     folder: Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="Where the tables and crops go.")],
-    images: options.Images = None,
-    groups: options.Groups = None,
     crops: Annotated[int, typer.Option(min=0, metavar="N", help="Draw so many regions, three a frame at most.")] = 50,
     min_size: Annotated[int, typer.Option(min=1, metavar="PIXELS", help="Leave out smaller disagreements.")] = 10,
     unlabelled: Annotated[bool, typer.Option("--unlabelled", help="Also look for objects left unlabelled.")] = False,
     seed: options.Seed = 0,
     device: network.Device = None,
     *,
-    reading: options.FirstReading,
-    running: network.Running,
+    frames: Frames,
 ) -> None:
     """Rank likely mistakes in the labels.
 
@@ -35,14 +33,10 @@ def audit(
 
     with showing():
         result = auditing.audit(
-            running.outputs(outputs, device),
-            labels,
-            images,
-            groups=groups,
+            frames.inputs(outputs, labels, device),
             min_size=min_size,
             unlabelled=unlabelled,
             seed=seed,
-            **reading.arguments(),
         )
         page = result.save(folder, crops)
     print(result.summary())

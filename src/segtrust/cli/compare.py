@@ -7,6 +7,7 @@ import typer
 from segtrust._runtime.errors import InputError
 from segtrust.cli import compare_pixels, options, pixel_options
 from segtrust.cli import network_options as network
+from segtrust.cli.frame_options import Frames
 from segtrust.cli.printing import percent, print_json, print_table
 
 
@@ -24,8 +25,6 @@ def compare(
         ),
     ] = None,
     methods: compare_pixels.Methods = None,
-    images: options.Images = None,
-    groups: options.Groups = None,
     test_outputs: Annotated[
         str | None, typer.Option(metavar="DIR", help="Score on these frames, not on the last fifth of the others.")
     ] = None,
@@ -42,31 +41,29 @@ def compare(
     scheduler: options.Scheduler = None,
     as_json: options.Json = False,
     *,
-    reading: options.FirstReading,
-    running: network.Running,
+    frames: Frames,
 ) -> None:
     """Put segment models and pixel scores side by side on your frames.
 
     Options that belong to one of the two tables select it. Without any, both are printed.
     """
     from segtrust._runtime.progress import showing
-    from segtrust.data.conventions import Conventions
-    from segtrust.studies.comparison import MODELS, compare_models, open_sets
+    from segtrust.studies.comparison import MODELS, compare_models, gather_test_inputs, open_sets
 
     segments, pixels = segments or bool(models), any((pixels, methods, bank, ensemble, test_ensemble, plots))
     if scheduler and not (segments and not pixels):
         raise InputError("Only the segment models run on a cluster. Give --scheduler with --segments alone.")
-    test = test_outputs and running.outputs(test_outputs), test_labels, test_images
-    datasets = open_sets((running.outputs(outputs), labels, images), test, Conventions(**reading.arguments()))
+    test = gather_test_inputs(test_outputs and frames.running.outputs(test_outputs), test_labels, test_images)
+    datasets = open_sets(frames.inputs(outputs, labels), test)
     tables = {}
     if segments or not pixels:
         with showing():
-            tables["models"] = compare_models(*datasets, models or MODELS, groups, seeds, device, scheduler)
+            tables["models"] = compare_models(*datasets, models or MODELS, seeds, device, scheduler)
         if not as_json:
             _show(tables["models"])
     if pixels or not segments:
         with showing():
-            tables["pixels"] = compare_pixels.run(*datasets, groups, methods, bank, ensemble, test_ensemble, plots)
+            tables["pixels"] = compare_pixels.run(*datasets, methods, bank, ensemble, test_ensemble, plots)
         if not as_json:
             compare_pixels.show(tables["pixels"])
     if as_json:

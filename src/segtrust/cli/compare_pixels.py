@@ -41,7 +41,6 @@ _SHARES = {
 def run(
     dataset: "Dataset",
     test: "Dataset | None",
-    groups: str | None,
     methods: list[str] | None,
     bank: str | None,
     ensemble: list[str] | None,
@@ -51,7 +50,7 @@ def run(
     from segtrust.studies.pixel_comparison import compare_methods
 
     found = compare_methods(
-        dataset, test, methods or None, groups, bank=bank, ensemble=ensemble or (), test_ensemble=test_ensemble or ()
+        dataset, test, methods or None, bank=bank, ensemble=ensemble or (), test_ensemble=test_ensemble or ()
     )
     if plots:
         from segtrust.report.plots import save

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from segtrust.cli import network_options as network
-from segtrust.cli import options, pixel_options
+from segtrust.cli import options
+from segtrust.cli.frame_options import FramesWithSideInputs
 from segtrust.cli.printing import percent, print_json, print_table
 
 _TITLES = {
@@ -29,7 +30,6 @@ def evaluate(
     model: options.ModelFile,
     outputs: network.OutputsOrNetwork,
     labels: options.Labels,
-    images: options.Images = None,
     as_json: options.Json = False,
     folder: Annotated[
         str | None, typer.Option("--output", "-o", metavar="DIR", help="Write plots and tables here.")
@@ -37,13 +37,10 @@ def evaluate(
     pixels: Annotated[bool, typer.Option("--pixels", help="Also score each pixel's p_error.")] = False,
     resamples: Annotated[int, typer.Option(min=0, help="Bootstrap resamples of the frames; 0 for no intervals.")] = 500,
     seed: options.Seed = 0,
-    heatmaps: pixel_options.Heatmaps = None,
-    ensemble: pixel_options.Ensemble = None,
     device: network.Device = None,
     scheduler: options.Scheduler = None,
     *,
-    reading: options.Reading,
-    running: network.Running,
+    frames: FramesWithSideInputs,
 ) -> None:
     """Measure how right a model's estimates are.
 
@@ -56,16 +53,11 @@ def evaluate(
     with showing():
         result = evaluation.evaluate(
             load(model),
-            running.outputs(outputs, device),
-            labels,
-            images,
+            frames.inputs(outputs, labels, device),
             pixels=pixels,
             resamples=resamples,
             seed=seed,
-            heatmaps=pixel_options.parse_heatmaps(heatmaps),
-            ensemble=ensemble or (),
             scheduler=scheduler,
-            **reading.arguments(),
         )
     (print_json if as_json else _print)(result.metrics)
     if folder is not None:

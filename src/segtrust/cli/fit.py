@@ -6,28 +6,24 @@ import typer
 
 from segtrust.cli import network_options as network
 from segtrust.cli import options, pixel_options
+from segtrust.cli.frame_options import FramesWithSideInputs
 
 
 def fit(
     outputs: network.OutputsOrNetwork,
     labels: options.Labels,
     file: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="The model file to write.")],
-    images: options.Images = None,
-    groups: options.Groups = None,
     model: Annotated[
         str,
         typer.Option(metavar="NAME", help="default, linear, boosting, or a graph network's name or spec, such as LS."),
     ] = "default",
     seed: options.Seed = 0,
-    heatmaps: pixel_options.Heatmaps = None,
-    ensemble: pixel_options.Ensemble = None,
     bank: pixel_options.Bank = None,
     qipf: pixel_options.QipfFile = None,
     scheduler: options.Scheduler = None,
     device: network.Device = None,
     *,
-    reading: options.FirstReading,
-    running: network.Running,
+    frames: FramesWithSideInputs,
 ) -> None:
     """Learn from labelled frames where a network goes wrong.
 
@@ -41,17 +37,11 @@ def fit(
     check_replaceable(file)
     with showing():
         estimator.fit(
-            running.outputs(outputs, device),
-            labels,
-            images,
-            groups=groups,
-            heatmaps=pixel_options.parse_heatmaps(heatmaps),
-            ensemble=ensemble or (),
+            frames.inputs(outputs, labels, device),
             qipf=qipf,
             bank=bank,
             scheduler=scheduler,
             quiet=True,
-            **reading.arguments(),
         )
     estimator.save(file)
     print(f"{estimator.summary()}\nWrote {file}")

@@ -1,11 +1,14 @@
 """Arguments and options that several commands share. Inputs are strings, because a Path would mangle a URL."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from segtrust._runtime.errors import InputError
+
+if TYPE_CHECKING:
+    from segtrust.data.conventions import Conventions
 
 ModelFile = Annotated[str, typer.Argument(metavar="FILE", help="A model that `segtrust fit` wrote.")]
 Labels = Annotated[str, typer.Argument(metavar="LABELS", help="The label masks, named like the outputs.")]
@@ -45,28 +48,41 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Seed = Annotated[int, typer.Option(min=0, help="The seed of every random choice.")]
 
 
+Scale = Annotated[float | None, typer.Option(metavar="N", help="The stored number that stands for 1, such as 100.")]
+Mapping = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="How a frame became the network's input: resize, pad, pad-centre, letterbox, letterbox-corner, crop, "
+        "crop-corner or resize-crop.",
+    ),
+]
+ImageMean = Annotated[str | None, typer.Option(metavar="R,G,B", help="Normalised images: what was subtracted.")]
+ImageStd = Annotated[str | None, typer.Option(metavar="R,G,B", help="Normalised images: what they were divided by.")]
+
+
 @dataclass(frozen=True)
 class Reading:
-    """How to read frames that differ from those of `fit`."""
+    """The fields of `Conventions`, as options."""
 
     ignore: Ignore = None
     layout: Layout = None
     kind: Kind = None
+    classes: Classes = None
+    background: Background = None
     size: Size = None
+    threshold: Threshold = None
+    scale: Scale = None
+    mapping: Mapping = None
+    image_mean: ImageMean = None
+    image_std: ImageStd = None
 
-    def arguments(self) -> dict[str, Any]:
-        """The same by their names in Python."""
+    def conventions(self) -> "Conventions":
+        from segtrust.data.conventions import Conventions
+
         try:
             size = None if self.size is None else tuple(map(int, self.size.lower().split("x")))
         except ValueError:
             raise InputError(f"--size is height x width, such as 360x480, not {self.size!r}.") from None
-        return vars(self) | {"ignore": self.ignore or None, "size": size}
-
-
-@dataclass(frozen=True)
-class FirstReading(Reading):
-    """How to read frames where there is no model yet."""
-
-    classes: Classes = None
-    background: Background = None
-    threshold: Threshold = None
+        given: dict[str, Any] = vars(self) | {"ignore": self.ignore or None, "size": size}
+        return Conventions(**given)

@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from segtrust.cli import network_options as network
-from segtrust.cli import options, pixel_options
+from segtrust.cli import options
+from segtrust.cli.frame_options import FramesWithSideInputs
 
 
 def search(
@@ -14,19 +15,15 @@ def search(
     folder: Annotated[
         str, typer.Option("--output", "-o", metavar="DIR", help="For the study and its plot. A search there resumes.")
     ],
-    images: options.Images = None,
-    groups: options.Groups = None,
     task: Annotated[str, typer.Option(metavar="p_false|iou", help="Rank by this task's AUROC or R².")] = "p_false",
     trials: Annotated[int, typer.Option(min=1, help="Stop when the study has this many trials.")] = 50,
     epochs: Annotated[int, typer.Option(min=1, help="The epochs of a trial that is not pruned.")] = 200,
     seed: options.Seed = 0,
-    heatmaps: pixel_options.Heatmaps = None,
     device: Annotated[str, typer.Option(metavar="NAME", help="Where to train: cpu, cuda or cuda:1.")] = "cpu",
     scheduler: options.Scheduler = None,
     as_json: options.Json = False,
     *,
-    reading: options.FirstReading,
-    running: network.Running,
+    frames: FramesWithSideInputs,
 ) -> None:
     """Find the best of the graph paper's architectures for your data.
 
@@ -41,19 +38,15 @@ def search(
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     with showing():
         table = searching.search(
-            running.outputs(outputs),
-            labels,
+            frames.inputs(outputs, labels),
+            None,
             folder,
-            images,
-            groups=groups,
             task=task,
             trials=trials,
             epochs=epochs,
             seed=seed,
-            heatmaps=pixel_options.parse_heatmaps(heatmaps),
             device=device,
             scheduler=scheduler,
-            **reading.arguments(),
         )
     if as_json:
         print_json({"model": table.spec[0], "score": table.score[0], "trials": table.to_dict("records")})

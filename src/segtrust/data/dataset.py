@@ -1,25 +1,28 @@
-"""Many frames, from folders or sequences, read one at a time."""
+"""Dataset: many frames, how to read them, and their side inputs. Frames are read one at a time."""
 
-import operator
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 from typing import Any, overload
 
 import numpy as np
 
+from segtrust._learn.folds import group_numbers
 from segtrust._runtime.errors import InputError
-from segtrust._runtime.tensors import is_tensor
-from segtrust.data.conventions import Conventions
-from segtrust.data.images import find_images
-from segtrust.data.inference import settle, settle_masks
-from segtrust.data.pairing import Listing, Partner, Unpaired, find_files, frame_names, listed, pair
-from segtrust.data.producers import metaseg_names, nnunet_classes
-from segtrust.data.reading import UNSAID
-from segtrust.data.source import Item, Source
-from segtrust.io.files import join
+from segtrust.data.arranging import arrange
+from segtrust.data.columns import Column, Frames, named_images, output_column, partner_column
+from segtrust.data.conventions import NO_OPTIONS, Conventions
+from segtrust.data.frame import Frame
+from segtrust.data.inference import Evidence, evidence_of, for_other_labels, infer_spec, is_enough
+from segtrust.data.labels.agreement import check_set
+from segtrust.data.producers import nnunet_classes
+from segtrust.data.source import SideInput, Source
+from segtrust.data.spec import InputSpec
+
+_MOST_SAMPLED, _MOST_UNREADABLE, _FRAMES_FOR_AGREEMENT = 24, 6, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +30,18 @@ class Dataset(Sequence[Source]):
     """Sources, made on demand from a column for each part of a frame."""
 
     names: Sequence[str]
-    scores: Callable[[int], Any]
-    labels: Callable[[int], Any] | None
-    images: Callable[[int], Any] | None
-    heatmaps: Mapping[str, Callable[[int], Any]]
-    conventions: Conventions
+    scores: Column
+    labels: Column | None
+    images: Column | None
+    heatmaps: Mapping[str, Column]
+    spec: InputSpec
     network: Any = None
+    side_inputs: Mapping[str, Callable[[int], SideInput]] = field(default_factory=dict)
+    groups: np.ndarray | None = None
+    """Each frame's video or patient, numbered from 0, if the user named them."""
+    predecessors: Sequence[int] | None = None
+    """In videos, the position of the frame before each frame, or -1."""
+    checks_labels: bool = False
 
     def __len__(self) -> int:
         return len(self.names)
@@ -45,140 +54,138 @@ class Dataset(Sequence[Source]):
         if isinstance(index, slice):
             return [self[i] for i in range(len(self))[index]]
         i = range(len(self))[index]
-        labels, image = (column(i) if column else None for column in (self.labels, self.images))
-        heatmaps = {name: column(i) for name, column in self.heatmaps.items()}
-        return Source(self.names[i], self.scores(i), labels, image, heatmaps, self.conventions, self.network)
+        before = -1 if self.predecessors is None else self.predecessors[i]
+        return Source(
+            self.names[i],
+            self.scores(i),
+            self.labels(i) if self.labels else None,
+            self.images(i) if self.images else None,
+            {name: column(i) for name, column in self.heatmaps.items()},
+            self.spec,
+            self.network,
+            {name: column(i) for name, column in self.side_inputs.items()},
+            None if before < 0 else self._bare(before),
+            self.checks_labels,
+        )
+
+    def _bare(self, i: int) -> Source:
+        image = self.images(i) if self.images else None
+        return Source(self.names[i], self.scores(i), image=image, spec=self.spec, network=self.network)
+
+    def with_side_input(self, name: str, column: Callable[[int], SideInput]) -> "Dataset":
+        return replace(self, side_inputs={**self.side_inputs, name: column})
+
+    def grouped(self, groups: Any, video: bool = False) -> "Dataset":
+        """`groups` is a value for each frame, or a pattern in its name. In a `video`, a group's frames are in order."""
+        numbers = None if groups is None else group_numbers(self.names, groups)
+        if not video:
+            return replace(self, groups=numbers)
+        latest: dict[int, int] = {}
+        predecessors = []
+        for position, group in enumerate([0] * len(self) if numbers is None else numbers.tolist()):
+            predecessors.append(latest.get(group, -1))
+            latest[group] = position
+        return replace(self, groups=numbers, predecessors=predecessors)
+
+    def subset(self, positions: Sequence[int] | np.ndarray) -> "Dataset":
+        """Some of the frames, which have no predecessors."""
+        rows = [int(position) for position in positions]
+
+        def pick(column: Any) -> Any:
+            return column and partial(_picked, column, rows)
+
+        return replace(
+            self,
+            names=[self.names[i] for i in rows],
+            **{name: pick(getattr(self, name)) for name in ("scores", "labels", "images")},
+            heatmaps={name: pick(column) for name, column in self.heatmaps.items()},
+            side_inputs={name: pick(column) for name, column in self.side_inputs.items()},
+            groups=None if self.groups is None else np.unique(self.groups[rows], return_inverse=True)[1],
+            predecessors=None,
+        )
+
+    def with_checked_labels(self) -> "Dataset":
+        """Refuse labels that hardly agree with the predictions: now as a set, and from now on frame by frame."""
+        if self.labels is None:
+            return self
+
+        def readable() -> Iterator[Frame]:
+            for position in islice(sample_positions(len(self)), _FRAMES_FOR_AGREEMENT):
+                with suppress(InputError):  # It will say so itself when its turn comes.
+                    yield replace(self[position], side_inputs={}, heatmaps={}, checks_labels=False).load()
+
+        check_set(readable(), self[0].paths[:2])
+        return replace(self, checks_labels=True)
+
+
+def _picked(column: Column, rows: Sequence[int], index: int) -> Any:
+    return column(rows[index])
+
+
+def sample_positions(frames: int) -> list[int]:
+    """A few positions, the first among them, in an order whose every beginning is spread over all frames."""
+    places = np.linspace(0, frames - 1, min(_MOST_SAMPLED, frames)).round().astype(int)
+    return places[np.argsort(np.arange(len(places)) * 0.618 % 1)].tolist()
 
 
 def open_dataset(
     outputs: Any,
     labels: Any = None,
     images: Any = None,
-    conventions: Conventions = UNSAID,
+    conventions: Conventions | InputSpec = NO_OPTIONS,
     heatmaps: Mapping[str, Any] | None = None,
 ) -> Dataset:
-    """Pair outputs with their partners, and settle the conventions from a few frames unless they are settled.
+    """Pair outputs with their partners, and decide the spec from a few frames, unless `conventions` is one.
 
-    With settled conventions, a frame that is damaged or lacks a partner fails only in its own `load`.
+    With a decided spec, a frame that is damaged or lacks a partner fails only in its own `load`.
     """
-    scores: Callable[[int], Any]
-    image_column: Callable[[int], Any] | None = None
-    if hasattr(outputs, "as_sources"):
-        sources = outputs.as_sources(images)
-        frames = _Frames([source[0] for source in sources], None, isinstance(images, str | os.PathLike))
-        scores, image_column = (partial(_part, sources, part) for part in (2, 1))
+    stored = conventions if isinstance(conventions, InputSpec) else None
+    options = conventions.options if isinstance(conventions, InputSpec) else conventions
+    network = outputs if hasattr(outputs, "score_column") else None
+    if network:
+        names, image_column = named_images(network.require_images(images))
+        frames = Frames(names, None, isinstance(images, str | os.PathLike))
+        sampled = sample_positions(len(names)) if labels is not None or not stored else []
+        scores = network.score_column([image_column(i) for i in range(len(names))], options, sampled)
     else:
-        frames, scores = _outputs(outputs)
+        frames, scores = output_column(outputs)
     if not frames.names:
         raise InputError("There are no frames: the outputs are empty.")
-    partners = partial(_partners, frames, strict=not conventions.settled)
-    dataset = Dataset(
-        frames.names,
-        scores,
-        partners(labels, "labels"),
-        image_column or partners(images, "image"),
-        {name: column for name, given in (heatmaps or {}).items() if (column := partners(given, "heatmap"))},
-        conventions,
-        outputs if image_column else None,
-    )
-    if conventions.settled:
-        has_masks = labels is not None and conventions.n_classes == 2
-        return replace(dataset, conventions=settle_masks(dataset, conventions)) if has_masks else dataset
-    if frames.files and not conventions.classes and (found := nnunet_classes(frames.files)):
-        with suppress(InputError):  # The user did not ask for this table, so it need not fit.
-            return replace(dataset, conventions=settle(dataset, replace(conventions, classes=found)))
-    return replace(dataset, conventions=settle(dataset, conventions))
+    partners = partial(partner_column, frames, strict=not stored)
+    columns = (scores, partners(labels, "labels"), image_column if network else partners(images, "image"))
+    maps = {name: column for name, given in (heatmaps or {}).items() if (column := partners(given, "heatmap"))}
+
+    def source(i: int) -> Source:
+        own, its_labels, image = (column and column(i) for column in columns)
+        return Source(frames.names[i], own, its_labels, image, network=network)
+
+    def sample(options: Conventions) -> list[Evidence]:
+        return _evidence(map(source, sample_positions(len(frames.names))), options, stored)
+
+    spec = stored
+    if spec and labels is not None:
+        spec = for_other_labels(spec, sample(options))
+    if not spec and frames.files and not options.classes and (table := nnunet_classes(frames.files)):
+        with_table = replace(options, classes=table)
+        try:
+            spec = replace(infer_spec(sample(with_table), with_table), options=options)
+        except InputError:  # The user did not ask for this table, so it need not fit.
+            if table.regions:
+                raise
+    return Dataset(frames.names, *columns, maps, spec or infer_spec(sample(options), options), network)
 
 
-def named_images(images: Any) -> tuple[list[str], Callable[[int], Any]]:
-    """The frames' names, and a function from a position to its image, for a folder, a file or a sequence."""
-    if isinstance(images, str | os.PathLike):
-        found = find_images(images)
-        return list(found), list(found.values()).__getitem__
-    items = _items(images, "image")
-    return list(map(items.name if isinstance(items, Listing) else str, range(len(items)))), _column(items)
-
-
-@dataclass(frozen=True)
-class _Frames:
-    names: Sequence[str]
-    files: Listing | None
-    from_folder: bool
-    """Whether the order is merely that of the names, so that nothing may be paired by it."""
-
-
-def _part(sources: Sequence[tuple[Any, ...]], part: int, index: int) -> Any:
-    return sources[index][part]
-
-
-def _file(root: str, partners: Sequence[Partner], index: int) -> Any:
-    found = partners[index]
-    if isinstance(found, Unpaired):
-        return found
-    return join(root, found) if isinstance(found, str) else tuple(join(root, file) for file in found)
-
-
-def _items(given: Any, role: str) -> Any:
-    """A Listing for files, or else something with a length and items."""
-    if isinstance(given, str | os.PathLike):
-        return find_files(given, role)
-    if isinstance(given, Mapping) or not (np.iterable(given) or hasattr(given, "__getitem__")):
-        raise InputError(
-            f"Give the {role} as a folder or a sequence with an item for each frame, not a {type(given).__name__}."
-        )
-    if role == "scores" and getattr(given, "ndim", 4) < 4:
-        raise InputError("The outputs are one array, not a sequence of frames. Put each frame's scores in a list.")
-    if not (hasattr(given, "__len__") and hasattr(given, "__getitem__")):
-        given = list(given)
-    if isinstance(given, list | tuple) and given and all(isinstance(item, str | os.PathLike) for item in given):
-        return listed(given)
-    return given
-
-
-def _column(items: Any) -> Callable[[int], Any]:
-    if isinstance(items, Listing):
-        return items.path
-    in_memory = isinstance(items, list | tuple | np.ndarray) or is_tensor(items)
-    return partial(operator.getitem if in_memory else Item, items)
-
-
-def _outputs(outputs: Any) -> tuple[_Frames, Callable[[int], Any]]:
-    items = _items(outputs, "scores")
-    if not isinstance(items, Listing):
-        return _Frames([str(i) for i in range(len(items))], None, False), _column(items)
-    if isinstance(outputs, str | os.PathLike):
-        return _Frames(frame_names(items), items, True), _column(items)
-    return _Frames([items.name(i) for i in range(len(items))], items, False), _column(items)
-
-
-def _partners(frames: _Frames, given: Any, role: str, strict: bool) -> Callable[[int], Any] | None:
-    if given is None:
-        return None
-    items, count = _items(given, role), len(frames.names)
-    one_to_one = count == 1 and len(items) == 1 and not (isinstance(given, str | os.PathLike) and os.path.isdir(given))
-    in_order = one_to_one or not frames.from_folder and not isinstance(given, str | os.PathLike)
-    if isinstance(items, Listing) and not one_to_one and (frames.files or not in_order):
-        inner_names = role == "image" and frames.files and metaseg_names(frames.files)
-        found = pair(frames.names, items, role)
-        if inner_names:
-            by_inner_name = pair(inner_names, items, role)
-            found = [
-                own if isinstance(inner, Unpaired) else inner for own, inner in zip(found, by_inner_name, strict=True)
-            ]
-        problems = [(i, partner.problem) for i, partner in enumerate(found) if isinstance(partner, Unpaired)]
-        some_match = len(problems) < count
-        if not problems or some_match and not strict:
-            return partial(_file, items.root, found)
-        # The user's own lists are taken in their order, unless the names tell another story.
-        if some_match or not in_order and (frames.files or frames.from_folder):
-            first, problem = problems[0]
-            frame = frames.files.path(first) if frames.files else f"frame {frames.names[first]}"
-            more = f" The same goes for {len(problems) - 1} more of the {count} frames." if len(problems) > 1 else ""
-            raise InputError(f"{frame}: {problem}{more}")
-    if not in_order:
-        raise InputError(
-            f"Folders are paired by name, never by order. Give outputs and {role} both as files, or both as lists."
-        )
-    if len(items) != count:
-        raise InputError(f"There are {count} outputs, but {len(items)} items for the {role}. Give one for each frame.")
-    return _column(items)
+def _evidence(sources: Iterator[Source], options: Conventions, stored: InputSpec | None) -> list[Evidence]:
+    """Read a few frames; more while a question is open. A frame that is unclear alone may be clear beside others."""
+    sample: list[Evidence] = []
+    errors = []
+    for source in sources:
+        try:
+            sample.append(evidence_of(arrange(source.parts(), options, stored), options, stored))
+        except InputError as error:
+            errors.append(error)
+        if is_enough(sample) if sample else len(errors) > _MOST_UNREADABLE:
+            break
+    if not sample and not stored:
+        raise errors[0]
+    return sample

@@ -34,8 +34,6 @@ class Frame:
     """An `io.geometry.Geometry`: where the pixels lie in the world, if a file said so."""
     origin: str = "scores"
     """What messages call the frame: its file, if it has one."""
-    resolution: float = 0.0
-    """The step of probabilities that were stored as integers, such as 1/255; else 0."""
 
     @property
     def n_classes(self) -> int:

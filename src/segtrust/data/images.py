@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from segtrust._runtime.errors import InputError
-from segtrust.data.conventions import Conventions
+from segtrust.data.conventions import NO_OPTIONS, Conventions
 from segtrust.data.frame import Shape
-from segtrust.data.pairing import channel_files, find_files, frame_names
+from segtrust.data.pairing import find_files, frame_names, nnunet_cases
 from segtrust.data.scores.volumes import reversed_axes
+from segtrust.data.spec import InputSpec
 from segtrust.io.files import Location, join
 from segtrust.io.geometry import Raster
 from segtrust.io.limits import dimensions
@@ -20,22 +21,31 @@ def find_images(folder: Location) -> dict[str, str | tuple[str, ...]]:
     """Each frame's image in a folder, or the one file named. nnU-Net's CASE_0000, CASE_0001 are one image, CASE."""
     listing = find_files(folder, "image")
     names = frame_names(listing)
-    cases = channel_files(listing.files)
-    bands = {file for files in cases.values() for file in files}
-    # A video's numbered frames are named alike, so only scans, and pictures with one channel each, count as cases.
-    counts = {len(files) for files in cases.values()}
-    scans = all(file.endswith((".nii", ".nii.gz")) for file in bands)
-    if len(bands) == len(listing) and len(counts) == 1 and (scans or counts == {1} and len(cases) > 1):
+    if cases := nnunet_cases(listing):
         return {case: tuple(join(listing.root, file) for file in files) for case, files in sorted(cases.items())}
     return {name: listing.path(i) for i, name in enumerate(names)}
 
 
-def read_image(given: Any) -> np.ndarray:
+def read_image(given: Any, options: Conventions = NO_OPTIONS) -> np.ndarray:
     """(*spatial, bands), uint8 or float32 in its own units, from an array, a tensor or files. Volumes are (z, y, x)."""
     image = as_raster(given, "image", "the image", host=True)
     image = reversed_axes(image) if image.is_nifti else image
     values = bands_last(image, 3 if image.is_nifti or image.values.ndim > 3 and len(image.values) > 1 else 2, (), None)
-    return as_image(image, values, image.valid, Conventions())
+    return as_image(denormalised(image._replace(values=values), options), image.valid, None)
+
+
+def denormalised(image: Raster, options: Conventions) -> Raster:
+    """A (*spatial, bands) float image as it was before `image_mean` and `image_std`: a picture's are bytes again."""
+    values = image.values
+    if not (options.image_mean or options.image_std) or values.dtype.kind != "f":
+        return image
+    mean, std = np.array(options.image_mean or 0, np.float32), np.array(options.image_std or 1, np.float32)
+    if not {np.size(mean), np.size(std)} <= {1, values.shape[-1]}:
+        raise InputError(f"{image.origin} has {values.shape[-1]} bands. Give image_mean and image_std for each.")
+    values = values * std + mean
+    levels = values * 255 if max(np.max(mean), np.max(std)) <= 1 else values
+    is_picture = values.ndim == 3 and levels.min() > -1 and levels.max() < 256
+    return image._replace(values=np.rint(levels).clip(0, 255).astype(np.uint8) if is_picture else values)
 
 
 def image_views(image: Raster) -> list[np.ndarray]:
@@ -65,9 +75,10 @@ def bands_last(image: Raster, axes: int, likely: Collection[Shape], bands: int |
     return max(views, key=lambda view: (view.ndim == axes + 1, view.shape[:-1] in likely, view.shape[-1] == bands))
 
 
-def as_image(image: Raster, values: np.ndarray, valid: np.ndarray | None, conventions: Conventions) -> np.ndarray:
-    """The checked form of `values`, a (*spatial, bands) view of the image."""
-    bands, fitted, peak = conventions.image_bands, conventions.image_type, conventions.image_peak
+def as_image(image: Raster, valid: np.ndarray | None, spec: InputSpec | None) -> np.ndarray:
+    """The checked form of a (*spatial, bands) image."""
+    values = image.values
+    bands, fitted, peak = (spec.image_bands, spec.image_type, spec.image_peak) if spec else (None, None, None)
     if bands not in (None, values.shape[-1]):
         if image.producer == "picture" and (bands, values.shape[-1]) == (3, 1):  # Grey photos among coloured ones.
             values = values.repeat(3, -1)
@@ -97,6 +108,7 @@ def as_image(image: Raster, values: np.ndarray, valid: np.ndarray | None, conven
         expected = "8-bit images" if fitted == "uint8" else f"values up to {peak:.4g}"
         raise InputError(
             f"{image.origin}: the image is {values.dtype} from {low:.4g} to {high:.4g}, but the model was fitted on "
-            f"{expected}. Give it the same kind of image, scaled in the same way."
+            f"{expected}. Give it the same kind of image, scaled in the same way. If it is normalised, give its mean "
+            "and deviation with --image-mean and --image-std (image_mean= and image_std= in Python)."
         )
     return floats

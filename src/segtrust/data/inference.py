@@ -1,111 +1,220 @@
-"""What `fit` settles from a few frames, so that every later frame is read in the same way."""
+"""Deciding the InputSpec from a sample of frames, by evidence alone."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from segtrust._runtime.errors import InputError
-from segtrust.data.conventions import NO_BACKGROUND, Conventions
-from segtrust.data.reading import Seen
-from segtrust.data.source import Source
+from segtrust._runtime.tensors import float_copy
+from segtrust.data.arranging import Arranged
+from segtrust.data.conventions import Conventions, check_background
+from segtrust.data.frame import Shape
+from segtrust.data.images import as_image
+from segtrust.data.labels import masks
+from segtrust.data.labels.schemes import ClassTable, shown_scheme, table_for
+from segtrust.data.scores.binary import Range, channel_encoding, channel_range
+from segtrust.data.scores.kinds import shown_encoding
+from segtrust.data.scores.placement import Trial, best_mapping, by_mapping, strides, try_mappings
+from segtrust.data.spec import MASK_VALUES, STRIDE, Encoding, InputSpec, Resizing
+from segtrust.io.geometry import Raster
+from segtrust.io.limits import dimensions
 
-_PROBES = 3
-_MOST_PROBES = 24
-
-
-class _Probe(NamedTuple):
-    seen: Seen
-    classes: int
-    shape: tuple[int, ...]
-    resolution: float
-    image_bands: int = 0
-    image_type: str = ""
-    image_peak: float = 0.0
+_FEWEST_FRAMES, _FRAMES_FOR_A_MAPPING = 3, 8
 
 
-def spread_out(sources: Sequence[Source], count: int) -> Iterator[Source]:
-    """Up to `count` sources, in an order whose every beginning is spread over them all."""
-    places = np.linspace(0, len(sources) - 1, min(count, len(sources))).round().astype(int)
-    return (sources[int(places[i])] for i in np.argsort(np.arange(len(places)) * 0.618 % 1))
+class LabelEvidence(NamedTuple):
+    origin: str
+    scheme: ClassTable | None
+    mask_values: str | None
+    palette: dict[int, int] | None
 
 
-def settle(sources: Sequence[Source], options: Conventions) -> Conventions:
-    """What the user said, completed from a few of the frames."""
-    probes = _probe(sources, options)
-    count, axes = _usual((probe.classes, len(probe.shape)) for probe in probes)
-    probes = [probe for probe in probes if (probe.classes, len(probe.shape)) == (count, axes)]
-    tables = [probe.seen.table for probe in probes if probe.seen.table]
-    table = max(tables, key=lambda table: len(table.ids), default=None)  # One mask with labelIds speaks for all.
-    background = options.background
-    if background is None:
-        named_so = table is not None and table.names[0].casefold() == "background"
-        from_nnunet = any(probe.seen.producer == "nnunet" for probe in probes)
-        background = 0 if count == 2 or axes == 3 or from_nnunet or named_so else NO_BACKGROUND
-    zooms = [np.divide(probe.shape, probe.seen.score_size) for probe in probes if probe.shape != probe.seen.score_size]
-    resizes = 2 * len(zooms) > len(probes)
-    images = [probe for probe in probes if probe.image_bands]
-    return replace(
-        options,
-        classes=table,
-        background=background,
-        n_classes=count,
-        dimensions=axes,
-        seen_layout=_usual(probe.seen.layout for probe in probes),
-        seen_kind=_usual(probe.seen.kind for probe in probes),
-        resolution=_usual(probe.resolution for probe in probes),
-        zoom=tuple(np.median(zooms, 0).tolist()) if resizes else None,
-        frame_size=probes[0].shape if resizes and len({probe.shape for probe in probes}) == 1 else None,
-        nifti_reversed=_usual(probe.seen.nifti_reversed for probe in probes),
-        mask_values=_mask_values(probes),
-        image_bands=max((probe.image_bands for probe in images), default=None),
-        image_type=_usual(probe.image_type for probe in images),
-        image_peak=max((probe.image_peak for probe in images), default=None),
+class Evidence(NamedTuple):
+    """The little that one frame shows of how its set is to be read."""
+
+    origin: str
+    n_channels: int
+    layout: str
+    numbers: Encoding | Range | None
+    producer: str | None
+    nifti_reversed: bool | None
+    in_nifti: bool
+    score_size: Shape
+    shape: Shape
+    """The frame's, or the scores' where no mapping is needed."""
+    trials: dict[str, Trial]
+    labels: LabelEvidence | None
+    image: tuple[int, str, float] | None
+    """Its bands, its type, and its largest magnitude."""
+
+
+def evidence_of(frame: Arranged, options: Conventions, stored: InputSpec | None = None) -> Evidence:
+    """With a `stored` spec, only what another set of labels can change."""
+    scores, labels, image = frame.parts[:3]
+    table = stored.table if stored else options.classes
+    n_channels = max(len(scores.values), 2)
+    numbers: Encoding | Range | None = None
+    if stored is None:
+        is_single = len(scores.values) == 1
+        numbers = (
+            channel_range(float_copy(scores.values[0]), _with_flat_mask(scores))
+            if is_single
+            else shown_encoding(_with_flat_mask(scores), options)
+        )
+    shape = frame.shape if frame.shape and not frame.located.placement else frame.score_size
+    about_labels, trials = None, {}
+    if labels and frame.shape:
+        values = masks.in_shape(labels, frame.shape)
+        plain = values if values.shape == frame.shape else values[..., 0]
+        about_labels = LabelEvidence(
+            labels.origin,
+            shown_scheme(table, n_channels, options.ignore, labels),
+            masks.shown_mask_values(plain, options.ignore)
+            if n_channels == 2 or table and len(table.names) == 2
+            else None,
+            None if labels.palette is None else masks.used_colours(labels),
+        )
+        if shape != frame.score_size and not (options.mapping or options.size == shape or scores.producer == "nnunet"):
+            trials = try_mappings(
+                scores.values, plain if plain is values or values.shape[-1] < 3 else masks.packed(values)
+            )
+    about_image = None
+    if image and stored is None:
+        pixels = as_image(image, _known_pixels(frame), None)
+        about_image = pixels.shape[-1], pixels.dtype.name, max(float(pixels.max()), -float(pixels.min()))
+    in_nifti = frame.located.geometry is not None and frame.located.geometry.format == "nifti"
+    return Evidence(
+        scores.origin,
+        n_channels,
+        frame.layout,
+        numbers,
+        scores.producer,
+        frame.nifti_reversed,
+        in_nifti,
+        frame.score_size,
+        shape,
+        trials,
+        about_labels,
+        about_image,
     )
 
 
-def settle_masks(sources: Sequence[Source], settled: Conventions) -> Conventions:
-    """Another set of a binary task's labels may mark the object otherwise than the fitting set did."""
-    try:
-        shown = _mask_values(_probe(sources, replace(settled, mask_values=None)))
-    except InputError:  # Each frame will say so itself.
-        return settled
-    return replace(settled, mask_values=shown) if shown and settled.mask_values != "0/1/255" else settled
+def _with_flat_mask(scores: Raster) -> Raster:
+    return scores if scores.valid is None else scores._replace(valid=scores.valid.reshape(scores.values.shape[1:]))
 
 
-def _probe(sources: Sequence[Source], conventions: Conventions) -> list[_Probe]:
-    """Read a few frames; more while a question is open. A frame that is unclear alone may be clear beside others."""
-    probes: list[_Probe] = []
-    errors = []
-    for source in spread_out(sources, _MOST_PROBES):
-        try:
-            frame, seen = replace(source, conventions=conventions).read()
-        except InputError as error:
-            errors.append(error)
-            if len(errors) > 2 * _PROBES and not probes:
-                break
-            continue
-        probes.append(_Probe(seen, frame.n_classes, frame.shape, frame.resolution, *_about_image(frame.image)))
-        open_masks = frame.n_classes == 2 and frame.labels is not None and _mask_values(probes) != "0/1/255"
-        in_nifti = frame.geometry is not None and frame.geometry.format == "nifti"
-        open_order = in_nifti and all(probe.seen.nifti_reversed is None for probe in probes)
-        open_size = frame.shape != seen.score_size and len(probes) < 8
-        if len(probes) >= _PROBES and not (open_masks or open_order or open_size):
-            break
-    if not probes:
-        raise errors[0]
-    return probes
+def _known_pixels(frame: Arranged) -> np.ndarray | None:
+    """Where the image is finite. Reading the frame will say if it should be so elsewhere too."""
+    image = frame.parts.image
+    assert image is not None
+    known = np.isfinite(image.values).all(-1) if image.values.dtype.kind == "f" else None
+    if image.valid is None:
+        return known
+    return image.valid.reshape(image.values.shape[:-1]) & (True if known is None else known)
 
 
-def _about_image(image: np.ndarray | None) -> tuple[Any, ...]:
-    return () if image is None else (image.shape[-1], image.dtype.name, max(float(image.max()), -float(image.min())))
+def is_enough(sample: Sequence[Evidence]) -> bool:
+    """Whether no question is open that more frames could settle."""
+    last, labels = sample[-1], [each.labels for each in sample if each.labels]
+    open_masks = last.n_channels == 2 and labels and all(each.mask_values != MASK_VALUES[0] for each in labels)
+    open_palette = any(each.palette is not None for each in labels)
+    open_order = last.in_nifti and all(each.nifti_reversed is None for each in sample)
+    open_scale = isinstance(last.numbers, Range) and last.numbers.low >= 0
+    open_mapping = last.shape != last.score_size and len(sample) < _FRAMES_FOR_A_MAPPING
+    return len(sample) >= _FEWEST_FRAMES and not (
+        open_masks or open_palette or open_order or open_scale or open_mapping
+    )
 
 
-def _mask_values(probes: list[_Probe]) -> str | None:
-    shown = {probe.seen.mask_values for probe in probes}
-    return next((values for values in ("0/1/255", "0/1", "0/255") if values in shown), None)
+def infer_spec(sample: Sequence[Evidence], options: Conventions) -> InputSpec:
+    """What the user said, completed by what the sample shows."""
+    n_channels, axes = _usual((each.n_channels, len(each.shape)) for each in sample)
+    sample = [each for each in sample if (each.n_channels, len(each.shape)) == (n_channels, axes)]
+    table = options.classes and table_for(options.classes, n_channels, options.ignore)
+    n_classes = len(table.names) if table else n_channels
+    background = options.background
+    check_background(background, n_classes)
+    if background is None:
+        is_named = table is not None and table.names[0].strip("_").casefold() == "background"
+        from_nnunet = any(each.producer == "nnunet" for each in sample)
+        background = 0 if n_classes == 2 or axes == 3 or from_nnunet or is_named else -1
+    images = [each.image for each in sample if each.image]
+    spec = InputSpec(
+        options,
+        n_classes,
+        axes,
+        _usual(each.layout for each in sample),
+        _encoding(sample, options),
+        nifti_reversed=_usual(each.nifti_reversed for each in sample),
+        table=table,
+        background=None if background < 0 else int(background),
+        image_bands=max((bands for bands, _, _ in images), default=None),
+        image_type=_usual(kind for _, kind, _ in images),
+        image_peak=max((peak for _, _, peak in images), default=None),
+    )
+    return for_labels(replace(spec, resizing=_resizing(sample, options)), sample)
+
+
+def for_other_labels(spec: InputSpec, sample: Sequence[Evidence]) -> InputSpec:
+    """A stored spec for another labelled set, which may have been resized and labelled in its own way."""
+    if any(each.trials for each in sample) and (spec.resizing is None or len(sample) >= _FEWEST_FRAMES):
+        spec = replace(spec, resizing=_resizing(sample, spec.options, spec.resizing))
+    return for_labels(spec, sample)
+
+
+def for_labels(spec: InputSpec, sample: Sequence[Evidence]) -> InputSpec:
+    """The spec with what these frames' label values mean."""
+    labels = [each.labels for each in sample if each.labels]
+    if not labels:
+        return spec
+    # One mask with Cityscapes' labelIds speaks for all.
+    table = max((each.scheme for each in labels if each.scheme), key=lambda each: len(each.ids), default=spec.table)
+    shown = {each.mask_values for each in labels} | {spec.mask_values} & {MASK_VALUES[0]}
+    mask_values = next((values for values in MASK_VALUES if values in shown), spec.mask_values)
+    palettes = [each for each in labels if each.palette is not None]
+    used = {colour for each in palettes for colour in each.palette or ()}
+    listed = used & masks.table_colours(table).keys() if table and table.colours else set()
+    # Black is in most palettes and most tables, so it proves nothing.
+    by_colour = 2 * len(listed - {0}) > len(used - {0})
+    indices: dict[int, int] = {}
+    for each in () if by_colour else palettes:
+        indices = masks.check_palettes([indices, each.palette or {}], each.origin)
+    return replace(
+        spec, table=table, mask_values=mask_values, by_palette_colour=by_colour, palette=tuple(indices.items())
+    )
+
+
+def _encoding(sample: Sequence[Evidence], options: Conventions) -> Encoding:
+    if spans := [each.numbers for each in sample if isinstance(each.numbers, Range)]:
+        floats = _usual(span.floats for span in spans)
+        spans = [span for span in spans if span.floats == floats]
+        widest = max(spans, key=lambda span: span.high)
+        return channel_encoding(widest._replace(low=min(span.low for span in spans)), None, options)
+    return _usual(each.numbers for each in sample) or Encoding(options.kind or "logits")
+
+
+def _resizing(sample: Sequence[Evidence], options: Conventions, known: Resizing | None = None) -> Resizing | None:
+    """None unless most frames have another size than their scores: a single one is more likely a wrong file."""
+    resized = [each for each in sample if each.shape != each.score_size]
+    if 2 * len(resized) <= len(sample) and not (options.mapping and resized):
+        return known
+    first, trials = resized[0], [each.trials for each in resized if each.trials]
+    if options.mapping or options.size:
+        mapping = options.mapping or "resize"
+    elif trials and sorted(first.shape) != sorted(first.score_size):
+        sizes = f"the scores are {dimensions(first.score_size)}, but the frame is {dimensions(first.shape)}"
+        mapping = best_mapping(trials, f"{first.origin}: {sizes}.", known.mapping if known else STRIDE)
+    else:
+        mapping = STRIDE  # Reading a frame that has none will ask for the mapping.
+    zoom = None
+    if mapping == STRIDE:
+        zoom = _usual(strides(each.score_size, each.shape) for each in resized)
+    elif mapping.startswith(("pad", "crop")) and (placement := by_mapping(mapping, first.score_size, first.shape)):
+        zoom = tuple(np.divide(placement.size, first.score_size).tolist())
+    sizes_seen = {(each.score_size, each.shape) for each in resized}
+    return Resizing(mapping, zoom, *sizes_seen.pop()) if len(sizes_seen) == 1 else Resizing(mapping, zoom)
 
 
 def _usual(values: Iterable[Any]) -> Any:

@@ -1,25 +1,104 @@
 """What nnU-Net and MetaSeg say about their outputs, outside the scores themselves."""
 
 import os
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from segtrust._runtime.errors import InputError, import_extra
-from segtrust.data.labels.class_files import OVERLAPPING
 from segtrust.data.labels.schemes import ClassTable, class_table
 from segtrust.data.pairing import Listing
+from segtrust.data.scores.volumes import reoriented, reversed_axes
 from segtrust.io.files import exists, join, on_disk, split_suffix
+from segtrust.io.geometry import Raster
+from segtrust.io.limits import check_size
+from segtrust.io.readers import read_geometry, read_raster
+
+_MASK_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".mha")
+_RAS = np.array([[0, 1], [1, 1], [2, 1]])
+_POINTS, _SAME_PREDICTION = 5000, 0.9
 
 
 def nnunet_classes(outputs: Listing) -> ClassTable | None:
-    """The classes in the dataset.json that nnU-Net copies into its output folder."""
-    path = join(outputs.root, "dataset.json")
-    if not outputs.files[0].endswith(".npz") or not exists(path):
-        return None
+    """The classes in the dataset.json that nnU-Net copies into its output folder, or above fold_N/validation."""
+    path = outputs.files[0].endswith(".npz") and _beside(outputs.path(0), "dataset.json", outputs.root)
     try:
-        return class_table(path)
-    except InputError as error:
-        if OVERLAPPING in str(error):
-            raise
+        return class_table(path) if path else None
+    except InputError:
         return None  # The user did not ask for this file, so it need not be nnU-Net's.
+
+
+def _beside(scores: str, name: str, root: str | None = None) -> str | None:
+    folder = scores.replace(os.sep, "/").rpartition("/")[0] or "."
+    places = (folder, re.sub(r"/fold_\w+/validation\w*$", "", folder), root or folder)
+    return next((path for place in places if exists(path := join(place, name))), None)
+
+
+def placed_by_mask(scores: Raster) -> Raster:
+    """nnU-Net's (C, Z, Y, X) probabilities on the grid of the mask that it saves beside them, if it is there.
+
+    Its reorienting readers leave the array in RAS, and its version 1 saves only the box that it cropped to. The mask
+    is the same prediction on the scan's own grid, so it shows both.
+    """
+    stem = split_suffix(scores.origin)[0]
+    path = next((stem + suffix for suffix in _MASK_SUFFIXES if exists(stem + suffix)), None)
+    if path is None:
+        return scores
+    geometry, shape = read_geometry(path), scores.values.shape[1:]
+    directions = geometry.affine[:3, :3]
+    is_ras = (np.abs(directions).argmax(0) == range(3)).all() and (directions.diagonal() > 0).all()
+    if is_ras and geometry.shape[::-1] == shape:
+        return scores._replace(geometry=replace(geometry, shape=shape, reversed=True))
+    mask = read_raster(path, "labels")
+    masks = [reversed_axes(each) for each in (mask, reoriented(mask, _RAS))]
+    if _says_reoriented(scores.origin):  # It decides where the mask cannot: if that is empty.
+        masks.reverse()
+    candidates = [(scores.values, each) for each in masks if each.values.shape == shape]
+    if not candidates and len(shape) == mask.values.ndim and all(np.less_equal(shape, mask.values.shape[::-1])):
+        candidates = [(_uncropped(scores.values, mask.values.T), reversed_axes(mask))]
+    shares = [_confirmed_share(values, each.values) for values, each in candidates]
+    if max(shares, default=0) < _SAME_PREDICTION:
+        raise InputError(
+            f"{scores.origin}: nnU-Net's mask {path} does not show the same prediction, so it is unclear where these "
+            "scores lie. Predict the case again, or move that mask away."
+        )
+    values, mask = candidates[int(np.argmax(shares))]
+    return scores._replace(values=values, geometry=mask.geometry)
+
+
+def _says_reoriented(scores: str) -> bool:
+    for path in filter(None, (_beside(scores, name) for name in ("plans.json", "dataset.json"))):
+        with on_disk(path) as local:
+            if b"WithReorient" in Path(local).read_bytes():
+                return True
+    return False
+
+
+def _uncropped(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """The box lies where its foreground's profile along each axis matches the mask's. Outside it is background."""
+    foreground, start = values.argmax(0) > 0, []
+    for axis in range(3):
+        others = tuple({0, 1, 2} - {axis})
+        match = np.correlate((mask > 0).sum(others, float), foreground.sum(others, float))
+        start.append(int(match.argmax()) if match.any() else len(match) // 2)
+    check_size((len(values), *mask.shape), values.itemsize, "The uncropped scores")
+    whole = np.zeros((len(values), *mask.shape), values.dtype)
+    whole[0] = 1
+    whole[:, *(slice(at, at + length) for at, length in zip(start, foreground.shape, strict=True))] = values
+    return whole
+
+
+def _confirmed_share(values: np.ndarray, mask: np.ndarray) -> float:
+    """The share of the mask's foreground that has the class which its value mostly has. Postprocessing only removes."""
+    where = np.flatnonzero(mask)
+    points: Any = np.unravel_index(where[:: len(where) // _POINTS + 1], mask.shape)
+    ids = np.unique(mask[points], return_inverse=True)[1]
+    counts = np.zeros((ids.max(initial=0) + 1, len(values)))
+    np.add.at(counts, (ids, values[(slice(None), *points)].argmax(0)), 1)
+    return float(counts[:, 1:].max(1).sum() / len(ids)) if len(ids) else 1.0
 
 
 def metaseg_names(outputs: Listing) -> list[str] | None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from segtrust.data.conventions import Conventions
+from segtrust.data.spec import InputSpec
 from segtrust.decisions.cleaning import cleaned
 from segtrust.decisions.guarantee import Threshold
 
@@ -42,7 +42,7 @@ class Assessment:
     edges: np.ndarray
     centres: np.ndarray
     image: np.ndarray | None
-    conventions: Conventions
+    spec: InputSpec
     reasons: Callable[[Sequence[int] | np.ndarray], list[list[str]]]
     """For some rows of `segments`, what most lowered their rating."""
     true_miou: float | None = None
@@ -70,7 +70,7 @@ class Assessment:
 
     @property
     def class_names(self) -> list[str]:
-        return self.conventions.class_names
+        return self.spec.class_names
 
     def cleaned(self, threshold: Threshold, fill: str = "unlabelled") -> np.ndarray:
         """The prediction without the segments that `estimator.threshold` rejects: "unlabelled", or "runner_up"."""
@@ -84,7 +84,7 @@ class Assessment:
             self.segment_map,
             self.segment_columns,
             self.class_names,
-            self.conventions.class_colours,
+            self.spec.class_colours,
             image=self.image,
             p_error=self.p_error,
             edges=self.edges,

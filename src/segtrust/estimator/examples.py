@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -97,7 +97,6 @@ class _Collector:
 def collect(
     dataset: Dataset,
     extractor: FeatureExtractor,
-    groups: Any = None,
     seed: int = 0,
     *,
     perturb: bool = False,
@@ -106,6 +105,7 @@ def collect(
     scheduler: str | None = None,
 ) -> tuple[list[Example], np.ndarray]:
     """An example for each frame, and the group of each of their parts, numbered from 0."""
+    groups = dataset.groups
     numbers = group_numbers(dataset.names, groups)
     tiles = _TILES if groups is None and len(dataset) < FOLDS else 1
     collector = _Collector(extractor, len(dataset), seed, tiles, perturb, pixels, qipf)
@@ -119,8 +119,8 @@ def without_background(view: View, background: int | None) -> View:
     return replace(view, iou=np.where(view.classes == background, np.nan, view.iou))
 
 
-def paper_graphs(dataset: Dataset, groups: Any = None, scheduler: str | None = None) -> tuple[list[View], np.ndarray]:
+def paper_graphs(dataset: Dataset, scheduler: str | None = None) -> tuple[list[View], np.ndarray]:
     """Graphs with the paper's features, and their groups."""
-    examples, numbers = collect(dataset, FeatureExtractor(0, 0), groups, scheduler=scheduler)
-    background = dataset.conventions.background
+    examples, numbers = collect(dataset, FeatureExtractor(0, 0), scheduler=scheduler)
+    background = dataset.spec.background
     return [without_background(part, background) for example in examples for part in example.parts], numbers

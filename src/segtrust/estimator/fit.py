@@ -10,10 +10,9 @@ import numpy as np
 from segtrust._learn.folds import frame_folds
 from segtrust._learn.stored import checked
 from segtrust._runtime.errors import InputError
-from segtrust.data.agreement import check_agreement
-from segtrust.data.conventions import Conventions
 from segtrust.data.dataset import Dataset
 from segtrust.data.frame import Frame
+from segtrust.data.spec import InputSpec
 from segtrust.decisions.descriptor import describe
 from segtrust.decisions.drift import Drift
 from segtrust.decisions.guarantee import Calibration
@@ -35,7 +34,7 @@ FEWEST_SEGMENTS = 12
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    conventions: Conventions
+    spec: InputSpec
     heatmaps: tuple[str, ...]
     """Those that the user gives, in the order of their features."""
     qipf: QIPF | None
@@ -56,24 +55,24 @@ class Fitted:
     @classmethod
     def restore(cls, state: Mapping[str, Any]) -> "Fitted":
         """Take back a `state()` that may be hostile."""
-        conventions, heatmaps = Conventions.restore(state["conventions"]), tuple(map(str, state["heatmaps"]))
-        classes, extractor = conventions.n_classes, FeatureExtractor(**state["extractor"])
-        if classes is None or conventions.dimensions is None or len(heatmaps) > 1000:
-            raise ValueError("bad conventions")
+        spec, heatmaps = InputSpec.restore(state["spec"]), tuple(map(str, state["heatmaps"]))
+        classes, extractor = spec.n_classes, FeatureExtractor(**state["extractor"])
+        if len(heatmaps) > 1000:
+            raise ValueError("too many heatmaps")
         if (
             repr(extractor.cell) not in ("0", "2", "4", "8")
             or type(extractor.bands) is not int
-            or extractor.bands not in (0, conventions.image_bands)
+            or extractor.bands not in (0, spec.image_bands)
         ):
             raise ValueError("bad extractor")
         qipf = None if state["qipf"] is None else QIPF.restore(state["qipf"])
         names = (*heatmaps, *(qipf.heatmap_names if qipf else ()))
-        speck = np.zeros((classes, *[1] * conventions.dimensions), np.float32)
+        speck = np.zeros((classes, *[1] * spec.dimensions), np.float32)
         graph, view, _ = extractor.extract(frame := Frame(speck, "logits", heatmaps=dict.fromkeys(names, speck[0])))
         drift, features = Drift.restore(state["drift"]), view.features.shape[1]
         drift.score(describe(frame, graph))
         return cls(
-            conventions,
+            spec,
             heatmaps,
             qipf,
             extractor,
@@ -101,18 +100,16 @@ def extractor_for(model: Any, frame: Frame) -> tuple[FeatureExtractor, int]:
 
 
 def fit_all(
-    dataset: Dataset, model: Any, groups: Any, seed: int, qipf: QIPF | None, device: str | None, scheduler: str | None
+    dataset: Dataset, model: Any, seed: int, qipf: QIPF | None, device: str | None, scheduler: str | None
 ) -> Fitted:
-    conventions, first = dataset.conventions, dataset[0].load()
+    spec, groups, first = dataset.spec, dataset.groups, dataset[0].load()
     classes, heatmaps = first.n_classes, tuple(first.heatmaps)
     device = device or (str(first.scores.device) if first.on_device else "cpu")
     extractor, image_columns = extractor_for(model, first)
     del first
-    check_agreement(dataset)
     examples, units = collect(
         dataset,
         extractor,
-        groups,
         seed,
         perturb=needs_of(model).perturbed_copies,
         pixels=True,
@@ -120,7 +117,7 @@ def fit_all(
         scheduler=scheduler,
     )
     views = [example.view for example in examples]
-    rated = np.arange(classes) != conventions.background
+    rated = np.arange(classes) != spec.background
     iou, own = (np.concatenate([getattr(view, name) for view in views]) for name in ("iou", "classes"))
     has_target = ~np.isnan(iou) & rated[own]
     _check_teachable(int(has_target.sum()), units, groups)
@@ -138,7 +135,7 @@ def fit_all(
     counts = np.stack([example.class_counts for example in examples])
     frame_groups = units if groups is not None else np.arange(len(examples))
     return Fitted(
-        conventions,
+        spec,
         heatmaps,
         qipf,
         extractor,
@@ -147,7 +144,7 @@ def fit_all(
         ClassModel.fit(evidence, counts, rated, frame_groups, seed),
         ErrorMap.fit([example.pixels for example in examples if example.pixels], estimates, seed, device),
         Drift.fit(np.stack([example.descriptor for example in examples]), frame_groups),
-        calibration_of(examples, estimates, units, conventions.background),
+        calibration_of(examples, estimates, units, spec.background),
         typical_features(views, classes),
         validation.checked(
             validation.of_segments(iou[has_target], raw, estimate, entropy)

@@ -18,11 +18,11 @@ def assess(fitted: Fitted, frame: Frame, pixels: bool) -> Assessment:
     low, high = fitted.calibrator.interval(estimates.iou)
     segments = {"id": np.arange(len(graph)), "class": graph.classes, "size": graph.sizes, "box": graph.boxes}
     segments |= {"p_false": estimates.p_false, "iou_estimate": estimates.iou, "iou_low": low, "iou_high": high}
-    segments |= {"runner_up": view.runner_up, "background": graph.classes == fitted.conventions.background}
+    segments |= {"runner_up": view.runner_up, "background": graph.classes == fitted.spec.background}
 
     evidence = gather(view, rating, frame.n_classes)
     classes = fitted.class_model.predict(evidence)
-    rated = classes["class"] != fitted.conventions.background
+    rated = classes["class"] != fitted.spec.background
     weight, truth = classes.pop("weight") * rated, {}
     if graph.truth is not None:
         segments["iou"] = graph.truth.iou
@@ -46,7 +46,7 @@ def assess(fitted: Fitted, frame: Frame, pixels: bool) -> Assessment:
         edges=graph.edges,
         centres=graph.centres,
         image=frame.image,
-        conventions=fitted.conventions,
+        spec=fitted.spec,
         reasons=Explainer(fitted.ensemble, fitted.typical, view, [(block.meaning, block.width) for block in blocks]),
         **truth,
     )

@@ -1,6 +1,7 @@
 """QualityEstimator: learn from a few labelled frames, then rate frames that have no labels."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -8,22 +9,23 @@ import numpy as np
 
 from segtrust._runtime.errors import InputError
 from segtrust.data.conventions import Conventions
-from segtrust.data.dataset import Dataset, open_dataset
+from segtrust.data.dataset import Dataset
 from segtrust.data.frame import Frame
-from segtrust.data.reading import UNSAID, as_frame
+from segtrust.data.reading import as_frame
+from segtrust.data.spec import InputSpec
 from segtrust.decisions.guarantee import Threshold
 from segtrust.estimator.assessment import Assessment
 from segtrust.estimator.examples import collect
 from segtrust.estimator.fit import Fitted, calibration_of, fit_all
 from segtrust.estimator.predict import assess
 from segtrust.estimator.validation import summarise
+from segtrust.inputs import Inputs, gather_inputs
 from segtrust.io.files import Location
 from segtrust.io.model_file import read_model, state_checksum, write_model
-from segtrust.models.factory import new_model
-from segtrust.networks.outputs import as_outputs
+from segtrust.models.factory import needs_of
 from segtrust.networks.settings import Settings
 from segtrust.opinions.disagreement import HEATMAPS
-from segtrust.opinions.ensembles import Passes, with_disagreement
+from segtrust.opinions.ensembles import Passes
 from segtrust.pixels.qipf.method import QIPF, as_qipf
 
 
@@ -38,7 +40,7 @@ class QualityEstimator:
     def __init__(self, model: Any = "default", seed: int = 0) -> None:
         if not isinstance(seed, int | np.integer) or seed < 0:
             raise InputError(f"seed must be a whole number from 0, not {seed!r}.")
-        new_model(model, 2, 0)  # A misspelt name should not wait for the frames to be read.
+        needs_of(model)
         self.model, self.seed = model, int(seed)
         self.network: Mapping[str, Any] | None = None
         """How `fit` ran the network, if it was given one."""
@@ -47,7 +49,7 @@ class QualityEstimator:
     def fit(
         self,
         outputs: Any,
-        labels: Any,
+        labels: Any = None,
         images: Any = None,
         ignore: int | Sequence[int] | None = None,
         groups: Any = None,
@@ -63,25 +65,43 @@ class QualityEstimator:
         kind: str | None = None,
         size: Sequence[int] | None = None,
         threshold: float | None = None,
+        scale: float | None = None,
+        mapping: str | None = None,
+        image_mean: float | Sequence[float] | None = None,
+        image_std: float | Sequence[float] | None = None,
         device: str | None = None,
         scheduler: str | None = None,
         quiet: bool = False,
     ) -> "QualityEstimator":
         """Learn from labelled frames that the network was not trained on, and print the score in validation.
 
-        outputs, labels, images: folders, or sequences of arrays, tensors or paths. `outputs` may be the network.
+        outputs, labels, images: folders, or sequences of arrays, tensors or paths. `outputs` may be the network,
+            or an `Inputs` that holds them all.
         ignore: the label values that mean "unlabelled". By default 255, wherever it cannot be a class.
         groups: a video or patient for each frame, or a pattern that finds it in the frame's name.
         heatmaps: further pixel scores by name, each a folder or a sequence. `assess` then needs them too.
         ensemble, passes: further members' outputs, or dropout passes, whose disagreement becomes such heatmaps.
         qipf, bank: a fitted QIPF, or the network's training outputs to fit one on. Its modes become features.
-        classes, background, layout, kind, size, threshold: see `Conventions`. They are stored with the model.
+        classes, background, layout, kind, size, threshold, scale, mapping, image_mean, image_std: see `Conventions`.
+            They are stored with the model.
         device: where to train. By default, where the scores are.
         scheduler: the address of a Dask cluster that reads the frames.
         """
-        outputs, options = as_outputs(outputs), Conventions(ignore, layout, kind, classes, background, size, threshold)
-        dataset = with_disagreement(open_dataset(outputs, labels, images, options, heatmaps), ensemble, passes)
-        self.learn(dataset, groups, as_qipf(qipf, bank, dataset.conventions, self.seed), device, scheduler)
+        options = Conventions(
+            ignore, layout, kind, classes, background, size, threshold, scale, mapping, image_mean, image_std
+        )
+        inputs = gather_inputs(
+            outputs,
+            labels,
+            images,
+            groups=groups,
+            heatmaps=heatmaps,
+            ensemble=ensemble,
+            passes=passes,
+            conventions=options,
+        )
+        dataset = inputs.require_labels("Fitting").open()
+        self.learn(dataset, as_qipf(qipf, bank, dataset.spec, self.seed), device, scheduler)
         if not quiet:
             print(self.summary())
         return self
@@ -89,13 +109,12 @@ class QualityEstimator:
     def learn(
         self,
         dataset: Dataset,
-        groups: Any = None,
         qipf: QIPF | None = None,
         device: str | None = None,
         scheduler: str | None = None,
     ) -> "QualityEstimator":
         """`fit` for an open dataset."""
-        self._fitted = fit_all(dataset, self.model, groups, self.seed, qipf, device, scheduler)
+        self._fitted = fit_all(dataset, self.model, self.seed, qipf, device, scheduler)
         self.network = dataset.network.settings if dataset.network else None
         return self
 
@@ -110,40 +129,39 @@ class QualityEstimator:
         layout: str | None = None,
         kind: str | None = None,
         size: Sequence[int] | None = None,
+        scale: float | None = None,
+        mapping: str | None = None,
+        image_mean: float | Sequence[float] | None = None,
+        image_std: float | Sequence[float] | None = None,
     ) -> Assessment:
         """Rate one frame, given as an array, a tensor or a path. With `pixels`, also each of its pixels.
 
-        valid: False for pixels without data. layout, kind, size: where these scores differ from those of `fit`.
+        valid: False for pixels without data.
+        layout, kind, size, scale, mapping, image_mean, image_std: where this frame differs from those of `fit`.
         """
-        conventions = self.conventions
-        if layout or kind or size is not None:
-            conventions = conventions.amended(Conventions(layout=layout, kind=kind, size=size))
-        return self.assess_frame(as_frame(scores, None, image, valid, heatmaps, conventions), pixels)
+        spec = self.fitted.spec
+        if not layout is kind is size is scale is mapping is image_mean is image_std is None:
+            spec = spec.amended(
+                Conventions(None, layout, kind, None, None, size, None, scale, mapping, image_mean, image_std)
+            )
+        return self.assess_frame(as_frame(scores, None, image, valid, heatmaps, spec), pixels)
 
     def assess_frame(self, frame: Frame, pixels: bool = False) -> Assessment:
         """`assess` for a checked frame. If it has labels, the result also holds the truth."""
         return assess(self.fitted, replace(frame, heatmaps=self._in_fitted_order(frame.heatmaps, frame.origin)), pixels)
 
-    def open(
-        self,
-        outputs: Any,
-        labels: Any = None,
-        images: Any = None,
-        conventions: Conventions | None = None,
-        heatmaps: Mapping[str, Any] | None = None,
-        ensemble: Sequence[Any] = (),
-        passes: Passes | None = None,
-    ) -> Dataset:
-        """Frames, read as `fit` read its own unless `conventions` say otherwise."""
-        heatmaps, computed = heatmaps or {}, dict.fromkeys(HEATMAPS if ensemble or passes else ())
-        ordered = {
-            name: heatmaps[name]
-            for name in self._in_fitted_order({**heatmaps, **computed}, "the new frames")
-            if name in heatmaps
-        }
-        reading = self.conventions.amended(conventions or UNSAID)
-        dataset = open_dataset(as_outputs(outputs, self.network), labels, images, reading, ordered)
-        return with_disagreement(dataset, ensemble, passes)
+    def open(self, inputs: Inputs) -> Dataset:
+        """Frames, read as `fit` read its own unless their conventions say otherwise."""
+        heatmaps, computed = inputs.heatmaps or {}, dict.fromkeys(HEATMAPS if inputs.ensemble or inputs.passes else ())
+        names = self._in_fitted_order({**heatmaps, **computed}, "the new frames")
+        ordered = {name: heatmaps[name] for name in names if name in heatmaps}
+        return replace(inputs, heatmaps=ordered).open(self.fitted.spec, self.network)
+
+    def reading(self, dataset: Dataset) -> "QualityEstimator":
+        """This estimator with the dataset's class names and background, which the user may have changed."""
+        other = copy(self)
+        other._fitted = replace(self.fitted, spec=dataset.spec)
+        return other
 
     def threshold(
         self,
@@ -162,22 +180,31 @@ class QualityEstimator:
     def calibrate(
         self,
         outputs: Any,
-        labels: Any,
+        labels: Any = None,
         images: Any = None,
         groups: Any = None,
         *,
         heatmaps: Mapping[str, Any] | None = None,
         ensemble: Sequence[Any] = (),
         passes: Passes | None = None,
+        ignore: int | Sequence[int] | None = None,
+        classes: Any = None,
     ) -> "QualityEstimator":
         """Base `threshold` on these labelled frames, which `fit` must not have seen, in place of its own."""
         fitted = self.fitted
-        dataset = self.open(outputs, labels, images, None, heatmaps, ensemble, passes)
-        examples, units = collect(dataset, fitted.extractor, groups, qipf=fitted.qipf)
-        estimates = [fitted.calibrator.estimates(fitted.ensemble.rate(example.view)) for example in examples]
-        self._fitted = replace(
-            fitted, calibration=calibration_of(examples, estimates, units, self.conventions.background)
+        inputs = gather_inputs(
+            outputs,
+            labels,
+            images,
+            groups=groups,
+            heatmaps=heatmaps,
+            ensemble=ensemble,
+            passes=passes,
+            conventions=Conventions(ignore, classes=classes),
         )
+        examples, units = collect(self.open(inputs.require_labels("Calibrating")), fitted.extractor, qipf=fitted.qipf)
+        estimates = [fitted.calibrator.estimates(fitted.ensemble.rate(example.view)) for example in examples]
+        self._fitted = replace(fitted, calibration=calibration_of(examples, estimates, units, fitted.spec.background))
         return self
 
     def save(self, path: Location) -> None:
@@ -185,8 +212,8 @@ class QualityEstimator:
         write_model(path, self._state(), "estimator")
 
     def summary(self) -> str:
-        """How well the estimator did on frames that it had not seen, beside plain mean entropy."""
-        return summarise(self.validation)
+        """How frames are read, and how well the estimator did on frames that it had not seen."""
+        return f"{self.fitted.spec.describe()}\n\n{summarise(self.validation)}"
 
     @property
     def is_fitted(self) -> bool:
@@ -199,8 +226,9 @@ class QualityEstimator:
         return self._fitted
 
     @property
-    def conventions(self) -> Conventions:
-        return self.fitted.conventions
+    def conventions(self) -> InputSpec:
+        """How frames are read: the user's options, and what `fit` decided. Print it to see both."""
+        return self.fitted.spec
 
     @property
     def validation(self) -> dict[str, Any]:

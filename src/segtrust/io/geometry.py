@@ -1,11 +1,9 @@
 """Where a frame's pixels lie in the world, and what a reader hands on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-
-from segtrust._runtime.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +19,8 @@ class Geometry:
     """NIfTI: the source's header."""
     reversed: bool = True
     """NIfTI: whether the frame's axes are (z, y, x), the reverse of the file's."""
+    to_file: Any = None
+    """NIfTI: if the voxels were reoriented after reading, nibabel's orientation that turns them back."""
 
     @property
     def spacing(self) -> tuple[float, ...]:
@@ -29,9 +29,19 @@ class Geometry:
         return tuple(steps[::-1].tolist() if self.reversed else steps.tolist())
 
     @property
+    def is_placed(self) -> bool:
+        """Tools that know nothing of the world write the identity."""
+        return not np.array_equal(self.affine, np.eye(len(self.affine)))
+
+    @property
     def voxel_volume(self) -> float | None:
         """One voxel in mm³, for NIfTI."""
         return float(abs(np.linalg.det(self.affine[:3, :3] * self._unit))) if self.format == "nifti" else None
+
+    @property
+    def metric_affine(self) -> np.ndarray:
+        """The affine, for NIfTI in millimetres."""
+        return np.vstack([self.affine[:-1] * self._unit, self.affine[-1]])
 
     @property
     def _unit(self) -> float:
@@ -46,7 +56,7 @@ class Geometry:
         step[range(len(zoom)), range(len(zoom))] = zoom
         if self.format == "nifti":  # Its affine points at centres, not corners.
             step[: len(zoom), -1] = (zoom - 1) / 2
-        return Geometry(self.format, self.affine @ step, shape, self.crs, self.header, self.reversed)
+        return replace(self, affine=self.affine @ step, shape=shape)
 
 
 class Raster(NamedTuple):
@@ -68,27 +78,3 @@ class Raster(NamedTuple):
     @property
     def is_nifti(self) -> bool:
         return self.producer == "nifti"
-
-
-def common_geometry(*rasters: Raster | None) -> Geometry | None:
-    """The first geometry that says something. The others must agree with it."""
-    known = [(raster.origin, raster.geometry) for raster in rasters if raster and raster.geometry]
-    placed = [(origin, g) for origin, g in known if not np.array_equal(g.affine, np.eye(len(g.affine)))]
-    for origin, other in placed[1:]:
-        if not _same_place(placed[0][1], other):
-            raise InputError(
-                f"{origin} lies elsewhere in the world than {placed[0][0]}, or is turned against it. "
-                "Resample one onto the other's grid."
-            )
-    return (placed or known)[0][1] if known else None
-
-
-def _same_place(one: Geometry, other: Geometry) -> bool:
-    if one.format != other.format:
-        return True
-    if one.format == "nifti":  # Tools are careless with a scan's origin, so only the directions of its axes count.
-        return bool(((one.affine[:3, :3] * other.affine[:3, :3]).sum(0) >= 0).all()) and np.array_equal(
-            *(np.abs(g.affine[:3, :3]).argmax(0) for g in (one, other))
-        )
-    corners = [g.affine @ [[0, g.shape[1]], [0, g.shape[0]], [1, 1]] for g in (one, other)]
-    return bool(np.abs(corners[0] - corners[1]).max() <= max(*one.spacing, *other.spacing))

@@ -15,15 +15,28 @@ def upgraded(state: State, kind: str, version: int) -> State:
 def _estimator_from_1(state: State) -> State:
     state["extractor"], state["typical"] = state.pop("viewer"), state.pop("sound")
     state["ensemble"]["logit_scale"] = state["ensemble"].pop("boldness")
-    state["conventions"] = _spec_from_1(state["conventions"])
+    state["spec"] = _spec_from_1(state.pop("conventions"))
     state["qipf"] = state["qipf"] and _qipf_from_1(state["qipf"])
     return state
 
 
 def _qipf_from_1(state: State) -> State:
-    state["conventions"] = _spec_from_1(state["conventions"])
+    state["spec"] = _spec_from_1(state.pop("conventions"))
     return state
 
 
 def _spec_from_1(old: State) -> State:
-    return old | {"n_classes": old["class_count"]}
+    """Format 1 kept the user's options and what `fit` found in one flat record, and knew only one way to resize."""
+    table = old["classes"] and old["classes"] | {"channels": [], "regions": []}
+    quantised = bool(old["resolution"])
+    same = ("dimensions", "nifti_reversed", "background", "mask_values", "image_bands", "image_type", "image_peak")
+    return {name: old[name] for name in same} | {
+        "options": {name: old[name] for name in ("ignore", "layout", "kind", "size", "threshold")},
+        "n_classes": old["class_count"],
+        "layout": old["seen_layout"],
+        "encoding": [old["seen_kind"], round(1 / old["resolution"]) if quantised else 1, not quantised],
+        "resizing": old["zoom"] and ["resize", old["zoom"], None, old["frame_size"]],
+        "table": table,
+        "by_palette_colour": False,
+        "palette": [],
+    }

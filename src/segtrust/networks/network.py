@@ -15,7 +15,7 @@ import numpy as np
 from segtrust._runtime.errors import InputError
 from segtrust._runtime.parallel import threads
 from segtrust._runtime.tensors import is_float
-from segtrust.data.dataset import named_images
+from segtrust.data.conventions import NO_OPTIONS, Conventions
 from segtrust.data.images import read_image
 from segtrust.data.scores.resize import resized
 from segtrust.networks.batches import Batches
@@ -57,7 +57,7 @@ class Network:
             )
         if batch_size < 1:
             raise InputError(f"The batch size must be 1 or more, not {batch_size}.")
-        self.model, self.batch_size = model, batch_size
+        self.model, self.batch_size = _anchored(self.name, kind) if is_named else model, batch_size
         self.device = None if device is None else str(device)
         self.lock = threading.RLock()  # Frames are worked on by several threads, and few networks are made for that.
         self._kind = kind
@@ -65,6 +65,7 @@ class Network:
         self._threads = threads()  # Not when loading, which may happen on a worker that is allowed only one.
         self._token = uuid.uuid4().hex
         self._runner: Runner | None = None
+        self._expected_weights: str | None = None
 
     def __call__(self, image: Any) -> Any:
         """Float32 scores (classes, *spatial) at the size of the image, which is an array, a tensor or a path.
@@ -81,15 +82,18 @@ class Network:
         alike = groupby(images, lambda image: (image.shape, image.dtype))
         return [scores for _, batch in alike for scores in self._forward(np.stack(list(batch)))]
 
-    def as_sources(self, images: Any) -> list[tuple[str, Any, Callable[[], Any]]]:
-        """(frame name, image, function that computes its scores) for a folder, a file or a sequence of images."""
+    def require_images(self, images: Any) -> Any:
         if images is None:
             if self._kind == "huggingface" and not os.path.exists(self.name):  # More likely a mistyped folder.
                 raise InputError(f"{self.name}: there is no such file or folder. A Hugging Face model needs --images.")
             raise InputError(f"{self.name} is a network, so it needs the images. Give them with --images.")
-        names, column = named_images(images)
-        found = [column(i) for i in range(len(names))]
-        return list(zip(names, found, Batches(self.run, self.images_at_once).scorers(found), strict=True))
+        return images
+
+    def score_column(
+        self, images: Sequence[Any], options: Conventions = NO_OPTIONS, sampled: Sequence[int] = ()
+    ) -> Callable[[int], Callable[[], Any]]:
+        """From an image's position to a function that computes its scores. Those of the `sampled` ones are kept."""
+        return Batches(self.run, self.images_at_once, options).scorers(images, sampled).__getitem__
 
     @property
     def images_at_once(self) -> int:
@@ -98,7 +102,13 @@ class Network:
     def load(self) -> Runner:
         with self.lock:
             if self._runner is None:
-                self._runner = load_runner(self.model, self._kind, self.name, self.device, self._threads)
+                runner = load_runner(self.model, self._kind, self.name, self.device, self._threads)
+                if self._expected_weights and runner.digest() != self._expected_weights:
+                    raise InputError(
+                        f"{self.name} has other weights on this worker than where the run started. "
+                        "Give all machines the same file at the same path."
+                    )
+                self._runner = runner
             return self._runner
 
     @property
@@ -125,9 +135,14 @@ class Network:
             )
         return network
 
+    @cached_property
+    def _shipped_weights(self) -> str | None:
+        """A worker loads a named network itself, and must find the same one."""
+        return self.load().digest() if isinstance(self.model, str) else None
+
     def __reduce__(self) -> tuple[Any, ...]:
         build = partial(Network, self.model, device=self.device, batch_size=self.batch_size, **self._settings.state())
-        return _unpickled, (self._token, build)
+        return _unpickled, (self._token, build, self._shipped_weights)
 
     def _forward(self, pixels: np.ndarray) -> list[Any]:
         runner = self.load()
@@ -142,6 +157,14 @@ class Network:
                 f"If it needs another size or less memory, give --tile. {brief(error)}"
             ) from error
         return _at_image_size(scores, pixels.shape[:-1], self.name)
+
+
+def _anchored(name: str, kind: str) -> str:
+    """A name that means the same file on a cluster's worker, and after the current folder has changed."""
+    if kind != "python":
+        return name if kind == "huggingface" and not os.path.isdir(name) else os.path.abspath(name)
+    home, _, function = name.rpartition(":")
+    return f"{os.path.abspath(home)}:{function}" if home.endswith(".py") else name
 
 
 def as_network(model: Any) -> Network:
@@ -165,11 +188,11 @@ def _at_image_size(scores: Any, shape: tuple[int, ...], name: str) -> list[Any]:
 _last_unpickled: dict[str, Network] = {}
 
 
-def _unpickled(token: str, build: Callable[[], Network]) -> Network:
+def _unpickled(token: str, build: Callable[[], Network], weights: str | None) -> Network:
     """A cluster's worker gets the network with every frame, and should load it only once."""
     if (network := _last_unpickled.get(token)) is None:
         network = build()
-        network._token = token
+        network._token, network._expected_weights = token, weights
         _last_unpickled.clear()
         _last_unpickled[token] = network
     return network

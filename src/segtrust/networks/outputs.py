@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from segtrust.data.agreement import check_agreement
-from segtrust.data.conventions import Conventions
+from segtrust.data.conventions import NO_OPTIONS, Conventions
 from segtrust.data.dataset import Dataset, open_dataset
+from segtrust.data.spec import InputSpec
 from segtrust.networks.network import as_network
 from segtrust.networks.runners import network_format
 
@@ -22,9 +22,11 @@ def as_outputs(outputs: Any, fitted: Mapping[str, Any] | None = None) -> Any:
 
 
 def open_frames(
-    outputs: Any, labels: Any, images: Any, conventions: Conventions, heatmaps: Mapping[str, Any] | None = None
+    outputs: Any,
+    labels: Any = None,
+    images: Any = None,
+    conventions: Conventions | InputSpec = NO_OPTIONS,
+    heatmaps: Mapping[str, Any] | None = None,
 ) -> Dataset:
-    """Frames to learn from or to score on. Labels that hardly agree with the predictions are refused."""
-    dataset = open_dataset(as_outputs(outputs), labels, images, conventions, heatmaps)
-    check_agreement(dataset)
-    return dataset
+    """Saved scores or a network's. Labels that hardly agree with the predictions are refused."""
+    return open_dataset(as_outputs(outputs), labels, images, conventions, heatmaps).with_checked_labels()

@@ -1,21 +1,21 @@
 """Datasets whose frames carry the disagreement of an ensemble, or of dropout passes, as heatmaps."""
 
-import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from segtrust._runtime.errors import InputError
 from segtrust.data.dataset import Dataset, open_dataset
 from segtrust.data.frame import Frame
 from segtrust.data.pairing import Unpaired
-from segtrust.data.reading import Seen
 from segtrust.data.source import Source
 from segtrust.networks.network import Network
 from segtrust.networks.outputs import as_outputs
 from segtrust.opinions.disagreement import Disagreement, disagreement_of
 
+DISAGREEMENT = "disagreement"
 Passes = Callable[[Any], Iterable[Any]]
 """From an image to scores, such as `functools.partial(dropout_passes, module, passes=20)`."""
 
@@ -34,12 +34,12 @@ def with_disagreement(dataset: Dataset, ensemble: Sequence[Any] = (), passes: Pa
     if dataset.images is None and (passes or any(isinstance(member, Network) for member in members)):
         raise InputError("Networks in an ensemble, and dropout passes, need the images. Pass them too.")
     columns = [member if isinstance(member, Network) else _paired(dataset, member) for member in members]
-    return _EnsembleDataset(**vars(dataset), members=columns, passes=passes)
+    return dataset.with_side_input(DISAGREEMENT, partial(_of_frame, columns, passes))
 
 
 def _paired(dataset: Dataset, member: Any) -> list[Any]:
     """The member's scores for each frame, not yet read."""
-    other = open_dataset(member, conventions=dataset.conventions)
+    other = open_dataset(member, conventions=dataset.spec)
     if not isinstance(member, str | os.PathLike) or len(other) == len(dataset) == 1 and not os.path.isdir(member):
         if len(other) != len(dataset):
             raise InputError(f"There are {len(dataset)} outputs, but an ensemble member has {len(other)}.")
@@ -53,42 +53,32 @@ def _paired(dataset: Dataset, member: Any) -> list[Any]:
     ]
 
 
+def _of_frame(members: Sequence[Any], passes: Passes | None, position: int) -> "OtherPasses":
+    return OtherPasses([each if isinstance(each, Network) else each[position] for each in members], passes)
+
+
 @dataclass(frozen=True, eq=False)
-class EnsembleSource(Source):
-    members: Sequence[Any] = ()
-    passes: Passes | None = None
+class OtherPasses:
+    """One frame's side input: its scores by other members, each a network or a part of a Source, and dropout passes."""
 
-    def read(self) -> tuple[Frame, Seen]:
-        frame, seen = super().read()
-        return replace(frame, heatmaps={**frame.heatmaps, **self.disagreement(frame).heatmaps}), seen
+    members: Sequence[Any]
+    passes: Passes | None
 
-    def disagreement(self, own: Frame) -> Disagreement:
+    def attach(self, frame: Frame, source: Source) -> Frame:
+        return replace(frame, heatmaps={**frame.heatmaps, **self.disagreement(frame, source).heatmaps})
+
+    def disagreement(self, own: Frame, source: Source) -> Disagreement:
         def frames() -> Iterator[Frame]:
             yield own
-            image = self.image() if callable(self.image) else self.image
+            image = source.image() if callable(source.image) else source.image
             for member in self.members:
-                yield self._with(member(image) if isinstance(member, Network) else member).load()
+                is_run = isinstance(member, Network)
+                yield source.with_scores(member(image) if is_run else member, member if is_run else None).load()
             for scores in self.passes(image) if self.passes else ():
-                yield self._with(scores).load()
+                yield source.with_scores(scores).load()
 
         return disagreement_of(frames())
 
-    def fingerprint(self) -> str:
-        marks = [m.fingerprint if isinstance(m, Network) else self._with(m).fingerprint() for m in self.members]
-        return hashlib.sha256(repr((super().fingerprint(), marks, self.passes)).encode()).hexdigest()[:32]
-
-    def _with(self, scores: Any) -> Source:
-        """Beside the same label and image, other scores are turned and resized as the frame's own are."""
-        return Source(self.name, scores, self.labels, self.image, conventions=self.conventions)
-
-
-@dataclass(frozen=True, eq=False)
-class _EnsembleDataset(Dataset):
-    members: Sequence[Any] = ()
-    passes: Passes | None = None
-
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return super().__getitem__(index)
-        members = [member if isinstance(member, Network) else member[index] for member in self.members]
-        return EnsembleSource(**vars(super().__getitem__(index)), members=members, passes=self.passes)
+    def fingerprint(self, source: Source) -> str:
+        marks = [m.fingerprint if isinstance(m, Network) else source.with_scores(m).fingerprint() for m in self.members]
+        return repr((marks, self.passes))

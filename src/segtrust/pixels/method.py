@@ -10,10 +10,11 @@ from segtrust._runtime.errors import InputError
 from segtrust._runtime.parallel import bounded_map
 from segtrust._runtime.progress import track
 from segtrust._runtime.tensors import on_host
-from segtrust.data.conventions import Conventions
+from segtrust.data.conventions import NO_OPTIONS, Conventions
 from segtrust.data.dataset import Dataset
 from segtrust.data.frame import UNLABELLED, Frame
-from segtrust.data.reading import UNSAID, as_frame
+from segtrust.data.reading import as_frame
+from segtrust.data.spec import InputSpec
 from segtrust.networks.outputs import open_frames
 from segtrust.pixels.maps import SoftmaxMaps
 from segtrust.pixels.softmax import softmax_maps
@@ -27,7 +28,8 @@ _MOST_PIXELS, _MOST_VALUES = 400_000, 8_000_000
 class PixelMethod:
     """A map from a frame's scores. Larger is less certain. A subclass has `rate`, and `learn` if it needs data."""
 
-    conventions: Conventions = UNSAID
+    spec: InputSpec | None = None
+    """How the fitting frames were read."""
     kind: str | None = None
     """What the scores were in fitting, for a method to which logits and their probabilities differ."""
 
@@ -38,15 +40,16 @@ class PixelMethod:
         images: Any = None,
         ignore: int | Sequence[int] | None = None,
         *,
+        classes: Any = None,
         layout: str | None = None,
         kind: str | None = None,
     ) -> Self:
         """Learn from folders or sequences, one frame at a time. `outputs` may be a network, to run on `images`."""
-        return self.learn(open_frames(outputs, labels, images, Conventions(ignore, layout, kind)))
+        return self.learn(open_frames(outputs, labels, images, Conventions(ignore, layout, kind, classes)))
 
     def learn(self, dataset: Dataset) -> Self:
         """`fit` for an open dataset."""
-        self.conventions = dataset.conventions
+        self.spec = dataset.spec
         return self
 
     def rate(self, frame: Frame, maps: SoftmaxMaps) -> Any:
@@ -58,7 +61,7 @@ class PixelMethod:
 
         With `per_segment`, each pixel gets the mean of its predicted segment.
         """
-        frame = as_frame(scores, valid=valid, conventions=self.conventions)
+        frame = as_frame(scores, valid=valid, conventions=self.spec or NO_OPTIONS)
         maps = self.checked_maps(frame)
         values = self.rate(frame, maps)
         if frame.valid is not None:
@@ -69,16 +72,17 @@ class PixelMethod:
 
     def checked_maps(self, frame: Frame) -> SoftmaxMaps:
         """The frame's softmax maps, if its scores are of the sort that was fitted."""
-        fitted, given = (self.conventions.n_classes, self.conventions.dimensions), (frame.n_classes, len(frame.shape))
-        if self.conventions.settled and given != fitted:
+        given = frame.n_classes, len(frame.shape)
+        if self.spec and given != (fitted := (self.spec.n_classes, self.spec.dimensions)):
             raise InputError(f"{frame.origin}: {self!r} was fitted for (classes, dimensions) = {fitted}, not {given}.")
         if self.kind not in (None, frame.kind):
             raise InputError(f"{frame.origin}: {self!r} was fitted on {self.kind}, and cannot rate {frame.kind}.")
         return softmax_maps(frame)
 
-    def require_fit(self) -> None:
-        if not self.conventions.settled:
+    def require_fit(self) -> InputSpec:
+        if self.spec is None:
             raise InputError(f"{self!r} is not fitted. Call fit first.")
+        return self.spec
 
     def __repr__(self) -> str:
         return type(self).__name__

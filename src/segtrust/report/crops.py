@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 from scipy.ndimage import binary_dilation
 
-from segtrust.data.conventions import Conventions
+from segtrust.data.spec import InputSpec
 from segtrust.io.atomic import writing
 from segtrust.report.views import displayable
 
@@ -16,9 +16,7 @@ _SIDE, _GAP = 256, 4
 _LEAST_CONTEXT = 48
 
 
-def crop(
-    region: np.ndarray, image: np.ndarray | None, labels: Any, predicted: np.ndarray, conventions: Conventions
-) -> Any:
+def crop(region: np.ndarray, image: np.ndarray | None, labels: Any, predicted: np.ndarray, spec: InputSpec) -> Any:
     """Image, labels and prediction side by side, with the region outlined. Of a volume, the slice with most of it."""
     plane = (int(region.sum((1, 2)).argmax()),) if region.ndim == 3 else ()
     window = (*plane, *_window(region[plane]))
@@ -27,9 +25,9 @@ def crop(
     grey = rgb.mean(-1, keepdims=True)
     tinted = (
         np.select(
-            [classes[..., None] < 0, classes[..., None] == conventions.background],
+            [classes[..., None] < 0, classes[..., None] == spec.background],
             [0.3 * grey, grey],
-            0.35 * grey + 0.65 * conventions.class_colours[classes],
+            0.35 * grey + 0.65 * spec.class_colours[classes],
         )
         for classes in (labels[window], predicted[window])
     )
@@ -56,12 +54,12 @@ def _window(region: np.ndarray) -> tuple[np.ndarray, ...]:
     return np.ix_(*indices)
 
 
-def write_crops_page(path: str, regions: Any, conventions: Conventions, frames: int) -> None:
+def write_crops_page(path: str, regions: Any, spec: InputSpec, frames: int) -> None:
     """`regions` is the audit's table for the rows that have a `crop`."""
     template = (files("segtrust.report") / "page" / "audit.html").read_text("utf-8")
-    swatches = [f"#{bytes(colour).hex()}" for colour in conventions.class_colours.tolist()] + ["#222"]
-    if conventions.background is not None:
-        swatches[conventions.background] = "none"
+    swatches = [f"#{bytes(colour).hex()}" for colour in spec.class_colours.tolist()] + ["#222"]
+    if spec.background is not None:
+        swatches[spec.background] = "none"
     page = jinja2.Template(template, autoescape=True).render(
         regions=regions.to_dict("records"), swatches=swatches, frames=frames
     )

@@ -10,9 +10,9 @@ import numpy as np
 
 from segtrust._runtime.errors import InputError, import_extra
 from segtrust._runtime.parallel import together
-from segtrust.data.conventions import Conventions
+from segtrust.data.conventions import NO_OPTIONS, Conventions
 from segtrust.data.frame import Frame
-from segtrust.data.reading import UNSAID, as_frame
+from segtrust.data.reading import as_frame
 from segtrust.segments.features import feature_names, fill_features
 from segtrust.segments.pairs import borders
 from segtrust.segments.runs import Runs, find_components, paint, shapes
@@ -120,7 +120,7 @@ def segment_graph(
     heatmaps: further pixel scores by name. Each gets the same statistics as entropy.
     layout, kind: where the class axis is and what the scores are, if they do not show it.
     """
-    conventions = UNSAID if ignore is layout is kind is None else Conventions(ignore, layout, kind)
+    conventions = NO_OPTIONS if ignore is layout is kind is None else Conventions(ignore, layout, kind)
     return build_graph(as_frame(scores, labels, valid=valid, heatmaps=heatmaps, conventions=conventions))
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +13,19 @@ from segtrust._learn.folds import FOLDS, assign_folds, group_numbers
 from segtrust._runtime.errors import InputError
 from segtrust._runtime.parallel import bounded_map
 from segtrust._runtime.progress import track
-from segtrust.audit.cells import cut
-from segtrust.audit.planting import Search
-from segtrust.audit.regions import find_regions
-from segtrust.audit.suspicion import Findings, examine, mistakes
+from segtrust.auditing.cells import cut
+from segtrust.auditing.planting import Search
+from segtrust.auditing.regions import find_regions
+from segtrust.auditing.suspicion import Findings, examine, mistakes
 from segtrust.data.conventions import Conventions
 from segtrust.data.dataset import Dataset
 from segtrust.data.frame import Frame
 from segtrust.data.pairing import absolute
+from segtrust.inputs import gather_inputs
 from segtrust.io.atomic import remove_partial_files, writing
 from segtrust.io.files import Location, check_apart, join
 from segtrust.io.names import readable
 from segtrust.io.tables import write_table
-from segtrust.networks.outputs import open_frames
 from segtrust.report.crops import crop, write_crops_page
 
 FILES = REGIONS, FRAMES, PAGE, CROPS = "audit_regions.csv", "audit_frames.csv", "audit.html", "audit_crops"
@@ -69,14 +69,14 @@ class Audit:
                 picture.save(temporary)
         write_table(join(folder, REGIONS), self.regions.assign(crop=shown["crop"]))
         write_table(join(folder, FRAMES), self.frames)
-        write_crops_page(join(folder, PAGE), shown, self._dataset.conventions, len(self.frames))
+        write_crops_page(join(folder, PAGE), shown, self._dataset.spec, len(self.frames))
         return join(folder, PAGE)
 
     def _crops(self, shown: pd.DataFrame) -> Iterator[tuple[str, Any]]:
         for name, rows in shown.groupby("frame"):
             frame, predicted, regions = self._read(name)
             for row, file in rows["crop"].items():
-                yield file, crop(regions == row, frame.image, frame.labels, predicted, self._dataset.conventions)
+                yield file, crop(regions == row, frame.image, frame.labels, predicted, self._dataset.spec)
 
     def _read(self, name: str) -> tuple[Frame, np.ndarray, np.ndarray]:
         """A frame, its prediction and its region map."""
@@ -102,7 +102,7 @@ class Audit:
 
 def audit(
     outputs: Any,
-    labels: Any,
+    labels: Any = None,
     images: Any = None,
     ignore: int | Sequence[int] | None = None,
     groups: Any = None,
@@ -125,12 +125,12 @@ def audit(
     """
     if min_size < 1 or seed < 0:
         raise InputError(f"min_size must be 1 or more and seed 0 or more, not {min_size} and {seed}.")
-    if labels is None:
-        raise InputError("An audit needs labels. Give them as a folder or a sequence.")
     options = Conventions(ignore, layout, kind, classes, background, size, threshold)
-    dataset = open_frames(outputs, labels, images, options)
-    folds = assign_folds(group_numbers(dataset.names, groups), FOLDS)
-    search, step = Search(min_size, unlabelled, dataset.conventions.background), len(dataset) // _PLANTED_FRAMES or 1
+    inputs = gather_inputs(outputs, labels, images, groups=groups, conventions=options)
+    # A single frame whose labels are flipped is what the audit is to find, so it must not stop the run.
+    dataset = replace(inputs.require_labels("An audit").open(), checks_labels=False)
+    folds = assign_folds(group_numbers(dataset.names, dataset.groups), FOLDS)
+    search, step = Search(min_size, unlabelled, dataset.spec.background), len(dataset) // _PLANTED_FRAMES or 1
     rounds = min(round(_ROUNDS * step / len(dataset)), _MOST_ROUNDS)
 
     def look(place: int) -> Findings:
@@ -141,7 +141,7 @@ def audit(
 
     columns, rows = mistakes(list(track(bounded_map(look, range(len(dataset))), "Auditing", len(dataset))), folds)
     names = [readable(name) for name in dataset.names]
-    regions, frames = _tables(columns, np.array(names, object), dataset.conventions.class_names)
+    regions, frames = _tables(columns, np.array(names, object), dataset.spec.class_names)
     return Audit(regions, frames, dataset, search, dict(zip(names, enumerate(rows), strict=True)))
 
 

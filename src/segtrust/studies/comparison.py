@@ -19,13 +19,13 @@ from segtrust.data.conventions import Conventions
 from segtrust.data.dataset import Dataset
 from segtrust.estimator.examples import collect, without_background
 from segtrust.estimator.fit import extractor_for
+from segtrust.inputs import Inputs, gather_inputs
 from segtrust.metrics.breakdown import paper_f1
 from segtrust.metrics.segments import auroc, r2
 from segtrust.models.ensemble import Ensemble
 from segtrust.models.factory import make_model, needs_of, new_model
 from segtrust.models.paper.two_tasks import CollapseError, known_targets
 from segtrust.models.protocol import Needs, View
-from segtrust.networks.outputs import open_frames
 
 MODELS = ("linear", "boosting", "LS:no-edges", "LS", "default")
 METRICS = ("auroc", "f1", "r2")
@@ -42,7 +42,7 @@ class _Split:
 
 def compare(
     outputs: Any,
-    labels: Any,
+    labels: Any = None,
     models: Sequence[Any] = MODELS,
     images: Any = None,
     ignore: int | Sequence[int] | None = None,
@@ -68,25 +68,31 @@ def compare(
     The other arguments are those of `QualityEstimator.fit`.
     """
     options = Conventions(ignore, layout, kind, classes, background, size, threshold)
-    datasets = open_sets((outputs, labels, images), (test_outputs, test_labels, test_images), options)
-    return compare_models(*datasets, models, groups, seeds, device, scheduler)
+    inputs = gather_inputs(outputs, labels, images, groups=groups, conventions=options)
+    datasets = open_sets(inputs, gather_test_inputs(test_outputs, test_labels, test_images))
+    return compare_models(*datasets, models, seeds, device, scheduler)
 
 
-def open_sets(fitting: Sequence[Any], test: Sequence[Any], options: Conventions) -> tuple[Dataset, Dataset | None]:
-    """The frames to fit on, and those to score on if there are any. Each is given as (outputs, labels, images)."""
-    dataset = open_frames(fitting[0], fitting[1], fitting[2], options)
-    if all(part is None for part in test):
-        return dataset, None
-    if test[0] is None or test[1] is None:
+def gather_test_inputs(outputs: Any, labels: Any, images: Any, **others: Any) -> Inputs | None:
+    """The frames to score on, if any part of them is given."""
+    if outputs is labels is images is None:
+        return None
+    inputs = gather_inputs(outputs, labels, images, **others)
+    if inputs.outputs is None or inputs.labels is None:
         raise InputError("Test frames need both outputs and labels.")
-    return dataset, open_frames(test[0], test[1], test[2], dataset.conventions)
+    return inputs
+
+
+def open_sets(fitting: Inputs, test: Inputs | None) -> tuple[Dataset, Dataset | None]:
+    """The frames to fit on, and those to score on, which are read in the same way."""
+    dataset = fitting.require_labels("A comparison").open()
+    return dataset, test.open(dataset.spec) if test else None
 
 
 def compare_models(
     dataset: Dataset,
     test: Dataset | None,
     models: Sequence[Any],
-    groups: Any,
     seeds: int,
     device: str,
     scheduler: str | None,
@@ -97,7 +103,7 @@ def compare_models(
     names = [new_model(model, 2, 0).spec for model in models]
     # Models with the same needs share one set of graphs.
     kinds = {needs_of(model): model for model in models}
-    splits = {kind: _split(dataset, test, model, groups, scheduler) for kind, model in kinds.items()}
+    splits = {kind: _split(dataset, test, model, scheduler) for kind, model in kinds.items()}
     jobs = list(product(models, range(seeds)))
     results = list(track(bounded_map(partial(_run, splits, device), jobs, scheduler), "Training", len(jobs)))
 
@@ -109,17 +115,17 @@ def compare_models(
     return table.join(by_model.agg({"collapsed": "sum", "failed": "sum", "seconds": "mean"}))
 
 
-def _split(dataset: Dataset, test: Dataset | None, model: Any, groups: Any, scheduler: str | None) -> _Split:
+def _split(dataset: Dataset, test: Dataset | None, model: Any, scheduler: str | None) -> _Split:
     first = dataset[0].load()
     extractor, image_columns = extractor_for(model, first)
-    examples, units = collect(dataset, extractor, groups, perturb=needs_of(model).perturbed_copies, scheduler=scheduler)
+    examples, units = collect(dataset, extractor, perturb=needs_of(model).perturbed_copies, scheduler=scheduler)
     views = [part for example in examples for part in example.parts]
     if test is None:
         held = last_fold(units)
         views, units, test_views = list(compress(views, ~held)), units[~held], list(compress(views, held))
     else:
         test_views = [example.view for example in collect(test, extractor, scheduler=scheduler)[0]]
-    test_views = [without_background(view, dataset.conventions.background) for view in test_views]
+    test_views = [without_background(view, dataset.spec.background) for view in test_views]
     if not units.any() or not all(known_targets(part, "iou")[1].any() for part in (views, test_views)):
         raise InputError("There are too few labelled segments to both train and test. Give more frames or groups.")
     return _Split(views, units, test_views, first.n_classes, image_columns)

@@ -12,11 +12,11 @@ import pandas as pd
 from segtrust._runtime.errors import InputError
 from segtrust._runtime.parallel import bounded_map
 from segtrust._runtime.progress import track
-from segtrust.data.agreement import check_agreement
 from segtrust.data.conventions import Conventions
 from segtrust.data.frame import UNLABELLED
 from segtrust.data.source import Source
 from segtrust.estimator.quality_estimator import QualityEstimator
+from segtrust.inputs import gather_inputs
 from segtrust.io.files import Location, join
 from segtrust.io.tables import write_table
 from segtrust.metrics.breakdown import Bootstrap, frame_summary, segment_breakdown
@@ -61,7 +61,7 @@ def _flat(summary: Mapping[str, Any]) -> dict[str, Any]:
 def evaluate(
     estimator: QualityEstimator,
     outputs: Any,
-    labels: Any,
+    labels: Any = None,
     images: Any = None,
     ignore: int | Sequence[int] | None = None,
     *,
@@ -71,6 +71,7 @@ def evaluate(
     heatmaps: Mapping[str, Any] | None = None,
     ensemble: Sequence[Any] = (),
     passes: Passes | None = None,
+    classes: Any = None,
     layout: str | None = None,
     kind: str | None = None,
     size: Sequence[int] | None = None,
@@ -81,13 +82,16 @@ def evaluate(
     pixels: also score `p_error`.
     resamples, seed: of the bootstrap over frames behind the 95% intervals; 0 for no intervals.
     heatmaps, ensemble, passes: for these frames, if `fit` had them.
-    ignore, layout, kind, size: where these frames differ from those of `fit`.
+    ignore, classes, layout, kind, size: where these frames differ from those of `fit`.
     """
-    if labels is None or resamples < 0:
-        raise InputError("An evaluation needs labels, and 0 or more resamples.")
-    options = Conventions(ignore, layout, kind, size=size)
-    dataset = estimator.open(outputs, labels, images, options, heatmaps, ensemble, passes)
-    check_agreement(dataset)
+    if resamples < 0:
+        raise InputError("An evaluation needs 0 or more resamples.")
+    options = Conventions(ignore, layout, kind, classes, size=size)
+    inputs = gather_inputs(
+        outputs, labels, images, heatmaps=heatmaps, ensemble=ensemble, passes=passes, conventions=options
+    )
+    dataset = estimator.open(inputs.require_labels("An evaluation"))
+    estimator = estimator.reading(dataset)
     frame_rows, tables, pixel_metrics = [], [], PixelMetrics()
     results = bounded_map(partial(_assess, estimator, pixels), dataset, scheduler)
     for row, table, pixel_maps in track(results, "Assessing", len(dataset)):

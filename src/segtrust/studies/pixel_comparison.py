@@ -17,14 +17,15 @@ from segtrust.data.conventions import Conventions
 from segtrust.data.dataset import Dataset, open_dataset
 from segtrust.data.frame import UNLABELLED
 from segtrust.data.source import Source
+from segtrust.inputs import gather_inputs
 from segtrust.metrics.patches import SWEEP, PatchMetrics
 from segtrust.metrics.pixels import PixelMetrics
-from segtrust.opinions.ensembles import Passes, with_disagreement
+from segtrust.opinions.ensembles import DISAGREEMENT, Passes, with_disagreement
 from segtrust.pixels.method import segment_map_of, segment_means
 from segtrust.pixels.softmax import softmax_maps
 from segtrust.report.pixel_plots import Picture, curves_plot, maps_plot
 from segtrust.report.views import reduction
-from segtrust.studies.comparison import open_sets
+from segtrust.studies.comparison import gather_test_inputs, open_sets
 from segtrust.studies.pixel_methods import Methods, Rater, fit_methods
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ class PixelComparison:
 
 def compare_pixels(
     outputs: Any,
-    labels: Any,
+    labels: Any = None,
     images: Any = None,
     ignore: int | Sequence[int] | None = None,
     groups: Any = None,
@@ -77,6 +78,7 @@ def compare_pixels(
     passes: Passes | None = None,
     heatmaps: Mapping[str, Any] | None = None,
     test_heatmaps: Mapping[str, Any] | None = None,
+    classes: Any = None,
     layout: str | None = None,
     kind: str | None = None,
 ) -> PixelComparison:
@@ -87,16 +89,19 @@ def compare_pixels(
     ensemble, passes: further members, and dropout passes, as `with_disagreement` takes them. Each adds two rows.
     heatmaps: maps of your own by name, each a folder or a sequence. Each adds a row.
     """
-    options = Conventions(ignore, layout, kind)
-    dataset, test = open_sets((outputs, labels, images), (test_outputs, test_labels, test_images), options)
-    if set(test_heatmaps or ()) != (set(heatmaps or ()) if test else set()):
+    options = Conventions(ignore, layout, kind, classes)
+    inputs = gather_inputs(outputs, labels, images, groups=groups, heatmaps=heatmaps, conventions=options)
+    tested = gather_test_inputs(test_outputs, test_labels, test_images, heatmaps=test_heatmaps)
+    if set((tested.heatmaps if tested else test_heatmaps) or ()) != (set(inputs.heatmaps or ()) if tested else set()):
         raise InputError("Give test_heatmaps, with the names of heatmaps, if and only if there are test frames.")
-    if heatmaps:
-        dataset = open_dataset(dataset.network or outputs, labels, images, dataset.conventions, heatmaps)
-    if test and test_heatmaps:
-        test = open_dataset(test.network or test_outputs, test_labels, test_images, test.conventions, test_heatmaps)
+    # Members and passes are timed and rated each by itself, so they are not opened with the frames.
+    ensemble, passes = ensemble or inputs.ensemble, passes or inputs.passes
+    test_ensemble = test_ensemble or (tested.ensemble if tested else ())
+    dataset, test = open_sets(
+        replace(inputs, ensemble=(), passes=None), tested and replace(tested, ensemble=(), passes=None)
+    )
     return compare_methods(
-        dataset, test, methods, groups, bank=bank, ensemble=ensemble, test_ensemble=test_ensemble, passes=passes
+        dataset, test, methods, bank=bank, ensemble=ensemble, test_ensemble=test_ensemble, passes=passes
     )
 
 
@@ -104,7 +109,6 @@ def compare_methods(
     dataset: Dataset,
     test: Dataset | None,
     methods: Methods = None,
-    groups: Any = None,
     *,
     bank: Any = None,
     ensemble: Sequence[Any] = (),
@@ -114,34 +118,27 @@ def compare_methods(
     """`compare_pixels` for open datasets."""
     if len(test_ensemble) != (len(ensemble) if test else 0):
         raise InputError("Give the ensemble's outputs for the test frames if and only if there are test frames.")
-    units, cases = group_numbers(dataset.names, groups), _cases(dataset, ensemble, passes)
+    units, cases = group_numbers(dataset.names, dataset.groups), _cases(dataset, ensemble, passes)
     held = last_fold(units)
     fitting = np.arange(len(dataset)) if test else np.flatnonzero(~held)
     if not len(fitting):
         raise InputError("There are too few frames or groups to both fit and test. Give more, or give test frames.")
     tested = _cases(test, test_ensemble, passes) if test else [cases[i] for i in np.flatnonzero(held)]
-    bank = None if bank is None else open_dataset(bank, conventions=dataset.conventions)
-    raters = fit_methods(methods, _subset(dataset, fitting), None if groups is None else units[fitting], bank)
+    bank = None if bank is None else open_dataset(bank, conventions=dataset.spec)
+    raters = fit_methods(methods, replace(dataset.subset(fitting), heatmaps={}), bank)
     some = [cases[i] for i in fitting[:: -(-len(fitting) // _RANGE_FRAMES)]]
-    return _measure(tested, raters, _ranges(some, raters), dataset.conventions.class_colours)
+    return _measure(tested, raters, _ranges(some, raters), dataset.spec.class_colours)
 
 
 def _cases(dataset: Dataset, ensemble: Sequence[Any], passes: Passes | None) -> list[_Case]:
     sets = {"ensemble": with_disagreement(dataset, ensemble), "dropout": with_disagreement(dataset, passes=passes)}
     return [
-        _Case(source, {name: frames[i] for name, frames in sets.items() if frames is not dataset})
+        _Case(
+            source,
+            {name: frames.side_inputs[DISAGREEMENT](i) for name, frames in sets.items() if frames is not dataset},
+        )
         for i, source in enumerate(dataset)
     ]
-
-
-def _subset(dataset: Dataset, rows: np.ndarray) -> Dataset:
-    """Some of the frames, without heatmaps."""
-
-    def pick(column: Any) -> Any:
-        return column and (lambda i: column(int(rows[i])))
-
-    columns = {name: pick(getattr(dataset, name)) for name in ("scores", "labels", "images")}
-    return replace(dataset, names=[dataset.names[i] for i in rows], heatmaps={}, **columns)
 
 
 class _Rated:
@@ -164,9 +161,9 @@ class _Rated:
         for name, rater in self._raters.items():
             start = time.perf_counter()
             yield name, on_host(rater.rate(self.frame)), time.perf_counter() - start
-        for name, source in self._case.others.items():
+        for name, passes in self._case.others.items():
             start = time.perf_counter()
-            found, seconds = source.disagreement(self.frame), time.perf_counter() - start
+            found, seconds = passes.disagreement(self.frame, self._case.source), time.perf_counter() - start
             yield f"{name}:std", on_host(found.std), seconds
             yield f"{name}:information", on_host(found.mutual_information), seconds
         for name, values in self.frame.heatmaps.items():

@@ -37,7 +37,7 @@ class Rater(NamedTuple):
     fit_seconds: float
 
 
-def fit_methods(methods: Methods, dataset: Dataset, groups: Any, bank: Dataset | None) -> dict[str, Rater]:
+def fit_methods(methods: Methods, dataset: Dataset, bank: Dataset | None) -> dict[str, Rater]:
     """The trivial "constant", then each method. One that is already fitted is taken as it is."""
     if methods is None:
         has_logits = dataset[0].load().kind == "logits"
@@ -48,7 +48,7 @@ def fit_methods(methods: Methods, dataset: Dataset, groups: Any, bank: Dataset |
     raters = {"constant": Rater(lambda frame: np.zeros(frame.shape, np.float32), 0.0)}
     for title, method in made.items():
         start = time.perf_counter()
-        raters[title] = Rater(_fitted(method, dataset, groups, bank), time.perf_counter() - start)
+        raters[title] = Rater(_fitted(method, dataset, bank), time.perf_counter() - start)
     return raters
 
 
@@ -62,14 +62,14 @@ def _named(name: str) -> Any:
     return QIPF(scope, readout=options[0] if options else "contrast" if scope == "class" else "potential")
 
 
-def _fitted(method: Any, dataset: Dataset, groups: Any, bank: Dataset | None) -> Callable[[Frame], Any]:
+def _fitted(method: Any, dataset: Dataset, bank: Dataset | None) -> Callable[[Frame], Any]:
     if isinstance(method, QualityEstimator):
         if not method.is_fitted:
-            method.learn(dataset, groups)
+            method.learn(dataset)
         return lambda frame: method.assess_frame(replace(frame, labels=None, heatmaps={}), pixels=True).p_error
     if not isinstance(method, PixelMethod):
         raise InputError(f"A pixel method is a name, or an object such as QIPF(), not a {type(method).__name__}.")
-    if not method.conventions.settled:
+    if method.spec is None:
         if isinstance(method, QIPF):
             method.learn(dataset, bank)
         else:

@@ -10,12 +10,12 @@ import pandas as pd
 from segtrust._runtime.errors import InputError, import_extra
 from segtrust.data.conventions import Conventions
 from segtrust.estimator.examples import paper_graphs
+from segtrust.inputs import gather_inputs
 from segtrust.io.files import is_url
 from segtrust.io.tables import write_table
 from segtrust.models.paper.search import search_graphs
 from segtrust.models.paper.specs import EPOCHS
 from segtrust.models.paper.two_tasks import TASKS
-from segtrust.networks.outputs import open_frames
 from segtrust.report import plots
 
 SCORE_NAMES = {"p_false": "AUROC", "iou": "R²"}
@@ -56,8 +56,8 @@ def search(
     if is_url(folder):
         raise InputError(f"{folder}: a search keeps an SQLite file, which needs a local folder.")
     options = Conventions(ignore, layout, kind, classes, background, size, threshold)
-    dataset = open_frames(outputs, labels, images, options, heatmaps)
-    graphs, units = paper_graphs(dataset, groups, scheduler)
+    inputs = gather_inputs(outputs, labels, images, groups=groups, heatmaps=heatmaps, conventions=options)
+    graphs, units = paper_graphs(inputs.require_labels("A search").open(), scheduler)
     table = search_graphs(graphs, units, Path(folder, "study.db"), task, trials, epochs, seed, device, scheduler)
     write_table(Path(folder, "trials.csv"), table)
     if table.outcome[0] != "complete":

@@ -24,10 +24,7 @@ _HEADINGS = {
 _YES, _NO = ("1", "true", "yes", "y", "x"), ("", "0", "false", "no", "n")
 _WHOLE_NUMBER = re.compile(r"'?([+-]?\d{1,9})([.,]0{1,2})?")
 _MAX_CHARACTERS = 2**24
-OVERLAPPING = (
-    "the network predicts overlapping sigmoid regions, but segtrust needs one class per pixel. "
-    "Give it each region's channel as a binary task."
-)
+_CVAT_HEADING = "# label:color_rgb"
 
 
 class Row(NamedTuple):
@@ -36,20 +33,26 @@ class Row(NamedTuple):
     channel: int | None
     """-1 for unlabelled."""
     colour: tuple[int, ...] | None
+    region: tuple[int, ...] | None = None
+    """The label values in one of nnU-Net's regions."""
 
 
 def read_rows(path: Location) -> list[Row]:
     try:
         with on_disk(path) as local, open(local, encoding="utf-8-sig", newline="") as file:
             text = file.read(_MAX_CHARACTERS)
-        is_json = split_suffix(str(path))[1] == ".json"
-        records = _json_records(json.loads(text)) if is_json else _csv_records(text)
+        if split_suffix(str(path))[1] != ".json":
+            records = _cvat_records(text) if text.lstrip().startswith(_CVAT_HEADING) else _csv_records(text)
+        elif isinstance(content := json.loads(text), dict) and content.get("regions_class_order"):
+            return _region_rows(content["labels"])
+        else:
+            records = _json_records(content)
         return [_row(cells, place) for place, cells in records]
     except UnicodeDecodeError:
         raise InputError(f"{path}: the class table is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     except InputError:
         raise
-    except (ValueError, csv.Error, RecursionError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, csv.Error, RecursionError) as error:
         raise InputError(f"{path}: {error}") from error
 
 
@@ -87,11 +90,29 @@ def _csv_records(text: str) -> list[tuple[str, dict[str, Any]]]:
     return records
 
 
+def _cvat_records(text: str) -> list[tuple[str, dict[str, Any]]]:
+    """CVAT's labelmap.txt, with a line name:r,g,b:parts:actions for each class."""
+    lines = [(number, line.rsplit(":", 3)) for number, line in enumerate(text.splitlines(), 1) if line.strip()]
+    return [
+        (f"line {number}", dict(zip(("name", "colour"), cells, strict=False)))
+        for number, cells in lines
+        if not cells[0].lstrip().startswith("#")
+    ]
+
+
+def _region_rows(labels: Mapping[str, Any]) -> list[Row]:
+    """nnU-Net's labels, of which all but the background and the ignored one are regions: a value, or a list."""
+    rows = []
+    for name, given in labels.items():
+        values = tuple(map(int, given if isinstance(given, list) else [given]))
+        row = _row({"name": name, "id": values[0], "ignore": name == "ignore"}, f"label {name!r:.40}")
+        rows.append(row if name == "ignore" or values == (0,) else row._replace(region=values))
+    return rows
+
+
 def _json_records(content: Any) -> list[tuple[str, dict[str, Any]]]:
     for key in ("id2label", "labels", "classes", "categories"):  # Hugging Face, nnU-Net, plain, COCO.
         if isinstance(content, dict) and isinstance(content.get(key), dict | list):
-            if content.get("regions_class_order"):
-                raise ValueError(OVERLAPPING)
             content = content[key]
     if isinstance(content, dict):
         content = [_json_entry(key, value) for key, value in content.items()]
@@ -130,6 +151,8 @@ def _row(cells: Mapping[str, Any], place: str) -> Row:
         raise ValueError(f"{place} has no readable name.")
     if (ignore := text("ignore").casefold()) not in _YES + _NO:
         raise ValueError(f"{place}: ignore must be yes or no, not {text('ignore')!r:.40}.")
+    if name == "__ignore__":  # labelme lists it first, but gives it no value.
+        ignore = _YES[0]
     channel = number("channel") if text("channel") or ignore not in _YES else None
     bands = " ".join(str(number(band)) for band in ("red", "green", "blue") if text(band))
     colour = _colour(text("colour") or bands, place)

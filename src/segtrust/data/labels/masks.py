@@ -1,14 +1,15 @@
 """Label masks to classes: ids, colours, ignore values and binary masks."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
 
 from segtrust._kernels.jit import kernel, read_only
 from segtrust._runtime.errors import InputError
-from segtrust.data.conventions import Conventions
 from segtrust.data.frame import UNLABELLED, Shape
 from segtrust.data.labels.schemes import ClassTable
+from segtrust.data.spec import InputSpec
 from segtrust.io.geometry import Raster
 
 _STRAY = UNLABELLED - 1
@@ -29,31 +30,99 @@ def mask_shapes(mask: Raster) -> list[Shape]:
     return shapes
 
 
-def as_classes(
-    labels: Raster, shape: Shape, count: int, table: ClassTable | None, conventions: Conventions
-) -> tuple[np.ndarray, str | None]:
-    """C-ordered int16 classes, and for a binary task what this mask shows of `Conventions.mask_values`."""
-    values, origin = labels.values, labels.origin
+def as_classes(labels: Raster, shape: Shape, spec: InputSpec) -> np.ndarray:
+    """C-ordered int16 classes."""
+    values, origin, table, ignore = in_shape(labels, shape), labels.origin, spec.table, spec.options.ignore
+    if labels.palette is not None and spec.by_palette_colour:
+        values = labels.palette.take(values, 0, mode="clip")
+    elif labels.palette is not None and spec.palette:
+        check_palettes([dict(spec.palette), used_colours(labels)], origin)
     if values.shape != shape:
-        values = (np.moveaxis(values, 0, -1) if labels.layout == "first" else values).reshape(*shape, -1)
-        if values.shape[-1] > 1 and (classes := _from_colours(values, table, conventions, origin)) is not None:
-            return _without(classes, labels.valid), None
+        if (classes := _from_colours(values, table, ignore, origin)) is not None:
+            return _without(classes, labels.valid)
         values = values[..., 0]
-    values = _whole_numbers(values, labels.valid, origin)
-    ignore = conventions.ignore
+    values = _whole_numbers(values, _has_label(labels, values, spec), origin)
     if table and table.ids:
-        return _from_ids(values, table, ignore or (), origin), None
-    shown = _mask_values(values, conventions) if count == 2 else None
-    if shown == "0/255" and conventions.mask_values == "0/1":
+        return _from_ids(values, table, ignore or (), origin)
+    if spec.n_classes == 2 and spec.mask_values != "0/1/255" and shown_mask_values(values, ignore) in ("0/255", "255"):
+        if spec.mask_values == "0/1":
+            raise InputError(
+                f"{origin}: this mask holds 255, while others mark the object with 1. If 255 means unlabelled, pass "
+                "--ignore 255 (ignore= in Python); if it is the object, save all masks in the same way."
+            )
+        values = np.where(values == 255, 1, values) if spec.mask_values or (values == 0).any() else values
+    elif spec.mask_values == "0/255" and spec.n_classes == 2 and shown_mask_values(values, ignore) == "0/1/255":
         raise InputError(
-            f"{origin}: this mask holds 255, while others mark the object with 1. If 255 means unlabelled, pass "
-            "--ignore 255 (ignore= in Python); if it is the object, save all masks in the same way."
+            f"{origin}: this mask holds both 1 and 255, while others mark the object with 255. If 255 means "
+            "unlabelled, pass --ignore 255 (ignore= in Python); if it is the object, threshold the mask again."
         )
-    if shown == "0/255" and conventions.mask_values != "0/1/255":
-        values = np.where(values == 255, 1, values)
     if ignore is None:
-        ignore = (255,) if count <= 255 else ()
-    return _from_indices(values, count, ignore, origin), shown
+        ignore = (255,) if spec.n_classes <= 255 else ()
+    return _from_indices(values, spec.n_classes, ignore, origin)
+
+
+def in_shape(labels: Raster, shape: Shape) -> np.ndarray:
+    """The mask's values as (*shape), or with several bands as (*shape, bands)."""
+    values = labels.values
+    if values.shape == shape:
+        return values
+    values = (np.moveaxis(values, 0, -1) if labels.layout == "first" else values).reshape(*shape, -1)
+    return values if values.shape[-1] > 1 else values[..., 0]
+
+
+def shown_mask_values(values: np.ndarray, ignore: tuple[int, ...] | None) -> str | None:
+    """Which of 0, 1 and 255 a binary task's mask shows, as far as that tells how its set marks the object."""
+    has_255 = 255 not in (ignore or ()) and (values == 255).any()
+    if (values == 1).any():
+        return "0/1/255" if has_255 else "0/1"
+    return None if not has_255 else "0/255" if (values == 0).any() else "255"
+
+
+def used_colours(labels: Raster) -> dict[int, int]:
+    """The index of each colour that a palette mask uses, by the packed colour. One with several indices is left out."""
+    assert labels.palette is not None
+    used = np.flatnonzero(np.bincount(labels.values.ravel()))
+    colours = packed(labels.palette.take(used, 0, mode="clip")).tolist()
+    return {colour: index for colour, index in zip(colours, used.tolist(), strict=True) if colours.count(colour) == 1}
+
+
+def check_palettes(palettes: Sequence[dict[int, int]], origin: str) -> dict[int, int]:
+    """The masks' `used_colours` in one, if each colour has the same index in all."""
+    joined: dict[int, int] = {}
+    for palette in palettes:
+        for colour, index in palette.items():
+            if joined.setdefault(colour, index) != index:
+                raise InputError(
+                    f"{origin}: the colour {tuple(colour.to_bytes(3))} has the index {index} in one palette mask and "
+                    f"{joined[colour]} in another. Say which colour is which class with --classes (classes= in Python)."
+                )
+    return joined
+
+
+def table_colours(table: ClassTable) -> dict[int, int]:
+    """The class of each packed colour."""
+    rows = [*table.other_colours, *((*colour, c) for c, colour in enumerate(table.colours))]
+    if len(set(table.colours)) < len(table.colours):
+        rows = [row for row in rows if table.colours.count(row[:3]) < 2]  # A shared colour tells nothing.
+    return {r << 16 | g << 8 | b: c for r, g, b, c in rows}
+
+
+def packed(bands: np.ndarray) -> np.ndarray:
+    """One number for each colour in (..., 3 or more) bytes."""
+    return bands[..., 0].astype(np.int32) << 16 | bands[..., 1].astype(np.int32) << 8 | bands[..., 2]
+
+
+def _has_label(labels: Raster, values: np.ndarray, spec: InputSpec) -> np.ndarray | None:
+    """A file's nodata value is unlabelled unless it is a class: masks often inherit it from their image's profile."""
+    nodata, valid = labels.nodata, None if labels.valid is None else labels.valid.reshape(values.shape)
+    if spec.table and spec.table.ids:
+        is_class = nodata in dict(spec.table.ids)
+    else:
+        is_class = nodata in range(spec.n_classes) or (nodata, spec.mask_values) == (255, "0/255")
+    if nodata is None or is_class:
+        return valid
+    has_label = ~np.isnan(values) if np.isnan(nodata) else values != nodata
+    return has_label if valid is None else has_label & valid
 
 
 def _without(classes: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
@@ -76,16 +145,8 @@ def _whole_numbers(values: np.ndarray, valid: np.ndarray | None, origin: str) ->
     return _without(values.view(np.uint8) if values.dtype == bool else values, valid)
 
 
-def _mask_values(values: np.ndarray, conventions: Conventions) -> str | None:
-    """What a binary task's mask shows about the way its set marks the object."""
-    has_255 = 255 not in (conventions.ignore or ()) and (values == 255).any()
-    if (values == 1).any():
-        return "0/1/255" if has_255 else "0/1"
-    return "0/255" if has_255 and (conventions.mask_values or (values == 0).any()) else None
-
-
-def _from_indices(values: np.ndarray, count: int, ignore: tuple[int, ...], origin: str) -> np.ndarray:
-    if values.dtype == np.uint8 and (classes := _from_bytes(values, _index_table(count, ignore))) is not None:
+def _from_indices(values: np.ndarray, n_classes: int, ignore: tuple[int, ...], origin: str) -> np.ndarray:
+    if values.dtype == np.uint8 and (classes := _from_bytes(values, _index_table(n_classes, ignore))) is not None:
         return classes
     low, high = (0 if values.dtype.kind == "u" else int(values.min())), int(values.max())
     classes = values.astype(np.int16, order="C")
@@ -93,21 +154,21 @@ def _from_indices(values: np.ndarray, count: int, ignore: tuple[int, ...], origi
         if low <= value <= high:
             classes |= -(values == value).view(np.int8)  # All bits set is UNLABELLED. Twice as quick as a masked store.
     if low < -(2**15) or high >= 2**15:  # The cast wrapped round, so only the original values can be trusted.
-        sound = bool(np.isin(values, [*range(-1, count), *ignore]).all())
+        sound = bool(np.isin(values, [*range(-1, n_classes), *ignore]).all())
     else:
-        sound = (high < count or classes.max() < count) and (low >= UNLABELLED or classes.min() >= UNLABELLED)
+        sound = (high < n_classes or classes.max() < n_classes) and (low >= UNLABELLED or classes.min() >= UNLABELLED)
     if sound:
         return classes
-    strays = np.setdiff1d(values, [*range(-1, count), *ignore]).tolist()
-    if count == 2 and high == 255 and len(strays) > 8:
+    strays = np.setdiff1d(values, [*range(-1, n_classes), *ignore]).tolist()
+    if n_classes == 2 and high == 255 and len(strays) > 8:
         advice = "It looks like a binary mask that was smoothed or stored as JPEG: threshold it again."
     elif len(strays) > 1 and 0 < strays[0] < 255:
         advice = "If the labels use other ids, map them with --classes; --ignore marks values as unlabelled."
     else:
         advice = f"If it means unlabelled, pass --ignore {strays[0]} (ignore= in Python)."
-        if strays[0] == count:
+        if strays[0] == n_classes:
             advice += " If the labels are shifted by one, map their ids with --classes."
-    raise InputError(f"{origin}: the label holds {_listed(strays)}, but the classes are 0 to {count - 1}. {advice}")
+    raise InputError(f"{origin}: the label holds {_listed(strays)}, but the classes are 0 to {n_classes - 1}. {advice}")
 
 
 def _from_ids(values: np.ndarray, table: ClassTable, ignore: tuple[int, ...], origin: str) -> np.ndarray:
@@ -124,25 +185,21 @@ def _from_ids(values: np.ndarray, table: ClassTable, ignore: tuple[int, ...], or
 
 
 def _from_colours(
-    bands: np.ndarray, table: ClassTable | None, conventions: Conventions, origin: str
+    bands: np.ndarray, table: ClassTable | None, ignore: tuple[int, ...] | None, origin: str
 ) -> np.ndarray | None:
     """Classes by colour, or None for a grey mask that was merely saved with several bands."""
-    if bands.shape[-1] > 4 or bands.dtype != np.uint8:
-        raise InputError(f"{origin}: a label has one band or is RGB, but this has {bands.shape[-1]} of {bands.dtype}.")
     if bands.shape[-1] == 2:  # Grey and alpha.
         return None
-    red, green, blue = (bands[..., band] for band in range(3))
     strays: list[int] = []
-    if table and table.colours:
-        rows = [*table.other_colours, *((*colour, c) for c, colour in enumerate(table.colours))]
-        if len(set(table.colours)) < len(table.colours):
-            rows = [row for row in rows if table.colours.count(row[:3]) < 2]  # A shared colour tells nothing.
-        packed = red.astype(np.int32) << 16 | green.astype(np.int32) << 8 | blue
-        classes, strays = _looked_up(packed, {r << 16 | g << 8 | b: c for r, g, b, c in rows})
+    is_colour = bands.shape[-1] <= 4 and bands.dtype == np.uint8
+    if table and table.colours and is_colour:
+        classes, strays = _looked_up(packed(bands), table_colours(table))
         if not strays:
-            return _without(classes, ~np.isin(classes, conventions.ignore) if conventions.ignore else None)
-    if np.array_equal(red, green) and np.array_equal(red, blue):
+            return _without(classes, ~np.isin(classes, ignore) if ignore else None)
+    if bands.shape[-1] <= 4 and (bands[..., 1:3] == bands[..., :1]).all():
         return None
+    if not is_colour:
+        raise InputError(f"{origin}: a label has one band or is RGB, but this has {bands.shape[-1]} of {bands.dtype}.")
     if not strays:
         raise InputError(
             f"{origin}: this is a colour mask. Say which colour is which class with --classes (classes= in Python): "
@@ -173,8 +230,8 @@ def _byte_table(known: dict[int, int]) -> np.ndarray:
 
 
 @lru_cache(16)
-def _index_table(count: int, ignore: tuple[int, ...]) -> np.ndarray:
-    return _byte_table({c: c for c in range(count)} | dict.fromkeys(ignore, UNLABELLED))
+def _index_table(n_classes: int, ignore: tuple[int, ...]) -> np.ndarray:
+    return _byte_table({c: c for c in range(n_classes)} | dict.fromkeys(ignore, UNLABELLED))
 
 
 def _from_bytes(values: np.ndarray, table: np.ndarray) -> np.ndarray | None:

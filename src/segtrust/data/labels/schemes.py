@@ -17,13 +17,13 @@ from segtrust.io.geometry import Raster
 from segtrust.io.limits import MAX_CLASSES
 
 SCHEMES = ("cityscapes", "cityscapes-labelids", "camvid", "voc", "ade20k")
-_VOID = re.compile(r"void|unlabell?ed|ignored?|no[ _-]?data|unknown|undefined", re.IGNORECASE)
+_VOID = re.compile(r"_*(void|unlabell?ed|ignored?|no[ _-]?data|unknown|undefined)_*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class ClassTable:
     names: tuple[str, ...]
-    """One for each channel of the scores, in their order."""
+    """One for each class, in the order of the scores."""
     colours: tuple[tuple[int, ...], ...] = ()
     """One for each class, or none."""
     ids: tuple[tuple[int, int], ...] = ()
@@ -32,11 +32,23 @@ class ClassTable:
     """(red, green, blue, class or -1): further colours of label masks."""
     scheme: str | None = None
     """The name of a built-in table."""
+    channels: tuple[int, ...] = ()
+    """The class of each of the network's channels, if several share one."""
+    regions: tuple[tuple[int, ...], ...] = ()
+    """If channel i is the sigmoid of a region, which class i + 1 is named after: the classes in each class's region."""
+
+    @property
+    def n_channels(self) -> int:
+        return max(len(self.channels) or len(self.names) - bool(self.regions), 2)
 
     @classmethod
     def restore(cls, state: Mapping[str, Any]) -> "ClassTable":
         names, scheme = tuple(state["names"]), state["scheme"]
-        colours, ids, others = (tuple(map(tuple, state[key])) for key in ("colours", "ids", "other_colours"))
+        keys = ("colours", "ids", "other_colours", "regions")
+        (colours, ids, others, regions), channels = (
+            (tuple(map(tuple, state[k])) for k in keys),
+            tuple(state["channels"]),
+        )
 
         def within(rows: tuple[Any, ...], *ranges: range) -> bool:
             return all(type(v) is int and v in span for row in rows for v, span in zip(row, ranges, strict=True))
@@ -50,9 +62,12 @@ class ClassTable:
             and within(colours, byte, byte, byte)
             and within(ids, range(-(2**31), 2**31), classes)
             and within(others, byte, byte, byte, classes)
+            and all(type(c) is int and 0 <= c < len(names) for row in (channels, *regions) for c in row)
+            and len(set(channels)) in (0, len(names))
+            and len(regions) in (0, len(names))
         ):
             raise ValueError("bad class table")
-        return cls(names, colours, ids, others, scheme)
+        return cls(names, colours, ids, others, scheme, channels, regions)
 
 
 def class_table(classes: Any) -> ClassTable:
@@ -79,14 +94,19 @@ def _scheme(name: str) -> ClassTable:
 
 
 def _from_rows(rows: list[Row], origin: str) -> ClassTable:
-    channels = _channels(rows, origin)
+    if any(row.region is not None for row in rows):
+        return _from_regions(rows, origin)
+    channels, merges = _merged(rows, _channels(rows, origin))
     classes: dict[int, Row] = {}
     ids: dict[int, int] = {}
     for row, channel in zip(rows, channels, strict=True):
         if channel >= 0:
             classes.setdefault(channel, row)
         if row.id is not None and ids.setdefault(row.id, channel) != channel:
-            raise InputError(f"{origin}: the id {row.id} stands for two classes. Give each its own.")
+            raise InputError(
+                f"{origin}: the id {row.id} stands for two classes. Give each its own, or to merge them, add a column "
+                "named channel with the network's number for each."
+            )
     if not 2 <= len(classes) <= MAX_CLASSES or max(classes) >= len(classes):
         found = ", ".join(map(str, sorted(classes)[:30])) or "none"
         raise InputError(f"{origin}: a table needs 2 to {MAX_CLASSES} classes, from 0 without gaps. It has {found}.")
@@ -99,8 +119,41 @@ def _from_rows(rows: list[Row], origin: str) -> ClassTable:
     }
     plain = all(value == channel for value, channel in ids.items())
     return ClassTable(
-        tuple(row.name for row in firsts), colours, () if plain else tuple(ids.items()), tuple(sorted(others))
+        tuple(row.name for row in firsts),
+        colours,
+        () if plain else tuple(ids.items()),
+        tuple(sorted(others)),
+        None,
+        merges,
     )
+
+
+def _merged(rows: list[Row], channels: list[int]) -> tuple[list[int], tuple[int, ...]]:
+    """Each row's class, and each channel's if they differ: channels that the table gives one id are one class."""
+    first_with_id: dict[int, int] = {}
+    joined = sorted(set(channels) - {-1})
+    if joined != list(range(len(joined))):  # The gap is reported later.
+        return channels, ()
+    for row, channel in sorted(zip(rows, channels, strict=True), key=lambda pair: pair[1]):
+        if channel >= 0 and row.channel is not None and row.id is not None:
+            joined[channel] = min(joined[channel], joined[first_with_id.setdefault(row.id, channel)])
+    kept = sorted(set(joined))
+    if len(kept) == len(joined):
+        return channels, ()
+    classes = tuple(map(kept.index, joined))
+    return [classes[channel] if channel >= 0 else -1 for channel in channels], classes
+
+
+def _from_regions(rows: list[Row], origin: str) -> ClassTable:
+    """nnU-Net's regions, in the order in which it paints them. A label's class is the last region that holds it."""
+    regions = [row for row in rows if row.region is not None]
+    ids = {row.id: -1 if row.channel == -1 else 0 for row in rows if row.region is None and row.id is not None}
+    ids |= {value: c for c, row in enumerate(regions, 1) for value in row.region or ()}
+    members = [tuple(sorted({ids[value] for value in row.region or ()})) for row in regions]
+    if any(c not in inside for c, inside in enumerate(members, 1)):
+        raise InputError(f"{origin}: later regions cover an earlier one wholly. List the outer regions first.")
+    names = ("background", *(row.name for row in regions))
+    return ClassTable(names, ids=tuple(ids.items()), regions=((0,), *members))
 
 
 def _channels(rows: list[Row], origin: str) -> list[int]:
@@ -122,22 +175,26 @@ def _channels(rows: list[Row], origin: str) -> list[int]:
     return [rank.get(i, -1) for i in range(len(rows))]
 
 
-def table_for(
-    table: ClassTable | None, count: int, ignore: Sequence[int] | None, labels: Raster | None
+def table_for(table: ClassTable, n_classes: int, ignore: Sequence[int] | None) -> ClassTable:
+    """The table as it applies to a network of so many classes."""
+    is_too_long = len(table.names) > n_classes and not (table.regions or table.channels)
+    return _without_void(table, n_classes, ignore or (255,)) if is_too_long else table
+
+
+def shown_scheme(
+    table: ClassTable | None, n_classes: int, ignore: Sequence[int] | None, labels: Raster
 ) -> ClassTable | None:
-    """The table as it applies to a network of `count` classes and to this label file."""
-    name = os.path.basename(labels.origin).casefold() if labels and count == 19 else ""
-    if table is None and ("_gtfine_" in name or "_gtcoarse_" in name):
-        table = _scheme("cityscapes")
-    if table is None:
+    """Cityscapes' labelIds or trainIds, if this label file's name or values show which it holds."""
+    name, values = os.path.basename(labels.origin).casefold(), labels.values
+    is_named = table is None and n_classes == 19 and ("_gtfine_" in name or "_gtcoarse_" in name)
+    if not (is_named or table and table.scheme == "cityscapes"):
         return None
-    if table.scheme == "cityscapes" and labels and labels.layout != "last":
-        values = labels.values
-        if ((values > 18) & (values < 34)).any() or "_labelids" in name and not (values == 255).any():
+    if labels.layout != "last":
+        has_ids = np.isin(values, [value for value in range(19, 34) if value not in (ignore or ())]).any()
+        if has_ids or "_labelids" in name and not (values == 255).any():
             return _scheme("cityscapes-labelids")
-        if "trainids" in name or (values == 255).any():
-            return _scheme("cityscapes")
-    return table if len(table.names) <= count else _without_void(table, count, ignore or (255,))
+        is_named = is_named or "trainids" in name or bool((values == 255).any())
+    return _scheme("cityscapes") if is_named else None
 
 
 def _without_void(table: ClassTable, count: int, ignore: Sequence[int]) -> ClassTable:

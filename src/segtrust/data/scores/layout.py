@@ -10,6 +10,7 @@ from segtrust._runtime.tensors import library, on_host
 from segtrust.data.conventions import Conventions
 from segtrust.data.frame import Shape
 from segtrust.data.scores.kinds import sums_to_one
+from segtrust.data.spec import InputSpec
 from segtrust.io.geometry import Raster
 from segtrust.io.limits import MAX_CLASSES, dimensions
 
@@ -27,35 +28,33 @@ class Reading(NamedTuple):
         return values.reshape(self.channels, *self.spatial)
 
 
-def classes_first(scores: Raster, partners: Collection[Shape], conventions: Conventions) -> tuple[Any, str]:
+def classes_first(
+    scores: Raster, partners: Collection[Shape], options: Conventions, spec: InputSpec | None
+) -> tuple[Any, str]:
     """A (channels, *spatial) view and the layout it came from. `partners` are shapes that label or image can have."""
     values, shape = scores.values, tuple(scores.values.shape)
-    options = scores.layout or conventions.layout
-    if (
-        options in (None, "first")
-        and _is_plainly_first(shape, partners, conventions)
-        and scores.producer in (None, "nnunet")
-    ):
+    stated = scores.layout or options.layout
+    if stated in (None, "first") and scores.producer in (None, "nnunet") and is_plainly_first(shape, partners, spec):
         return values, "first"
     readings = _readings(shape, scores)
-    if scores.layout or options and not conventions.settled:
-        readings = [r for r in readings if r.layout == options or r.channels == 1 and r.spatial != shape]
+    if stated:
+        readings = [r for r in readings if r.layout == stated or r.channels == 1 and r.spatial != shape]
     if not readings:
         raise InputError(
             f"{scores.origin}: scores must be (classes, H, W) or (classes, D, H, W), one frame at a time, "
-            f"but these are {dimensions(shape)}" + (f", with layout {options!r}." if options else ".")
+            f"but these are {dimensions(shape)}" + (f", with layout {stated!r}." if stated else ".")
         )
-    for fits in _clues(partners, conventions):
+    for fits in _clues(partners, options, spec):
         readings = list(filter(fits, readings)) or readings
     reading = readings[0] if len(readings) == 1 else _judge_by_values(scores, readings, partners)
     return reading.view(values), reading.layout
 
 
-def _is_plainly_first(shape: Shape, partners: Collection[Shape], conventions: Conventions) -> bool:
+def is_plainly_first(shape: Shape, partners: Collection[Shape], spec: InputSpec | None) -> bool:
     if len(shape) not in (3, 4) or shape[0] == 1 or shape[1] == 1 or shape[:-1] in partners:
         return False
-    if conventions.settled:
-        return shape[0] == conventions.n_classes != shape[-1]
+    if spec:
+        return shape[0] == spec.n_channels != shape[-1] and len(shape) == spec.dimensions + 1
     if partners:
         return shape[1:] in partners
     # Looking at the values takes as long as the whole graph of a tile, so a tile's shape has to do.
@@ -83,15 +82,17 @@ def _readings(shape: Shape, scores: Raster) -> list[Reading]:
     return list(dict.fromkeys(r._replace(layout="single") if r.channels == 1 else r for r in readings))
 
 
-def _clues(partners: Collection[Shape], conventions: Conventions) -> list[Callable[[Reading], bool]]:
+def _clues(
+    partners: Collection[Shape], options: Conventions, spec: InputSpec | None
+) -> list[Callable[[Reading], bool]]:
     """Tests of a reading, the strongest first."""
-    count = conventions.n_classes or (len(conventions.classes.names) if conventions.classes else None)
+    count = spec.n_channels if spec else options.classes and options.classes.n_channels
     return [
-        lambda r: len(r.spatial) == conventions.dimensions,
+        lambda r: spec is not None and len(r.spatial) == spec.dimensions,
         lambda r: r.spatial in partners,
         lambda r: max(r.channels, 2) == count,
-        lambda r: r.layout == conventions.layout,
-        lambda r: r.layout == conventions.seen_layout and max(r.channels, 2) == count,
+        lambda r: r.layout == options.layout,
+        lambda r: spec is not None and r.layout == spec.layout and max(r.channels, 2) == count,
         lambda r: r.channels <= MAX_CLASSES,
     ]
 

@@ -1,4 +1,4 @@
-"""Scores of another size than their frame: when to resize them, and how."""
+"""Resizing scores."""
 
 import math
 from typing import Any
@@ -6,45 +6,10 @@ from typing import Any
 import numpy as np
 
 from segtrust._kernels.jit import kernel
-from segtrust._runtime.errors import InputError
 from segtrust._runtime.parallel import spans, together
 from segtrust._runtime.tensors import library
-from segtrust.data.conventions import Conventions
 from segtrust.data.frame import Shape
-from segtrust.io.limits import check_pixels, check_size, dimensions
-
-
-def size_without_partner(shape: Shape, conventions: Conventions, origin: str) -> Shape:
-    """The frame's size, where no label or image tells it."""
-    size = conventions.size or conventions.frame_size
-    if size is None and conventions.zoom:
-        size = [max(1, round(length * zoom)) for length, zoom in zip(shape, conventions.zoom, strict=False)]
-    if size is not None and len(size) != len(shape):
-        raise InputError(
-            f"{origin}: the scores are {dimensions(shape)}, which cannot be resized to {dimensions(size)}."
-        )
-    return shape if size is None else tuple(size)
-
-
-def check_resizable(shape: Shape, target: Shape, conventions: Conventions, origin: str, partner: str) -> None:
-    """A network's stride or fixed input size explains some differences. Others are crops, padding or a wrong file."""
-    problem = f"{partner} is {dimensions(target)}, but the scores of {origin} are {dimensions(shape)}."
-    if len(shape) != len(target):
-        raise InputError(f"{problem} They must show the same frame.")
-    if conventions.size == target:
-        return
-    if sorted(shape) == sorted(target):
-        raise InputError(f"{problem} One of them is transposed: save both with the same order of axes.")
-    zoom = np.divide(target, shape)
-    fixed_input = len(set(shape)) == 1 and shape[0] >= 128 and (conventions.zoom or np.abs(zoom - 1).max() > 0.1)
-    coarser = zoom.min() >= 1.1 or zoom.min() >= 1 and zoom.max() >= 2
-    # Where the other frames needed no resizing, only a stride is believable.
-    odd_one_out = conventions.settled and not conventions.zoom and zoom.max() > 1.05 * zoom.min()
-    if not (fixed_input or coarser and not odd_one_out):
-        size = "x".join(map(str, target))
-        raise InputError(
-            f"{problem} If both cover the whole frame, --size {size} (size= in Python) resizes the scores."
-        )
+from segtrust.io.limits import check_pixels, check_size
 
 
 def resized(scores: Any, target: Shape, origin: str) -> Any:

@@ -5,30 +5,62 @@ from dataclasses import replace
 
 import numpy as np
 
+from segtrust._runtime.errors import import_extra
 from segtrust._runtime.tensors import library, on_host
-from segtrust.data.conventions import Conventions
-from segtrust.io.geometry import Raster
+from segtrust.io.geometry import Geometry, Raster
 
 
 def align_with_nifti(
-    scores: Raster, labels: Raster | None, image: Raster | None, conventions: Conventions
+    scores: Raster, labels: Raster | None, image: Raster | None, fitted: bool | None
 ) -> tuple[Raster, Callable[[Raster], Raster], bool | None]:
-    """The scores, a function that turns a partner to match them, and whether NIfTI is reversed (None: unknown)."""
-    settled = conventions.nifti_reversed
+    """The scores, a function that turns a partner to match them, and whether NIfTI is reversed (None: unknown).
+
+    `fitted` is that last answer for the fitting frames.
+    """
     partner = next((raster for raster in (labels, image) if raster and raster.is_nifti), None)
     own = False if scores.is_nifti else True if scores.producer == "nnunet" else None
     reverse = own
     if partner and not scores.is_nifti:
         reverse = _by_shape(tuple(scores.values.shape[1:]), partner.values.shape[:3])
-        reverse = next((known for known in (reverse, own, settled) if known is not None), None)
+        reverse = next((known for known in (reverse, own, fitted) if known is not None), None)
         if reverse is None and partner is labels:
             reverse = _by_agreement(scores, labels)
-    if reverse is None and settled is None and partner is None:
+    if reverse is None and fitted is None and partner is None:
         return scores, lambda raster: raster, None
-    if own is not None and settled not in (None, reverse):  # The model learned its positions along the other order.
-        scores, reverse = reversed_axes(scores._replace(layout="first")), settled
-    turned = reverse if reverse is not None else settled is not False
-    return scores, lambda raster: reversed_axes(raster) if turned and raster.is_nifti else raster, reverse
+    if own is not None and fitted not in (None, reverse):  # The model learned its positions along the other order.
+        scores, reverse = reversed_axes(scores._replace(layout="first")), fitted
+    is_reversed = reverse if reverse is not None else fitted is not False
+
+    def turn(raster: Raster) -> Raster:
+        if raster.is_nifti and raster.geometry and scores.geometry and scores.geometry.format == "nifti":
+            raster = _facing(raster, raster.geometry, scores.geometry)
+        return reversed_axes(raster) if is_reversed and raster.is_nifti else raster
+
+    return scores, turn, reverse
+
+
+def _facing(raster: Raster, own: Geometry, wanted: Geometry) -> Raster:
+    """A scan whose axes point the same ways as the scores' do, by both headers."""
+    if not (own.is_placed and wanted.is_placed) or np.allclose(own.affine[:3, :3], wanted.affine[:3, :3]):
+        return raster
+    orientations = import_extra("nibabel.orientations", "nifti")
+    return reoriented(raster, orientations.io_orientation(wanted.affine))
+
+
+def reoriented(raster: Raster, orientation: np.ndarray) -> Raster:
+    """A scan in the file's order of axes, turned to nibabel's `orientation`. Exports are turned back."""
+    orientations, geometry = import_extra("nibabel.orientations", "nifti"), raster.geometry
+    assert geometry is not None
+    own = orientations.io_orientation(geometry.affine)
+    if np.array_equal(own, orientation) or np.isnan([own, orientation]).any() or raster.values.ndim < 3:
+        return raster
+    there = orientations.ornt_transform(own, orientation)
+    values = orientations.apply_orientation(raster.values, there)
+    affine = geometry.affine @ orientations.inv_ornt_aff(there, geometry.shape)
+    back = orientations.ornt_transform(orientation, own)
+    return raster._replace(
+        values=values, geometry=replace(geometry, affine=affine, shape=values.shape[:3], to_file=back)
+    )
 
 
 def _by_shape(scores: tuple[int, ...], nifti: tuple[int, ...]) -> bool | None:

@@ -61,14 +61,22 @@ def _write_stack(values: np.ndarray, path: Path) -> None:
 def _write_nifti(values: np.ndarray, path: Path, geometry: Geometry) -> None:
     nibabel = import_extra("nibabel", "nifti")
     source, values = geometry.header, values.T if geometry.reversed else values
-    image = nibabel.Nifti1Image(
-        values.reshape(*values.shape[:2], -1) if source["dim"][0] > 2 else values, geometry.affine
-    )
-    # Only where the voxels lie carries over: the source's scaling, window and intent would misdescribe these values.
-    image.header["xyzt_units"] = source["xyzt_units"]
-    if source["sform_code"] or source["qform_code"]:
-        image.set_sform(geometry.affine, int(source["sform_code"]))
-        image.set_qform(geometry.affine, int(source["qform_code"]))
+    is_volume = source is None or source["dim"][0] > 2
+    image = nibabel.Nifti1Image(values.reshape(*values.shape[:2], -1) if is_volume else values, geometry.affine)
+    if geometry.to_file is not None:
+        image = image.as_reoriented(geometry.to_file)
+    if source is None:
+        image.set_qform(image.affine, "scanner")
+        image.header.set_xyzt_units("mm")
+    else:
+        # Only where the voxels lie carries over: the source's scaling, window and intent would misdescribe these.
+        # Viewers differ in which of its two affines they believe, so each is kept.
+        step = np.linalg.pinv(source.get_best_affine()) @ image.affine
+        image = nibabel.Nifti1Image(image.dataobj, None)
+        image.header["xyzt_units"] = source["xyzt_units"]
+        image.header.set_sform(source.get_sform() @ step, int(source["sform_code"]))
+        qform = source.get_qform() if source["qform_code"] else source.get_best_affine()
+        image.header.set_qform(qform @ step, int(source["qform_code"]))
     image.to_filename(path)
 
 

@@ -14,6 +14,7 @@ from segtrust.data.conventions import Conventions
 from segtrust.data.dataset import Dataset, open_dataset
 from segtrust.data.frame import Frame
 from segtrust.data.reading import as_frame
+from segtrust.data.spec import InputSpec
 from segtrust.io.files import Location
 from segtrust.io.model_file import read_model, write_model
 from segtrust.networks.outputs import open_frames
@@ -83,6 +84,7 @@ class QIPF(PixelMethod):
         ignore: int | Sequence[int] | None = None,
         *,
         bank: Any = None,
+        classes: Any = None,
         layout: str | None = None,
         kind: str | None = None,
     ) -> Self:
@@ -90,8 +92,8 @@ class QIPF(PixelMethod):
 
         With `bank`, the fields come from there, and `outputs` and `labels` only choose the factor and the read-out.
         """
-        dataset = open_frames(outputs, labels, images, Conventions(ignore, layout, kind))
-        return self.learn(dataset, None if bank is None else open_dataset(bank, conventions=dataset.conventions))
+        dataset = open_frames(outputs, labels, images, Conventions(ignore, layout, kind, classes))
+        return self.learn(dataset, None if bank is None else open_dataset(bank, conventions=dataset.spec))
 
     def learn(self, dataset: Dataset, bank: Dataset | None = None) -> Self:
         """`fit` for open datasets. The fields' frames are read twice: for the sample, then for the offsets."""
@@ -99,7 +101,7 @@ class QIPF(PixelMethod):
         name = name or (unlabelled if dataset.labels is None else "learned")
         if name == "learned" and dataset.labels is None:
             raise InputError("The learned read-out needs labels. Pass them to fit.")
-        self.conventions, first = Conventions(), (bank or dataset)[0].load()
+        self.spec, first = None, (bank or dataset)[0].load()
         self.kind, self._scope = first.kind, self._scope.fitted_to(first)
         reservoir = Reservoir(
             self._scope.count(first.n_classes), first.n_classes, self.samples, self.megabytes, self.seed
@@ -117,7 +119,7 @@ class QIPF(PixelMethod):
 
     def _sample(self, dataset: Dataset, bank: Dataset | None, reservoir: Reservoir) -> tuple[list[Probe], np.ndarray]:
         """Fill the reservoir. Gives the probes, and how many of the fields' pixels each class is predicted at."""
-        step, probes, shares = -(-len(dataset) // _PROBED_FRAMES), [], np.zeros(dataset.conventions.n_classes or 0)
+        step, probes, shares = -(-len(dataset) // _PROBED_FRAMES), [], np.zeros(dataset.spec.n_classes)
         for frames in (dataset,) if bank is None else (bank, dataset):
             for number, frame, maps in each_frame(frames, "Sampling logits", lambda *given: given, self.kind):
                 predicted = on_host(maps.predicted)
@@ -169,7 +171,7 @@ class QIPF(PixelMethod):
 
     def moments(self, scores: Any, valid: Any = None) -> Any:
         """H_1 to H_modes as (modes, *spatial). They are float64, because a pole can make an offset huge."""
-        frame = as_frame(scores, valid=valid, conventions=self.conventions)
+        frame = as_frame(scores, valid=valid, conventions=self.require_fit())
         offsets = beside(self.offsets[:, None], frame.scores)
 
         def fill(found: Potentials, pixels: Pixels, into: Any) -> None:
@@ -204,12 +206,12 @@ class QIPF(PixelMethod):
         return read_model(path, "qipf", cls.restore)
 
     def state(self) -> dict[str, Any]:
-        self.require_fit()
+        spec = self.require_fit()
         return {
             "options": {name: getattr(self, name) for name in ("modes", "samples", "megabytes", "factor", "seed")},
             "scope": vars(self._scope),
             "kind": self.kind,
-            "conventions": self.conventions.state(),
+            "spec": spec.state(),
             "fields": vars(self.fields),
             "readout": self._readout.state(),
         }
@@ -217,19 +219,19 @@ class QIPF(PixelMethod):
     @classmethod
     def restore(cls, state: Mapping[str, Any]) -> "QIPF":
         """Take back a `state()` that may be hostile."""
-        scope, conventions = Scope(**state["scope"]), Conventions.restore(state["conventions"])
+        scope, spec = Scope(**state["scope"]), InputSpec.restore(state["spec"])
         qipf = cls(scope.name, readout=state["readout"]["name"], patch=scope.patch, **state["options"])
-        classes = int(state["conventions"]["n_classes"])
-        qipf._scope, qipf.conventions, qipf.kind = scope, conventions, str(state["kind"])
+        classes = spec.n_classes
+        qipf._scope, qipf.spec, qipf.kind = scope, spec, str(state["kind"])
         qipf.fields = Fields.restore(state["fields"], scope.count(classes), classes)
         qipf._readout = Readout.restore(state["readout"], qipf.modes, classes)
         return qipf
 
 
-def as_qipf(qipf: Any, bank: Any, conventions: Conventions, seed: int) -> QIPF | None:
+def as_qipf(qipf: Any, bank: Any, spec: InputSpec, seed: int) -> QIPF | None:
     """A fitted QIPF or its file, or else one fitted now on the outputs in `bank`, or None without either."""
     if qipf is not None and bank is not None:
         raise InputError("Give a fitted QIPF or a bank to fit one on, not both.")
     if bank is not None:
-        return QIPF(seed=seed).learn(open_dataset(bank, conventions=conventions))
+        return QIPF(seed=seed).learn(open_dataset(bank, conventions=spec))
     return qipf if qipf is None or isinstance(qipf, QIPF) else QIPF.load(qipf)

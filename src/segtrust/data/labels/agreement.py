@@ -1,38 +1,37 @@
-"""Stopping `fit` when labels and predictions hardly agree, with the likely cause."""
+"""Refusing labels that hardly agree with the predictions, with the likely cause: in a whole set, or in one frame."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, lru_cache
 
 import numpy as np
 
 from segtrust._runtime.errors import InputError
 from segtrust._runtime.tensors import on_host
-from segtrust.data.dataset import Dataset
 from segtrust.data.frame import Frame
-from segtrust.data.inference import spread_out
 
-_FRAMES = 8
-_PIXELS = 20_000
+_PIXELS, _QUICK_PIXELS = 20_000, 1000
+_DOUBTFUL = 0.6
+"""Only a frame whose kappa is lower gets a closer look."""
+_MENDED = {False: (0.85, 0.2), True: (0.6, 0.45)}
+"""The kappa that mended labels must reach in one frame, and the share of its disagreement that they may leave.
+
+One object can match another's mirror image by chance, so frames with few classes (False) need stronger evidence.
+"""
 
 Points = list[np.ndarray]
 Move = Callable[[Points, tuple[int, ...]], Points | None]
 
 
-def check_agreement(dataset: Dataset) -> None:
+def check_set(frames: Iterable[Frame], files: Sequence[str]) -> None:
     """Raise if the labels agree with the predictions no better than chance, or far better once they are mended."""
-    count, axes = dataset.conventions.n_classes or 0, dataset.conventions.dimensions or 0
-    moves = _moves(axes)
-    frames = [_sampled(source.load(), moves) for source in spread_out(dataset, _FRAMES) if source.labels is not None]
-    if not frames:
+    samples = [(frame.n_classes, len(frame.shape), _sampled(frame, _PIXELS)) for frame in frames]
+    if not samples:
         return
-    predicted, labels, *moved = np.concatenate(frames, axis=1)
+    (count, axes, _), rows = samples[0], np.concatenate([rows for _, _, rows in samples], axis=1)
+    predicted, labels = rows[:2]
     if (labels >= 0).sum() < 100:
         return
-    mended = dict(zip(moves, moved, strict=True))
-    for step, way in ((1, "higher"), (-1, "lower")):
-        cause = f"are shifted by one: each is one {way} than its class. Map their ids with --classes (as ade20k does)"
-        mended[cause] = np.where(labels >= 0, (labels - step) % count, -1)
-    as_given, chance = _kappa(predicted, labels, count)
-    scores = {cause: _kappa(predicted, other, count)[0] for cause, other in mended.items()}
+    (as_given, chance), scores = _kappa(predicted, labels, count), _mended_kappas(rows, count, axes)
     matching = _best_matching(predicted, labels, count)
     examples = [
         f"{c} for class {matching[c]}" for c in np.argsort(-np.bincount(labels[labels >= 0])) if matching[c] != c
@@ -43,7 +42,6 @@ def check_agreement(dataset: Dataset) -> None:
     cause = max(scores, key=scores.__getitem__)
     right = np.mean((predicted == labels)[labels >= 0])
     start = f"Labels and predictions hardly agree: on {right:.0%} of the pixels, where chance gives {chance:.0%}."
-    files = dataset[0].paths[:2]
     example = f" See {' and '.join(files)}." if files else ""
     if scores[cause] > max(as_given + 0.15, 1 - 0.7 * (1 - as_given), 0.3):
         raise InputError(f"{start} The labels probably {cause}.{example}")
@@ -54,6 +52,36 @@ def check_agreement(dataset: Dataset) -> None:
         )
 
 
+def check_frame(frame: Frame, origin: str) -> None:
+    """Raise if this one frame's labels are evidently flipped, turned or shifted. A poor prediction is no such thing."""
+    count = frame.n_classes
+    predicted, labels = _sampled(frame, _QUICK_PIXELS, moved=False)
+    if _kappa(predicted, labels, count)[0] > _DOUBTFUL or len(np.unique(predicted)) < 2:
+        return
+    rows = _sampled(frame, _PIXELS)
+    sizes = np.bincount(rows[1][rows[1] >= 0], minlength=count)
+    if sizes.sum() - sizes.max() < 50:
+        return
+    as_given, scores = _kappa(rows[0], rows[1], count)[0], _mended_kappas(rows, count, len(frame.shape))
+    cause, (least, left) = max(scores, key=scores.__getitem__), _MENDED[bool((sizes > 0.02 * sizes.sum()).sum() > 3)]
+    if scores[cause] > max(least, 1 - left * (1 - as_given)):
+        raise InputError(
+            f"{origin}: these labels hardly agree with the prediction, and would agree well once mended. "
+            f"They probably {cause}, or take the frame out."
+        )
+
+
+def _mended_kappas(rows: np.ndarray, count: int, axes: int) -> dict[str, float]:
+    """For each likely mishap, the agreement once it is undone."""
+    predicted, labels, *moved = rows
+    mended = dict(zip(_moves(axes), moved, strict=True))
+    for step, way in ((1, "higher"), (-1, "lower")):
+        cause = f"are shifted by one: each is one {way} than its class. Map their ids with --classes (as ade20k does)"
+        mended[cause] = np.where(labels >= 0, (labels - step) % count, -1)
+    return {cause: _kappa(predicted, other, count)[0] for cause, other in mended.items()}
+
+
+@cache
 def _moves(axes: int) -> dict[str, Move]:
     """For each likely mishap, where a pixel's label would then be found."""
 
@@ -77,11 +105,12 @@ def _moves(axes: int) -> dict[str, Move]:
     return {f"are {name}. Save them as the outputs lie": move for name, move in moves.items()}
 
 
-def _sampled(frame: Frame, moves: dict[str, Move]) -> np.ndarray:
+def _sampled(frame: Frame, count: int, moved: bool = True) -> np.ndarray:
     """Rows for some pixels: the prediction, the label, and the label after each move."""
     labels = frame.labels
     assert labels is not None
-    chosen = np.sort(np.random.default_rng(0).choice(labels.size, min(labels.size, _PIXELS), replace=False))
+    moves = _moves(labels.ndim) if moved else {}
+    chosen = np.arange(labels.size) if labels.size <= count else _spread_pixels(labels.size, count)
     if frame.valid is not None:
         chosen = chosen[frame.valid.ravel()[chosen]]
     points = list(np.unravel_index(chosen, frame.shape))
@@ -90,6 +119,11 @@ def _sampled(frame: Frame, moves: dict[str, Move]) -> np.ndarray:
         raise frame.not_finite()
     places = [points, *(move(points, frame.shape) or points for move in moves.values())]
     return np.array([scores.argmax(0), *(labels[tuple(place)] for place in places)])
+
+
+@lru_cache(8)
+def _spread_pixels(pixels: int, count: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).choice(pixels, count, replace=False))
 
 
 def _kappa(predicted: np.ndarray, labels: np.ndarray, count: int) -> tuple[float, float]:

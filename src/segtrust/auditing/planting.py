@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from segtrust.audit.cells import Cells
-from segtrust.audit.regions import commonest, find_regions, objects
+from segtrust.auditing.cells import Cells
+from segtrust.auditing.regions import commonest, find_regions, objects
 from segtrust.data.frame import UNLABELLED, Frame
 from segtrust.segments.runs import shapes
 from segtrust.segments.truth import true_components

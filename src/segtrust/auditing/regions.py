@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from segtrust.audit.cells import Cells, merge
+from segtrust.auditing.cells import Cells, merge
 
 _DISPUTED = 0.25
 """An object of which the prediction confirms less than this share is one region, whatever is predicted on it."""

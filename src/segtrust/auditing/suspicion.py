@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from segtrust._learn.logistic import fit_logistic, sigmoid
-from segtrust.audit.cells import cut, merge
-from segtrust.audit.planting import Search, draw_stencils, plant
-from segtrust.audit.regions import commonest, find_regions
+from segtrust.auditing.cells import cut, merge
+from segtrust.auditing.planting import Search, draw_stencils, plant
+from segtrust.auditing.regions import commonest, find_regions
 from segtrust.data.frame import Frame
 
 _PRIOR_SLOPES, _PRIOR_CONSTANT, _L2_PENALTY = (1.5, 0.75), -4.5, 30.0

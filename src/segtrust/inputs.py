@@ -1,0 +1,86 @@
+"""Inputs: all that a user gives for a set of frames, in one object."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from typing import Any
+
+from segtrust._runtime.errors import InputError
+from segtrust.data.conventions import NO_OPTIONS, Conventions
+from segtrust.data.dataset import Dataset, open_dataset
+from segtrust.data.pairing import absolute
+from segtrust.data.spec import InputSpec
+from segtrust.networks.outputs import as_outputs
+from segtrust.opinions.ensembles import Passes, with_disagreement
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """A set of frames and how to read it. Every function that takes `outputs` takes this in their place.
+
+    Parameters
+    ----------
+    outputs : folder, sequence or network
+        Each frame's logits or probabilities, or the network that makes them from `images`.
+    labels, images : folder or sequence, optional
+        Folders are paired with the outputs by name, and sequences by position.
+    groups : str or sequence, optional
+        Each frame's video or patient, or a pattern that finds it in the frame's name.
+    heatmaps : mapping, optional
+        Further pixel scores by name, each a folder or a sequence.
+    ensemble : sequence, optional
+        Other members' outputs for the same frames, or networks.
+    passes : callable, optional
+        From an image to the scores of dropout passes.
+    conventions : Conventions, optional
+        Options for reading the files.
+
+    Examples
+    --------
+    >>> frames = Inputs("labelled/outputs", "labelled/labels", conventions=Conventions(ignore=11))
+    """
+
+    outputs: Any
+    labels: Any = None
+    images: Any = None
+    _: KW_ONLY
+    groups: Any = None
+    heatmaps: Mapping[str, Any] | None = None
+    ensemble: Sequence[Any] = ()
+    passes: Passes | None = None
+    conventions: Conventions = NO_OPTIONS
+
+    def open(self, spec: InputSpec | None = None, network: Mapping[str, Any] | None = None) -> Dataset:
+        """The frames, read by a model's `spec` and with its `network` settings, or else as a sample of them decides."""
+        conventions = spec.amended(self.conventions) if spec else self.conventions
+        dataset = open_dataset(as_outputs(self.outputs, network), self.labels, self.images, conventions, self.heatmaps)
+        return with_disagreement(dataset.with_checked_labels(), self.ensemble, self.passes).grouped(self.groups)
+
+    def require_labels(self, task: str) -> "Inputs":
+        if self.labels is None:
+            raise InputError(f"{task} needs labels. Give them as a folder or a sequence.")
+        return self
+
+    def locations(self) -> tuple[list[str], list[str]]:
+        """The folders and files that were given, and the files that were given in lists."""
+        given = (self.outputs, self.images, self.labels, *(self.heatmaps or {}).values(), *self.ensemble)
+        listed = [item for each in given if isinstance(each, list | tuple) for item in each]
+        return _paths(given), _paths(listed)
+
+
+def gather_inputs(outputs: Any, labels: Any = None, images: Any = None, **others: Any) -> Inputs:
+    """A public function's arguments as one object. `outputs` may be one already, to which the others then add."""
+    defaults = {each.name: each.default for each in fields(Inputs)}
+    others = {name: value for name, value in others.items() if value is not None and value is not defaults[name]}
+    if not isinstance(outputs, Inputs):
+        return Inputs(outputs, labels, images, **others)
+    others |= {name: value for name, value in (("labels", labels), ("images", images)) if value is not None}
+    conventions = outputs.conventions.amended(others.pop("conventions", NO_OPTIONS))
+    for name in others:
+        if getattr(outputs, name) is not defaults[name]:
+            raise InputError(f"{name} is given twice: in the Inputs, and beside them. Keep one.")
+    return replace(outputs, conventions=conventions, **others)
+
+
+def _paths(given: Sequence[Any]) -> list[str]:
+    return [absolute(each) for each in given if isinstance(each, str | os.PathLike)]
