@@ -177,3 +177,8 @@ def test_a_small_flipped_organ_is_noticed_but_a_poor_network_is_not_blamed_on_th
         open_dataset([logit], [labels[:, :, ::-1]]).with_checked_labels()
     open_dataset([np.roll(logit, 3, 0)], [labels]).with_checked_labels()
     open_dataset([logit - 9], [labels]).with_checked_labels()
+
+
+def test_a_mask_is_never_its_own_image(folders):
+    with refused("both its label and its image"):
+        open_dataset(folders[0], folders[1], folders[1])

@@ -162,7 +162,8 @@ def test_nnunet(tmp_path, shape, channels):
     frame, flat = source.load(), np.s_[0] if shape[0] == 1 else np.s_[:]
     assert_same(frame, probabilities[:, flat], labels[flat])
     np.testing.assert_array_equal(frame.image, image[flat])
-    np.testing.assert_array_equal(read_image(find_images(tmp_path / "images")["case_7"]), image)
+    (tmp_path / "imagesTs").symlink_to(tmp_path / "images")
+    np.testing.assert_array_equal(read_image(find_images(tmp_path / "imagesTs")["case_7"]), image)
     assert (source.name, dataset.spec.background) == ("case_7", 0)
     assert dataset.spec.class_names == ["background", "organ", "tumour"]
     alone = as_frame(tmp_path / "outputs" / "case_7.npz", conventions=dataset.spec)

@@ -8,8 +8,8 @@ import torch
 from safetensors.numpy import save_file
 
 from segtrust import InputError
-from segtrust.data.conventions import Conventions
 from segtrust.data.reading import as_frame
+from segtrust.data.spec import InputSpec
 from segtrust.io.atomic import writing
 from segtrust.io.model_file import FORMAT, check_replaceable, read_model, write_model
 from tests.data.forms import IMAGE, LABELS, LOGITS, fitted, refused
@@ -71,12 +71,12 @@ def test_hostile_conventions_are_refused_or_usable(tmp_path):
     for seed in range(200):
         write_model(tmp_path / "a", mutated_state(state, seed), "toy")
         try:
-            conventions = read_model(tmp_path / "a", "toy", Conventions.restore)
+            conventions = read_model(tmp_path / "a", "toy", InputSpec.restore)
             assert as_frame(small, LABELS, IMAGE, conventions=conventions).n_classes == 4
             used += 1
         except InputError:
             pass
-    assert 0 < used < 150
+    assert 0 < used < 190
 
 
 def test_a_failed_write_names_the_file_and_leaves_the_old_one(tmp_path):

@@ -1,7 +1,6 @@
 """What nnU-Net and MetaSeg say about their outputs, outside the scores themselves."""
 
 import os
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,31 +9,25 @@ import numpy as np
 
 from segtrust._runtime.errors import InputError, import_extra
 from segtrust.data.labels.schemes import ClassTable, class_table
+from segtrust.data.nnunet_files import dataset_file
 from segtrust.data.pairing import Listing
 from segtrust.data.scores.volumes import reoriented, reversed_axes
-from segtrust.io.files import exists, join, on_disk, split_suffix
+from segtrust.io.files import exists, join, on_disk, split_folder, split_suffix, with_suffix
 from segtrust.io.geometry import Raster
 from segtrust.io.limits import check_size
-from segtrust.io.readers import read_geometry, read_raster
+from segtrust.io.readers import SCAN_SUFFIXES, read_geometry, read_raster
 
-_MASK_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".mha")
 _RAS = np.array([[0, 1], [1, 1], [2, 1]])
 _POINTS, _SAME_PREDICTION = 5000, 0.9
 
 
 def nnunet_classes(outputs: Listing) -> ClassTable | None:
     """The classes in the dataset.json that nnU-Net copies into its output folder, or above fold_N/validation."""
-    path = outputs.files[0].endswith(".npz") and _beside(outputs.path(0), "dataset.json", outputs.root)
+    path = outputs.files[0].endswith(".npz") and dataset_file(outputs.root)
     try:
         return class_table(path) if path else None
     except InputError:
         return None  # The user did not ask for this file, so it need not be nnU-Net's.
-
-
-def _beside(scores: str, name: str, root: str | None = None) -> str | None:
-    folder = scores.replace(os.sep, "/").rpartition("/")[0] or "."
-    places = (folder, re.sub(r"/fold_\w+/validation\w*$", "", folder), root or folder)
-    return next((path for place in places if exists(path := join(place, name))), None)
 
 
 def placed_by_mask(scores: Raster) -> Raster:
@@ -43,8 +36,7 @@ def placed_by_mask(scores: Raster) -> Raster:
     Its reorienting readers leave the array in RAS, and its version 1 saves only the box that it cropped to. The mask
     is the same prediction on the scan's own grid, so it shows both.
     """
-    stem = split_suffix(scores.origin)[0]
-    path = next((stem + suffix for suffix in _MASK_SUFFIXES if exists(stem + suffix)), None)
+    path = next(filter(exists, (with_suffix(scores.origin, suffix) for suffix in SCAN_SUFFIXES)), None)
     if path is None:
         return scores
     geometry, shape = read_geometry(path), scores.values.shape[1:]
@@ -70,7 +62,8 @@ def placed_by_mask(scores: Raster) -> Raster:
 
 
 def _says_reoriented(scores: str) -> bool:
-    for path in filter(None, (_beside(scores, name) for name in ("plans.json", "dataset.json"))):
+    dataset = dataset_file(split_folder(scores)[0])
+    for path in filter(exists, (dataset, join(split_folder(dataset)[0], "plans.json")) if dataset else ()):
         with on_disk(path) as local:
             if b"WithReorient" in Path(local).read_bytes():
                 return True

@@ -14,7 +14,7 @@ from segtrust.data.arranging import Parts, read_parts
 from segtrust.data.conventions import NO_OPTIONS, Conventions
 from segtrust.data.frame import Frame
 from segtrust.data.labels.agreement import check_frame
-from segtrust.data.pairing import Unpaired
+from segtrust.data.pairing import Unpaired, same_file
 from segtrust.data.reading import frame_of
 from segtrust.data.spec import InputSpec
 from segtrust.io.files import stamp
@@ -73,7 +73,7 @@ class Source:
 
     def parts(self) -> Parts:
         """The files read, and the network run."""
-        for part in self._given:
+        for part in (*self._given, same_file(self.labels, self.image)):
             if isinstance(part, Unpaired):
                 raise InputError(f"{self.origin}: {part.problem}")
         scores, labels, image, *heatmaps = (part() if callable(part) else part for part in self._given)
