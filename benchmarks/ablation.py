@@ -33,7 +33,7 @@ def main(workload: Path) -> None:
     extractor, _ = extractor_for("default", first := dataset[0].load())
     blocks = extractor.extract(first)[2]
     groups = np.repeat([block.group for block in blocks], [block.width for block in blocks])
-    examples, units = collect(dataset, extractor, perturb=True)
+    examples, units, _ = collect(dataset, extractor, perturb=True)
     folds, iou = frame_folds(units), np.concatenate([example.view.iou for example in examples])
     known = ~np.isnan(iou)
     print("| without | AUROC | R² |\n| --- | ---: | ---: |")

@@ -28,3 +28,13 @@ def scene(seed, classes=4, shape=(48, 64)):
 def scenes(count, first=0, **options):
     """(logits, labels, images) as three lists."""
     return tuple(map(list, zip(*(scene(first + i, **options) for i in range(count)), strict=True)))
+
+
+def lesions(seed, count, shape=(48, 48)):
+    """(one channel of logits, binary labels) with so many discs. A frame without any has an empty prediction."""
+    rng, inside = np.random.default_rng(seed), np.full(shape, -6.0)
+    for _ in range(count):
+        distance = np.hypot(*(np.indices(shape) - rng.uniform(8, 40, (2, 1, 1))))
+        inside = np.maximum(inside, (rng.uniform(4, 9) - distance).clip(-6, 4))
+    logits = inside + rng.uniform(0.7, 2) * (1.4 if count else 0.5) * smooth_noise(rng, 1, shape, 1.5)[0]
+    return logits.astype(np.float32), (inside > 0).astype(np.uint8)

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from segtrust._runtime.parallel import set_threads as set_threads
     from segtrust.batch.folder import assess_folder as assess_folder
     from segtrust.data.conventions import Conventions as Conventions
+    from segtrust.decisions.verdicts import PassMark as PassMark
     from segtrust.estimator.assessment import Assessment as Assessment
     from segtrust.estimator.assessment import pool_classes as pool_classes
     from segtrust.estimator.quality_estimator import QualityEstimator as QualityEstimator
@@ -39,6 +40,7 @@ _HOMES = {
     "load": "estimator.quality_estimator",
     "Conventions": "data.conventions",
     "Inputs": "inputs",
+    "PassMark": "decisions.verdicts",
     "dropout_passes": "networks.dropout",
     "ensemble_passes": "networks.ensemble",
     "Network": "networks.network",

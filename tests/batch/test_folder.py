@@ -143,7 +143,7 @@ def test_the_command_leads_with_drift_and_keeps_names_as_text(model, tmp_path):
     root = write_frames(tmp_path, ["=SUM(A1)", "[red]\x1b[2J", os.fsdecode(b"caf\xe9")])
     np.save(root / "outputs/=SUM(A1).npy", np.random.default_rng(0).normal(0, 0.3, (4, 48, 64)).astype(np.float32))
     run = CliRunner().invoke(app, ["assess", str(model), str(root / "outputs"), "-o", str(root / "out")])
-    assert run.exit_code == 0 and run.stdout.startswith("DRIFT: ")
+    assert run.exit_code == 0 and "1 of 3 frames are unlike" in run.stdout.splitlines()[0]
     assert "[red]\\x1b[2J" in run.stdout
     assert set(pd.read_csv(root / "out/frames.csv")["frame"]) == {"'=SUM(A1)", "[red]\x1b[2J", "caf\\udce9"}
 
@@ -188,12 +188,3 @@ def test_frames_of_any_size_give_the_same_files_on_threads(estimator, tmp_path):
         set_threads(None)
     assert contents(tmp_path / "on1") == contents(tmp_path / "on3")
     assert len(pd.read_csv(tmp_path / "on3/frames.csv")) == 5
-
-
-def test_an_empty_prediction_ranks_worst(volumes, tmp_path):
-    root, fitted = volumes
-    found = np.load(root / "outputs/case0.npz")["probabilities"]
-    empty = np.zeros_like(found) + np.float32([0.98, 0.01, 0.01])[:, None, None, None]
-    assert assess_folder(fitted, [found, empty], tmp_path / "both").worst[0] == ("1", 0)
-    alone = assess_folder(fitted, [empty], tmp_path / "alone")
-    assert (alone.miou, alone.segments) == (0, 0) and "mIoU:  0.000" in str(alone)

@@ -1,4 +1,5 @@
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -8,7 +9,8 @@ from scipy.stats import binom
 
 from segtrust import InputError
 from segtrust.decisions.cleaning import cleaned, kept
-from segtrust.decisions.guarantee import Calibration, IouAtLeast, p_value
+from segtrust.decisions.guarantee import Calibration, IouAtLeast
+from segtrust.decisions.risk import p_value
 from tests.scenes import scene
 
 
@@ -82,7 +84,7 @@ def test_each_class_gets_its_own_threshold_or_a_warning(caplog):
     calibration.iou[calibration.classes == 2] = 0
     found = calibration.threshold(per_class=True)
     assert 0.05 < found[0] < 0.1 and found[1] > 0.29 and found[2] == -np.inf
-    assert "[2]" in caplog.text
+    assert "kept: 2." in caplog.text
 
 
 def test_a_minimum_iou_filters_on_the_iou_estimate():
@@ -94,14 +96,40 @@ def test_a_minimum_iou_filters_on_the_iou_estimate():
     assert 0.03 < (iou[estimate >= found.iou_estimate] < 0.6).mean() < 0.05
 
 
-def test_it_says_when_the_data_cannot_support_the_level(caplog):
+def test_it_says_when_the_data_cannot_support_the_level():
     rng = np.random.default_rng(0)
-    for units, each, rate, cause in ((9, 400, 0.05, "needs 10"), (60, 0, 0.05, "0 segments"), (60, 40, 0.001, "0.1%")):
+    for units, each, rate, cause in (
+        (44, 400, 0.05, "least 45. Label about 1 more"),
+        (9, 40, 0.5, "least 10"),
+        (60, 0, 0.05, "0 calibration segments"),
+        (60, 40, 0.001, "0.1%"),
+    ):
         for per_class in (False, True):
             with pytest.raises(InputError, match=cause):
                 sample(rng, units, each).threshold(rate, per_class=per_class)
-    sample(rng, 20, 400).threshold()
-    assert "fewer than 45" in caplog.text
+    assert sample(rng, 45, 400).threshold() > 0
+    with pytest.raises(InputError, match="Even 8 times as many"):
+        sample(rng, chance=lambda p: 0.2).threshold()
+
+
+def test_the_further_units_that_a_refusal_asks_for_are_about_enough():
+    rng, granted, refusals = np.random.default_rng(0), 0, 0
+    while refusals < 20:
+        try:
+            sample(rng, 60, 4, lambda p: 0.025).threshold()
+        except InputError as error:
+            if more := re.search(r"about (\d+) more", str(error)):
+                refusals += 1
+                granted += threshold_or_zero(sample(rng, 60 + int(more[1]), 4, lambda p: 0.025)) > 0
+    assert granted >= 8
+
+
+def test_a_class_of_few_units_or_none_is_named(caplog):
+    calibration = sample(np.random.default_rng(0), 100, 200)
+    calibration.classes[calibration.unit < 5] = 1
+    calibration.iou[calibration.classes == 1] = 1
+    found = calibration.threshold(per_class=True, class_names={0: "road", 1: "tram", 2: "moose"})
+    assert found[0] > 0 and found[1] == found[2] == -np.inf and "tram, moose" in caplog.text
 
 
 @pytest.mark.parametrize("asked", [{"max_false_rate": 5}, {"confidence": 1}, {"min_iou": 0}, {"confidence": np.nan}])
@@ -159,6 +187,6 @@ def test_a_fitted_estimator_keeps_its_promise_on_new_frames(estimator):
         result = estimator.assess(logits, image)
         touches_its_class = np.bincount(result.segment_map.ravel(), (result.predicted == labels).ravel()) > 0
         chosen = kept(result.segment_columns, 4, threshold)
-        assert ((result.cleaned(threshold) >= 0) == chosen[result.segment_map]).all()
+        assert ((result.cleaned(threshold, despite_drift=True) >= 0) == chosen[result.segment_map]).all()
         false += list(~touches_its_class[chosen])
     assert 0.02 < np.mean(false) <= 0.2

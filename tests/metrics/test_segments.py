@@ -1,3 +1,5 @@
+from itertools import permutations
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,8 +10,10 @@ from sklearn import metrics as oracle
 from sklearn.calibration import calibration_curve
 
 from segtrust.metrics import segments as metrics
-from segtrust.metrics.breakdown import Bootstrap, frame_summary
+from segtrust.metrics.bootstrap import Bootstrap
+from segtrust.metrics.breakdown import frame_summary
 from segtrust.metrics.calibration import calibration_error
+from segtrust.metrics.frames import risk_coverage
 
 
 def average_precision(truth, score):
@@ -80,10 +84,28 @@ def test_one_frame_has_no_interval():
 
 def test_entropy_is_rescaled_by_its_best_line():
     truth, entropy = np.random.default_rng(0).random((2, 30))
-    frames = pd.DataFrame({"miou": truth, "miou_estimate": truth + 0.1, "mean_entropy": entropy})
-    frames.loc[30] = np.nan, 0.5, 0.5
+    frames = pd.DataFrame(
+        {"miou": truth, "miou_estimate": truth + 0.1, "soft_miou": 1 - truth, "mean_entropy": entropy}
+    )
+    frames.loc[30] = np.nan, 0.5, 0.5, 0.5
+    frames["unit"] = frames.index
     summary = frame_summary(frames, "miou", Bootstrap(31, 0, 0))
     line = np.polyval(np.polyfit(entropy, truth, 1), entropy)
     assert summary["entropy_absolute_error"] == pytest.approx(abs(line - truth).mean())
     assert summary["entropy_spearman"] == pytest.approx(-spearmanr(truth, entropy).statistic)
     assert (summary["spearman"], summary["absolute_error"]) == pytest.approx((1, 0.1))
+
+
+def test_the_risk_coverage_curve_is_the_mean_over_orders_of_ties():
+    quality, score = np.array([0.9, 0.2, 0.6, 0.5, 1.0]), np.array([3, 1, 2, 2, 2])
+    orders = [order for order in map(list, permutations(range(5))) if (np.diff(score[order]) <= 0).all()]
+    expected = np.mean([[1 - quality[order[:k]].mean() for k in range(1, 6)] for order in orders], 0)
+    np.testing.assert_allclose(risk_coverage(quality, score), expected)
+
+
+def test_intervals_of_few_units_still_cover():
+    rng, covered = np.random.default_rng(0), 0
+    for values in rng.normal(size=(100, 6)):
+        found = Bootstrap(6, 100, 0)(lambda weights, values=values: {"mean": values @ weights / 6}, np.arange(6))
+        covered += found["intervals"]["mean"][0] < 0 < found["intervals"]["mean"][1]
+    assert covered >= 86

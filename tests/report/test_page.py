@@ -208,3 +208,26 @@ def test_ten_thousand_frames_become_cards_only_as_they_are_scrolled_to(page, roo
     assert shown < 100
     page.locator("#more").scroll_into_view_if_needed()
     expect(page.locator(".card").nth(shown)).to_be_attached()
+
+
+def test_verdicts_intervals_and_baselines_are_shown(estimator, root, page):
+    mark = estimator.pass_mark(0.7, 0.3, 0.5)
+    summary = assess_folder(estimator, root / "outputs", root / "judged", pass_mark=mark)
+    visit(page, root / "judged")
+    expect(page.locator("#tiles")).to_contain_text(f"90% interval {summary.miou_low:.2f} to {summary.miou_high:.2f}")
+    expect(page.locator("#tiles")).to_contain_text(f"soft IoU: {estimator.validation['soft_spearman']:.2f}")
+    table = pd.read_csv(root / "judged/frames.csv")
+    page.get_by_text("Show those to review").click()
+    assert len(names(page)) == (table.verdict != "pass").sum() and "noise" in names(page)
+    page.select_option("#filter", "all")
+    open_frame(page, "plain")
+    rows = estimator.assess(root / "outputs/plain.npy").verdicts(mark)[1].sort_values("iou_estimate")
+    expected = [f"{row.verdict} · {row.iou_low:.2f} to {row.iou_high:.2f}" for row in rows.itertuples()]
+    assert sorted(page.locator(".detail").all_text_contents()) == sorted(expected)
+
+
+def test_the_drift_of_a_folder_leads_the_page(estimator, root, page):
+    assess_folder(estimator, [np.load(root / "outputs/noise.npy")] * 2, root / "drifted", threshold=0.1, pictures=0)
+    visit(page, root / "drifted")
+    expect(page.locator("#drift.warning")).to_contain_text("this folder is unlike the fitting data")
+    expect(page.locator("#drift")).to_contain_text("2 of 2 frames get no cleaned mask")

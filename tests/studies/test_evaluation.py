@@ -77,12 +77,14 @@ def test_heatmaps_are_passed_on_and_a_background_brings_foreground_dice():
 
 
 def test_one_perfect_frame_leaves_what_is_undefined_empty(estimator, tmp_path):
-    outputs, _, _ = scenes(1)
+    outputs, _, _ = scenes(1, first=50)
     result = segtrust.evaluate(estimator, outputs, [outputs[0].argmax(0)])
     assert result.metrics["auroc"] is result.metrics["r2"] is result.metrics["intervals"]["f1"] is None
     json.dumps(result.metrics, allow_nan=False)
     result.save(tmp_path)
-    assert {"roc", "scatter", "reliability", "frames"} == {path.stem for path in tmp_path.glob("*.png")}
+    assert {"roc", "scatter", "reliability", "frames", "risk_coverage"} == {
+        path.stem for path in tmp_path.glob("*.png")
+    }
 
 
 def test_labels_that_cannot_be_right_are_refused(estimator):

@@ -10,8 +10,15 @@ from segtrust._learn.logistic import fit_logistic, sigmoid
 from segtrust._learn.stored import checked
 from segtrust._learn.trees import Trees
 
-_L2_PENALTIES = (0.1, 1.0, 10.0, 100.0)
+_L2_PENALTIES = (100.0, 10.0, 1.0, 0.1)
+"""The strongest comes first, and so wins where validation cannot tell them apart."""
+_LEAST_PULL = 100
+"""The penalty times the rows. Validation on few rows picks a weak penalty by luck too often."""
+_LEAST_DEVIATION = 0.5
+"""Columns are log-odds or indicators. One that hardly varies is not blown up to look as telling as the others."""
 _FEWEST_FOR_A_FOREST = 100
+_LARGEST_FOREST_SHARE, _ROWS_FOR_HALF_A_FOREST = 0.85, 400
+"""The forest's share grows with the rows. Validation on a few hundred frames is too noisy to choose it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,23 +30,27 @@ class Blend:
 
     @classmethod
     def fit(
-        cls, rows: np.ndarray, linear: int, targets: np.ndarray, folds: np.ndarray, trust: float, seed: int
+        cls,
+        rows: np.ndarray,
+        targets: np.ndarray,
+        folds: np.ndarray,
+        prior: np.ndarray,
+        seed: int | None = None,
+        free_level: bool = True,
     ) -> "Blend":
-        """The first `linear` columns enter the logistic regression, whose prior is `trust` times the very first.
+        """`prior` has the form of `slopes`, and validation on the rows' `folds` chooses how hard they are pulled to it.
 
-        How hard it is pulled to that prior is chosen by validation on the rows' `folds`.
+        With a `seed`, enough rows also get a forest. With `free_level`, the intercept is hardly pulled.
         """
-        prior, targets = trust * np.eye(linear + 1)[0], targets.astype(float)
+        linear, targets = len(prior) - 1, targets.astype(float)
         if not len(rows):
             return cls(prior, None, 0.0)
-        mean, deviation = rows[:, :linear].mean(0), np.maximum(rows[:, :linear].std(0), 0.5)
+        mean, deviation = rows[:, :linear].mean(0), np.maximum(rows[:, :linear].std(0), _LEAST_DEVIATION)
         design = np.column_stack([(rows[:, :linear] - mean) / deviation, np.ones(len(rows))])
+        start = np.append(prior[:-1] * deviation, prior[-1] + prior[:-1] @ mean)
 
         def logistic(l2_penalty: float, among: np.ndarray) -> "Blend":
-            start, l2_penalties = (
-                np.append(prior[:-1] * deviation, trust * mean[0]),
-                np.append(np.full(linear, l2_penalty), 0.1),
-            )
+            l2_penalties = np.append(np.full(linear, l2_penalty), _L2_PENALTIES[-1] if free_level else l2_penalty)
             found = fit_logistic(design[among], targets[among], start, l2_penalties)
             return cls(np.append(slopes := found[:-1] / deviation, found[-1] - slopes @ mean), None, 0.0)
 
@@ -49,11 +60,12 @@ class Blend:
             )
             return sum(np.square(each).sum() for each in misses)
 
-        plain = logistic(min(_L2_PENALTIES, key=error), folds >= 0)
-        if len(rows) < _FEWEST_FOR_A_FOREST:
+        allowed = [each for each in _L2_PENALTIES if each * len(rows) >= _LEAST_PULL] or _L2_PENALTIES[:1]
+        plain = logistic(min(allowed, key=error), folds >= 0)
+        if seed is None or len(rows) < _FEWEST_FOR_A_FOREST:
             return plain
-        # Validation on a few hundred frames is too noisy to choose this share.
-        return cls(plain.slopes, _forest(rows, targets, seed), 0.85 * len(rows) / (len(rows) + 400))
+        share = _LARGEST_FOREST_SHARE * len(rows) / (len(rows) + _ROWS_FOR_HALF_A_FOREST)
+        return cls(plain.slopes, _forest(rows, targets, seed), share)
 
     def predict(self, rows: np.ndarray) -> np.ndarray:
         plain = sigmoid(np.einsum("ij,j", rows[:, : len(self.slopes) - 1], self.slopes[:-1]) + self.slopes[-1])

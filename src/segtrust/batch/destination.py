@@ -5,8 +5,10 @@ import hashlib
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from segtrust._runtime.errors import InputError
+from segtrust.batch.exports import PENDING
 from segtrust.batch.journal import Journal
 from segtrust.io.atomic import PARTIAL_GLOB
 from segtrust.io.files import exists, files_below, is_folder, is_url, join, remote, split_suffix, stamp
@@ -33,9 +35,9 @@ class Destination:
 
     def claim(self, tables: Sequence[str], exports: Sequence[str]) -> None:
         """Claim these files, and a file for each frame in these subfolders, unless somebody else's is in the way."""
-        journal = self.journal
+        journal, subfolders = self.journal, [*exports, PICTURES, PENDING]
         journal.execute("CREATE TEMP TABLE present (path PRIMARY KEY, stem)")
-        journal.execute_many("INSERT INTO present VALUES (?, ?)", self._present(tables, [*exports, PICTURES]))
+        journal.execute_many("INSERT INTO present VALUES (?, ?)", self._present(tables, subfolders))
         journal.execute("CREATE TEMP TABLE needed (stem PRIMARY KEY)")
         journal.execute_many("INSERT INTO needed VALUES (?)", zip(tables))
         journal.execute_many("INSERT INTO needed SELECT ? || '/' || name FROM wanted", zip(exports))
@@ -48,7 +50,7 @@ class Destination:
         journal.execute_many(
             "DELETE FROM frames WHERE name IN "
             "(SELECT frame FROM files WHERE path GLOB ? || '/*' AND path NOT IN (SELECT path FROM present))",
-            zip([*exports, PICTURES]),
+            zip(subfolders),
         )
 
     def release(self) -> None:
@@ -77,11 +79,24 @@ class Destination:
             "SELECT path, stamp FROM files LEFT JOIN frames ON name = frame AND frames.fingerprint = files.fingerprint "
             "WHERE name IS NULL OR path GLOB ? AND NOT pictured"
         )
-        for path, its_stamp in self.journal.execute(stale, (f"{PICTURES}/*",)).fetchall():
-            if path not in tables:
+        self.delete(stale, (f"{PICTURES}/*",), spared=tables)
+        self.journal.execute("DELETE FROM claims WHERE stem IN needed")
+
+    def delete(self, query: str, parameters: Sequence[Any], spared: Sequence[str] = ()) -> None:
+        """Forget the files whose (path, stamp) the query gives, and delete those that were not changed since."""
+        for path, its_stamp in self.journal.execute(query, parameters).fetchall():
+            if path not in spared:
                 self._delete(join(self.folder, path), its_stamp)
                 self.journal.execute("DELETE FROM files WHERE path = ?", (path,))
-        self.journal.execute("DELETE FROM claims WHERE stem IN needed")
+
+    def delete_unrecorded(self, subfolder: str) -> None:
+        """Delete what a killed run had claimed and written there, and had not yet noted."""
+        query = (
+            "SELECT path FROM present WHERE path GLOB ? || '/*' AND stem IN claims AND stem NOT IN fresh "
+            "EXCEPT SELECT path FROM files"
+        )
+        for (path,) in self.journal.execute(query, (subfolder,)).fetchall():
+            self._delete(join(self.folder, path), None)
 
     def sweep(self, subfolders: Sequence[str]) -> None:
         """Delete the temporary files of a run that was killed."""
@@ -91,9 +106,9 @@ class Destination:
                     partial.unlink(missing_ok=True)
 
     @staticmethod
-    def _delete(path: str, its_stamp: str) -> None:
+    def _delete(path: str, its_stamp: str | None) -> None:
         with contextlib.suppress(FileNotFoundError):
-            if stamp(path) != its_stamp:
+            if its_stamp not in (None, stamp(path)):
                 return
             if is_url(path):
                 system, inside = remote(path)

@@ -15,6 +15,8 @@ from segtrust.io.files import join, split_suffix
 from segtrust.io.geometry import Geometry
 
 KINDS = ("quality", "p_error", "segment_map", "geojson", "coco")
+CLEANED, PENDING = "cleaned", ".segtrust-pending"
+"""The subfolder of the cleaned masks, and where they wait for the folder's drift test."""
 
 
 @dataclass(frozen=True)
@@ -23,9 +25,12 @@ class Exports:
     """Some of KINDS, and "cleaned" where there is a threshold. Each names a subfolder."""
     threshold: Threshold | None
     fill: str
+    despite_drift: bool
 
     @classmethod
-    def checked(cls, kinds: Sequence[str], threshold: Threshold | None, fill: str, spec: InputSpec) -> "Exports":
+    def checked(
+        cls, kinds: Sequence[str], threshold: Threshold | None, fill: str, despite_drift: bool, spec: InputSpec
+    ) -> "Exports":
         kinds = [kinds] if isinstance(kinds, str) else sorted(set(kinds))
         for kind in kinds:
             if kind not in KINDS:
@@ -34,13 +39,15 @@ class Exports:
                 raise InputError(f"{kind} describes 2D frames, and these are volumes. Export segment_map instead.")
         if threshold is None and fill != "unlabelled":
             raise InputError("fill is for cleaned masks. Give a threshold too, or --max-false-rate.")
-        return cls((*kinds, "cleaned") if threshold is not None else tuple(kinds), threshold, fill)
+        return cls((*kinds, CLEANED) if threshold is not None else tuple(kinds), threshold, fill, despite_drift)
 
     def write(self, folder: str, name: str, result: Assessment, geometry: Geometry | None, image: Any) -> list[str]:
         """Write one frame's files, and give their paths below the folder. `image` is its file, if it has one."""
         paths, ids = [], result.segment_map
         for kind in self.kinds:
-            stem = join(folder, f"{kind}/{name}")
+            if kind == CLEANED and result.drifted and not self.despite_drift:
+                continue
+            stem = join(folder, below := f"{PENDING if kind == CLEANED else kind}/{name}")
             if kind == "geojson":
                 path = write_geojson(f"{stem}.geojson", ids, _foreground(result), geometry)
             elif kind == "coco":
@@ -48,15 +55,15 @@ class Exports:
                 path = write_coco(f"{stem}.json", [frame], result.class_names)
             else:
                 path = write_map(self._map(kind, result), stem, geometry)
-            paths.append(f"{kind}/{name}{split_suffix(path)[1]}")
+            paths.append(below + split_suffix(path)[1])
         return paths
 
     def _map(self, kind: str, result: Assessment) -> np.ndarray:
         if kind == "quality":
             return np.append(result.segment_columns["iou_estimate"], np.float32("nan"))[result.segment_map]
-        if kind == "cleaned":
+        if kind == CLEANED:
             assert self.threshold is not None
-            return result.cleaned(self.threshold, self.fill)
+            return result.cleaned(self.threshold, self.fill, despite_drift=self.despite_drift)
         return getattr(result, kind)
 
 

@@ -12,6 +12,7 @@ from segtrust.batch.exports import Exports
 from segtrust.batch.record import CLASS, LIKELY_FALSE, SEGMENT, Record, pack
 from segtrust.data.frame import Frame
 from segtrust.data.source import Source
+from segtrust.decisions.sizes import UNITS
 from segtrust.estimator.assessment import Assessment
 from segtrust.estimator.quality_estimator import QualityEstimator
 from segtrust.io.atomic import writing
@@ -76,6 +77,8 @@ class Job:
             drift=result.drift,
             miou=result.miou,
             dice=result.dice,
+            p_nothing=result.p_nothing,
+            soft_iou=result.soft_iou,
             expected_error=result.expected_error,
             segments=int(np.count_nonzero(rated)),
             likely_false=int(np.count_nonzero(segments["p_false"][rated] > LIKELY_FALSE)),
@@ -83,6 +86,10 @@ class Job:
             true_dice=result.true_dice,
             voxel_mm3=voxel,
             descriptor=result.descriptor.astype("<f4").tobytes(),
+            size_unit=next((unit for unit in UNITS if f"size_estimate_{unit}" in classes), None),
+            trait_offsets=result.trait_offsets.astype("<f4").tobytes(),
+            blank=result.blank,
+            true_counts=None if result.true_counts is None else result.true_counts.astype("<f8").tobytes(),
             class_rows=pack(classes, CLASS),
             segment_rows=pack(segments, SEGMENT),
         )

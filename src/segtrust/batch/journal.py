@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,16 +12,17 @@ from segtrust.batch.record import Record
 
 COMMIT_SECONDS = 0.25
 
+_FRAMES = f"CREATE TABLE IF NOT EXISTS frames ({', '.join(Record._fields)}, PRIMARY KEY (name))"
 _SCHEMA = f"""
 PRAGMA locking_mode = EXCLUSIVE;
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 BEGIN EXCLUSIVE;
 CREATE TABLE IF NOT EXISTS settings (name PRIMARY KEY, value);
-CREATE TABLE IF NOT EXISTS frames ({", ".join(Record._fields)}, PRIMARY KEY (name));
+{_FRAMES};
 CREATE TABLE IF NOT EXISTS files (path PRIMARY KEY, stamp, frame, fingerprint);
 CREATE TABLE IF NOT EXISTS claims (stem PRIMARY KEY);
-CREATE TEMP TABLE wanted (name PRIMARY KEY, position);
+CREATE TEMP TABLE wanted (name PRIMARY KEY, position, group_number);
 CREATE TEMP TABLE failures (name PRIMARY KEY, reason);
 CREATE TEMP TABLE shown (name PRIMARY KEY);
 COMMIT;
@@ -41,12 +42,18 @@ class Journal:
         """The first column of the first row, or None."""
         return (self.execute(query, parameters).fetchone() or (None,))[0]
 
-    def want(self, names: Iterable[str]) -> None:
-        """Name the frames of this run."""
+    def want(self, names: Iterable[str], groups: Sequence[int]) -> None:
+        """Name the frames of this run, and number the group of each."""
         try:
-            self.execute_many("INSERT INTO wanted VALUES (?, ?)", ((name, i) for i, name in enumerate(names)))
+            self.execute_many(
+                "INSERT INTO wanted VALUES (?, ?, ?)", ((name, i, int(groups[i])) for i, name in enumerate(names))
+            )
         except sqlite3.IntegrityError:
             raise InputError("Two frames have the same name. Give each file once, in one format.") from None
+
+    def groups(self) -> int:
+        """How many groups the finished frames fall into."""
+        return self.value("SELECT count(DISTINCT group_number) FROM wanted JOIN frames USING (name)")
 
     def begin(self, run: str, exports: str | None) -> None:
         """Forget what this run cannot use, before it overwrites a file that a record vouches for."""
@@ -102,6 +109,9 @@ def open_journal(path: Path) -> Iterator[Journal]:
     try:
         with closing(sqlite3.connect(path, timeout=0)) as connection:
             connection.executescript(_SCHEMA)
+            # Another release kept other things of a frame. Its frames are done again, and its files stay known as ours.
+            if tuple(row[1] for row in connection.execute("PRAGMA table_info(frames)")) != Record._fields:
+                connection.executescript(f"BEGIN; DROP TABLE frames; {_FRAMES}; COMMIT;")
             journal = Journal(connection)
             try:
                 yield journal

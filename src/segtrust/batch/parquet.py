@@ -1,6 +1,6 @@
 """The journal's rows of segments or classes as a Parquet file, a bounded chunk at a time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from segtrust.data.spec import InputSpec
-from segtrust.decisions.cleaning import kept
-from segtrust.decisions.guarantee import Threshold
 from segtrust.io.atomic import writing
 
 _CHUNK_FRAMES, _CHUNK_BYTES = 1000, 2**23
+Decide = Callable[[np.ndarray, np.ndarray], pa.Array]
+"""From rows, and whether drift withholds the promise from each, to a column."""
 
 
 @dataclass(frozen=True)
@@ -20,19 +20,23 @@ class ParquetTable:
     layout: np.dtype
     left_out: Sequence[str]
     spec: InputSpec
-    threshold: Threshold | None = None
+    decisions: Mapping[str, Decide]
+    """Further columns by name."""
 
-    def write(self, path: str, frames: Iterable[tuple[str, bytes]]) -> Iterator[np.ndarray]:
-        """Write (name, packed rows) of each frame, and hand on the rows of each chunk."""
-        schema = self._table(pa.array([], pa.string()), np.zeros(0, self.layout)).schema
+    def write(self, path: str, frames: Iterable[tuple[str, bytes, bool]]) -> Iterator[tuple[np.ndarray, pa.Table]]:
+        """Write (name, packed rows, withheld) of each frame, and hand on the rows and the table of each chunk."""
+        schema = self._table(pa.array([], pa.string()), np.zeros(0, self.layout), np.zeros(0, bool)).schema
         with writing(path) as temporary, pq.ParquetWriter(temporary, schema) as writer:
-            for names, packed in _chunks(frames):
+            for chunk in _chunks(frames):
+                names, packed, withheld = zip(*chunk, strict=True)
                 rows = np.frombuffer(b"".join(packed), self.layout)
                 owners = np.repeat(np.arange(len(names)), [len(each) // self.layout.itemsize for each in packed])
-                writer.write_table(self._table(pa.array(names).take(owners), rows))
-                yield rows
+                writer.write_table(
+                    table := self._table(pa.array(names).take(owners), rows, np.array(withheld, bool)[owners])
+                )
+                yield rows, table
 
-    def _table(self, frames: pa.Array, rows: np.ndarray) -> pa.Table:
+    def _table(self, frames: pa.Array, rows: np.ndarray, withheld: np.ndarray) -> pa.Table:
         columns, class_names = {"frame": frames}, self.spec.class_names
         for name in self.layout.names or ():
             if name == "box":
@@ -42,20 +46,16 @@ class ParquetTable:
                 columns[name] = pa.array(np.ascontiguousarray(rows[name]))
             if name == "class":
                 columns["class_name"] = pa.array(class_names).take(columns[name])
-        if self.threshold is not None:
-            columns["kept"] = pa.array(kept(rows, len(class_names), self.threshold))
-        return pa.table(columns)
+        return pa.table(columns | {name: decide(rows, withheld) for name, decide in self.decisions.items()})
 
 
-def _chunks(frames: Iterable[tuple[str, bytes]]) -> Iterator[tuple[list[str], list[bytes]]]:
-    names: list[str] = []
-    packed: list[bytes] = []
+def _chunks(frames: Iterable[tuple[str, bytes, bool]]) -> Iterator[list[tuple[str, bytes, bool]]]:
+    chunk: list[tuple[str, bytes, bool]] = []
     size = 0
-    for name, rows in frames:
-        if len(names) == _CHUNK_FRAMES or size > _CHUNK_BYTES:
-            yield names, packed
-            names, packed, size = [], [], 0
-        names.append(name)
-        packed.append(rows)
-        size += len(rows)
-    yield names, packed
+    for frame in frames:
+        if len(chunk) == _CHUNK_FRAMES or size > _CHUNK_BYTES:
+            yield chunk
+            chunk, size = [], 0
+        chunk.append(frame)
+        size += len(frame[1])
+    yield chunk

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from segtrust.decisions.sizes import SIZES, UNITS
+
 LIKELY_FALSE = 0.5
 
 # A column that a frame lacks is NaN, and a 2D box fills four of the six places.
@@ -13,10 +15,11 @@ SEGMENT = np.dtype(
     + [(name, "<f4") for name in ("p_false", "iou_estimate", "iou_low", "iou_high")]
     + [("runner_up", "<i4"), ("background", "?"), ("iou", "<f4")]
 )
-CLASS = np.dtype(
-    [("class", "<i4"), ("size", "<i8"), ("size_mm3", "<f8")]
-    + [(name, "<f4") for name in ("iou_estimate", "dice_estimate", "union_estimate", "iou", "dice")]
+_CLASS_FLOATS = (
+    *("iou_estimate", "dice_estimate", "union_estimate", "iou_low", "iou_high", "dice_low", "dice_high"),
+    *("recall_estimate", *SIZES, *(f"{name}_{unit}" for unit in UNITS for name in SIZES), "iou", "dice", "true_size"),
 )
+CLASS = np.dtype([("class", "<i4"), ("size", "<i8"), ("size_mm3", "<f8")] + [(name, "<f4") for name in _CLASS_FLOATS])
 
 
 class Record(NamedTuple):
@@ -31,13 +34,20 @@ class Record(NamedTuple):
     drift: float
     miou: float
     dice: float
+    p_nothing: float
+    soft_iou: float
     expected_error: float
     segments: int
     likely_false: int
     true_miou: float | None
     true_dice: float | None
     voxel_mm3: float | None
+    size_unit: str | None
+    """Which of `UNITS` the class rows have sizes in."""
     descriptor: bytes
+    trait_offsets: bytes
+    blank: bool
+    true_counts: bytes | None
     class_rows: bytes
     segment_rows: bytes
 

@@ -1,5 +1,6 @@
 """segtrust assess"""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -8,6 +9,9 @@ from segtrust._runtime.errors import InputError
 from segtrust.cli import network_options as network
 from segtrust.cli import options
 from segtrust.cli.frame_options import FramesWithSideInputs
+from segtrust.cli.printing import print_json
+
+_RISK = 0.05
 
 
 def assess(
@@ -30,7 +34,9 @@ def assess(
         float | None,
         typer.Option(metavar="SHARE", help="Write cleaned masks in which at most this share of the segments is false."),
     ] = None,
-    confidence: Annotated[float, typer.Option(metavar="P", help="Cleaning: how sure that promise is.")] = 0.9,
+    confidence: Annotated[
+        float, typer.Option(metavar="P", help="Cleaning and verdicts: how sure the promise is.")
+    ] = 0.9,
     per_class: Annotated[bool, typer.Option("--per-class", help="Cleaning: keep the promise for each class.")] = False,
     min_iou: Annotated[
         float | None, typer.Option(metavar="IOU", help="Cleaning: count a segment as false below this IoU.")
@@ -38,6 +44,28 @@ def assess(
     fill: Annotated[
         str, typer.Option(metavar="unlabelled|runner_up", help="Cleaning: what a rejected segment becomes.")
     ] = "unlabelled",
+    min_dice: Annotated[
+        float | None, typer.Option(metavar="DICE", help="Give each structure and case a verdict: pass or review.")
+    ] = None,
+    risk: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SHARE", help=f"Verdicts: the most of the passed that is below --min-dice.  [default: {_RISK}]"
+        ),
+    ] = None,
+    despite_drift: Annotated[
+        bool, typer.Option("--despite-drift", help="Clean and judge drifted frames too, without the promise.")
+    ] = False,
+    fail_under: Annotated[
+        float | None,
+        typer.Option(
+            metavar="MIOU", help="Exit with 1 unless the folder's whole mIoU interval reaches this, without drift."
+        ),
+    ] = None,
+    fail_on_drift: Annotated[
+        bool, typer.Option("--fail-on-drift", help="Exit with 1 if the folder has drifted.")
+    ] = False,
+    as_json: options.Json = False,
     label_next: Annotated[
         int, typer.Option(min=0, metavar="N", help="List N frames that are most worth labelling.")
     ] = 0,
@@ -49,16 +77,24 @@ def assess(
     """Rate frames without labels: write tables and a review page.
 
     Run it again to resume. Frames that cannot be read are listed in failed.csv, and make the exit status 2.
+    A gate that fails makes it 1.
     """
     from segtrust._runtime.progress import showing
     from segtrust.batch.folder import assess_folder
+    from segtrust.estimator.fit import fit_again
     from segtrust.estimator.quality_estimator import load
 
-    estimator, threshold = load(model), None
-    if max_false_rate is not None:
-        threshold = estimator.threshold(max_false_rate, confidence, per_class, min_iou)
-    elif (confidence, per_class, min_iou) != (0.9, False, None):
+    if max_false_rate is None and (per_class or min_iou is not None or (confidence != 0.9 and min_dice is None)):
         raise InputError("--confidence, --per-class and --min-iou are for cleaned masks. Give --max-false-rate too.")
+    if risk is not None and min_dice is None:
+        raise InputError("--risk is for verdicts. Give --min-dice too.")
+    if fail_under is not None and not 0 <= fail_under <= 1:
+        raise InputError(f"--fail-under is an mIoU between 0 and 1, not {fail_under:g}.")
+    estimator, is_gate = load(model), fail_on_drift or fail_under is not None
+    if is_gate and estimator.fitted.heads.folder_drift is None:
+        raise fit_again("test a whole folder for a gate")
+    threshold = None if max_false_rate is None else estimator.threshold(max_false_rate, confidence, per_class, min_iou)
+    mark = None if min_dice is None else estimator.pass_mark(min_dice, _RISK if risk is None else risk, confidence)
     with showing():
         summary = assess_folder(
             estimator,
@@ -68,9 +104,18 @@ def assess(
             exports=export or (),
             threshold=threshold,
             fill=fill,
+            pass_mark=mark,
+            despite_drift=despite_drift,
             label_next=label_next,
             scheduler=scheduler,
         )
-    print(summary)
-    if summary.failed:
-        raise typer.Exit(2)
+    reasons = summary.gate(fail_under, fail_on_drift)
+    if as_json:
+        gate = {"passed": not reasons and not summary.failed, "reasons": reasons} if is_gate else None
+        print_json(summary.as_dict() | {"gate": gate})
+    else:
+        print(summary)
+    for reason in reasons:
+        print(f"segtrust: the gate fails: {reason}.", file=sys.stderr)
+    if summary.failed or reasons:
+        raise typer.Exit(2 if summary.failed else 1)

@@ -8,7 +8,8 @@ from segtrust._runtime.errors import InputError
 from segtrust.cli import compare_pixels, options, pixel_options
 from segtrust.cli import network_options as network
 from segtrust.cli.frame_options import Frames
-from segtrust.cli.printing import percent, print_json, print_table
+from segtrust.cli.printing import print_json, print_table
+from segtrust.metrics.words import percent
 
 
 def compare(

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from segtrust.cli.printing import percent, print_table
+from segtrust.cli.printing import print_table
+from segtrust.metrics.words import percent
 
 if TYPE_CHECKING:
     import pandas as pd

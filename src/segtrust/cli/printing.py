@@ -1,15 +1,10 @@
 """Results on standard output, as aligned text or as JSON."""
 
 import json
-import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from segtrust.io.names import printable
-
-
-def percent(share: float | None, decimals: int = 1) -> str:
-    return "n/a" if share is None or math.isnan(share) else f"{100 * share:.{decimals}f}"
 
 
 def print_table(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:

@@ -31,7 +31,8 @@ def search(
     """
     from segtrust._runtime.errors import import_extra
     from segtrust._runtime.progress import showing
-    from segtrust.cli.printing import percent, print_json, print_table
+    from segtrust.cli.printing import print_json, print_table
+    from segtrust.metrics.words import percent
     from segtrust.studies import searching
 
     optuna = import_extra("optuna", "search")

@@ -1,5 +1,6 @@
 """Assessment: what an estimator says of one frame."""
 
+import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,9 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from segtrust.data.frame import UNLABELLED
 from segtrust.data.spec import InputSpec
 from segtrust.decisions.cleaning import cleaned
 from segtrust.decisions.guarantee import Threshold
+from segtrust.decisions.verdicts import PassMark
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,7 +21,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Assessment:
-    """It holds no reference to the scores. The background, if there is one, is in no class table or mean."""
+    """Quality estimates for one frame: its pixels, segments and classes.
+
+    The background, if there is one, is in no class table or mean. The result holds no reference to the scores.
+    """
 
     segment_map: np.ndarray
     """Each pixel's row in `segments`, or -1 where there is no data."""
@@ -27,16 +33,27 @@ class Assessment:
     segment_columns: dict[str, np.ndarray]
     class_columns: dict[str, np.ndarray]
     miou: float
-    """The estimated mean IoU over the classes that are predicted or truly there. An empty prediction gets 0."""
+    """The estimated mean IoU over the classes that are predicted or truly there.
+
+    An empty prediction is wholly right if nothing is there, so its estimate rises with `p_nothing`.
+    """
     dice: float
     """The same for Dice."""
+    p_nothing: float
+    """For an empty prediction, the probability that nothing is there. For any other, 0."""
     expected_error: float
     """The expected share of wrong pixels."""
+    soft_iou: float
+    """The baseline for `miou`: the predicted classes' mean IoU with the probabilities in place of labels."""
+    soft_dice: float
     mean_entropy: float
     drift: float
     """How unlike the fitting frames this one is. Above 1, the estimates may not hold."""
     descriptor: np.ndarray
     """What the frame looks like, for drift and for finding near-duplicates."""
+    trait_offsets: np.ndarray
+    blank: bool
+    """These two are what the drift test of a whole folder needs of the frame."""
     p_error: np.ndarray | None
     """With pixels=True, each pixel's probability of being wrong."""
     edges: np.ndarray
@@ -47,7 +64,9 @@ class Assessment:
     """For some rows of `segments`, what most lowered their rating."""
     true_miou: float | None = None
     true_dice: float | None = None
-    """With labels, the truth; NaN where nothing but background is predicted or labelled."""
+    """With labels, the truth: 1 if nothing is predicted and nothing is there, and NaN if they cover no prediction."""
+    true_counts: np.ndarray | None = None
+    """With labels, (3, classes): the labelled pixels that are hits, that are predicted, and that belong to each."""
 
     @cached_property
     def segments(self) -> "pd.DataFrame":
@@ -72,9 +91,56 @@ class Assessment:
     def class_names(self) -> list[str]:
         return self.spec.class_names
 
-    def cleaned(self, threshold: Threshold, fill: str = "unlabelled") -> np.ndarray:
-        """The prediction without the segments that `estimator.threshold` rejects: "unlabelled", or "runner_up"."""
-        return cleaned(self.segment_map, self.segment_columns, len(self.class_names), threshold, fill)
+    def cleaned(self, threshold: Threshold, fill: str = "unlabelled", *, despite_drift: bool = False) -> np.ndarray:
+        """The prediction without the segments that a threshold rejects.
+
+        Parameters
+        ----------
+        threshold
+            What `QualityEstimator.threshold` gave.
+        fill : {"unlabelled", "runner_up"}
+            What a rejected segment becomes: -1, or its second likeliest class.
+        despite_drift : bool
+            Clean a drifted frame too, without the threshold's promise. Otherwise nothing of it is kept: every pixel
+            is -1, and a warning says why.
+
+        Returns
+        -------
+        numpy.ndarray
+            Each pixel's class, as int16.
+        """
+        mask = cleaned(self.segment_map, self.segment_columns, len(self.class_names), threshold, fill)
+        return np.full_like(mask, UNLABELLED) if self._withholds("nothing of it is kept", despite_drift) else mask
+
+    def verdicts(self, mark: PassMark, *, despite_drift: bool = False) -> tuple[str | None, "pd.DataFrame"]:
+        """Whether the frame, and each of its classes, may pass or needs review.
+
+        Parameters
+        ----------
+        mark : PassMark
+            What `QualityEstimator.pass_mark` gave.
+        despite_drift : bool
+            Judge a drifted frame too, without the promise. Otherwise its verdicts are None, and a warning says why.
+
+        Returns
+        -------
+        case : {"pass", "review", None}
+        classes : pandas.DataFrame
+            `classes` with the column `verdict`.
+        """
+        if self._withholds("it gets no verdict", despite_drift):
+            return None, self.classes.assign(verdict=None)
+        return mark.of_case(self.dice), self.classes.assign(verdict=mark.of_structures(self.class_columns))
+
+    def _withholds(self, what: str, despite_drift: bool) -> bool:
+        if withholds := self.drifted and not despite_drift:
+            logging.getLogger("segtrust").warning(
+                "This frame is unlike the fitting data (drift %.2f). The promise does not hold there, so %s. "
+                "Review it, or pass despite_drift=True to do without the promise.",
+                self.drift,
+                what,
+            )
+        return withholds
 
     def figure(self, slice_index: int | None = None, figure: "Figure | None" = None) -> "Figure":
         """Prediction, quality and graph as a Matplotlib figure. Of a volume, by default the most doubtful slice."""
@@ -120,7 +186,7 @@ def pool_classes(tables: Iterable["pd.DataFrame"]) -> "pd.DataFrame":
 
     rows = pd.concat(tables).astype({"iou_estimate": float, "union_estimate": float})
     rows["iou_estimate"] *= rows["union_estimate"]
-    sizes = [name for name in ("size", "size_mm3") if name in rows and rows[name].notna().any()]
+    sizes = ["size"] + ["size_mm3"] * bool("size_mm3" in rows and rows["size_mm3"].notna().any())
     pooled = rows.groupby("class", as_index=False)[[*sizes, "iou_estimate", "union_estimate"]].sum()
     iou = pooled["iou_estimate"] = (pooled["iou_estimate"] / pooled["union_estimate"]).fillna(0)
     pooled.insert(len(pooled.columns) - 1, "dice_estimate", 2 * iou / (1 + iou))

@@ -3,22 +3,27 @@
 import math
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from segtrust._learn.folds import FOLDS, group_numbers
+from segtrust._learn.folds import FOLDS
 from segtrust._runtime.errors import InputError
 from segtrust._runtime.parallel import bounded_map
 from segtrust._runtime.progress import track
+from segtrust._runtime.tensors import on_host
 from segtrust.data.dataset import Dataset
 from segtrust.data.frame import Frame
 from segtrust.data.source import Source
 from segtrust.decisions.descriptor import describe
+from segtrust.decisions.fingerprints import fingerprint, independent_units
+from segtrust.decisions.traits import traits_of
 from segtrust.models.features import FeatureExtractor
+from segtrust.models.heads.evidence import Regions, true_counts
 from segtrust.models.protocol import View
 from segtrust.pixels.error_map.sampling import PixelSample, pixels_per_frame, sample_pixels
 from segtrust.pixels.qipf.method import QIPF
+from segtrust.pixels.softmax import softmax_maps
 from segtrust.segments.graph import SegmentGraph
 
 _MOST_VARIANTS, _VARIANT_SEGMENTS, _VARIANT_SCORES = 31, 300_000, 7e9
@@ -26,7 +31,7 @@ _MOST_VARIANTS, _VARIANT_SEGMENTS, _VARIANT_SCORES = 31, 300_000, 7e9
 _STRENGTHS = (1.0, 0.4, 1.3, 0.7)
 """The deviations of the copies' offsets, in logits."""
 _TILES = 4
-"""Along each of the last two axes, where frames are too few to validate on whole ones."""
+"""Along each of the last two axes, where independent frames are too few to validate on whole ones."""
 
 
 class Example(NamedTuple):
@@ -35,10 +40,33 @@ class Example(NamedTuple):
     """What validation keeps whole: the frame, or its spatial blocks."""
     part_of: np.ndarray
     """Each segment's part."""
+    tiles: np.ndarray
+    """Each part's place in the frame."""
     class_counts: np.ndarray
     entropy: np.ndarray
+    doubt: np.ndarray
+    """Each segment's `least_doubt`."""
     descriptor: np.ndarray
+    traits: np.ndarray
+    fingerprint: np.ndarray
     pixels: PixelSample | None
+    class_features: np.ndarray | None = None
+    """(classes, n): further features for the class model."""
+
+
+class Collection(NamedTuple):
+    examples: list[Example]
+    groups: np.ndarray
+    """For each of their parts, what validation keeps in one fold, from 0."""
+    units: np.ndarray
+    """For each frame, its independent unit, from 0."""
+
+
+def least_doubt(frame: Frame, segment_map: np.ndarray, count: int) -> np.ndarray:
+    """The baseline for segments: the logarithm of 1 minus the highest probability among each one's pixels."""
+    least = np.ones(count + 1, np.float32)
+    np.fmin.at(least, segment_map.ravel(), on_host(softmax_maps(frame).doubt).ravel())
+    return np.log(least[:-1].clip(np.finfo(np.float32).eps))
 
 
 @dataclass(frozen=True)
@@ -50,6 +78,7 @@ class _Collector:
     perturb: bool
     pixels: bool
     qipf: QIPF | None
+    regions: Regions
 
     def __call__(self, numbered: tuple[int, Source]) -> Example:
         frame, seed = numbered[1].load(), (self.seed, numbered[0])
@@ -72,13 +101,18 @@ class _Collector:
             parts = [
                 view.subset(tile_of == tile, [other.subset(its == tile) for other, its in variants]) for tile in tiles
             ]
+        descriptor = describe(frame, graph)
         return Example(
             view,
             parts,
             part_of,
-            graph.truth.class_counts(graph.classes, frame.n_classes),
+            tiles if self.tiles > 1 else np.zeros(1, int),
+            true_counts(graph, frame.n_classes, self.regions),
             graph.entropy.copy(),
-            describe(frame, graph),
+            least_doubt(frame, graph.segment_map, len(graph)),
+            descriptor,
+            traits_of(descriptor, graph),
+            fingerprint(frame),
             sample_pixels(frame, graph, pixels_per_frame(self.frames), seed) if self.pixels else None,
         )
 
@@ -94,23 +128,33 @@ class _Collector:
         return row * self.tiles + column
 
 
-def collect(
+def read_examples(
     dataset: Dataset,
     extractor: FeatureExtractor,
     seed: int = 0,
     *,
+    tiles: int = 1,
     perturb: bool = False,
     pixels: bool = False,
     qipf: QIPF | None = None,
     scheduler: str | None = None,
-) -> tuple[list[Example], np.ndarray]:
-    """An example for each frame, and the group of each of their parts, numbered from 0."""
-    groups = dataset.groups
-    numbers = group_numbers(dataset.names, groups)
-    tiles = _TILES if groups is None and len(dataset) < FOLDS else 1
-    collector = _Collector(extractor, len(dataset), seed, tiles, perturb, pixels, qipf)
-    examples = list(track(bounded_map(collector, enumerate(dataset), scheduler), "Reading frames", len(dataset)))
-    return examples, numbers if tiles == 1 else np.arange(sum(len(example.parts) for example in examples))
+) -> list[Example]:
+    """An example for each frame, in `tiles` by `tiles` parts."""
+    collector = _Collector(extractor, len(dataset), seed, tiles, perturb, pixels, qipf, dataset.spec.regions)
+    return list(track(bounded_map(collector, enumerate(dataset), scheduler), "Reading frames", len(dataset)))
+
+
+def collect(dataset: Dataset, extractor: FeatureExtractor, seed: int = 0, **options: Any) -> Collection:
+    """`read_examples` with these options, and what must stay together. Too few units are cut into tiles."""
+    may_tile = dataset.groups is None
+    tiles = _TILES if may_tile and len(dataset) < FOLDS else 1
+    examples = read_examples(dataset, extractor, seed, tiles=tiles, **options)
+    units = independent_units(np.stack([example.fingerprint for example in examples]), dataset.groups)
+    if may_tile and tiles == 1 and units.max() + 1 < FOLDS:
+        del examples
+        examples = read_examples(dataset, extractor, seed, tiles=_TILES, **options)
+    places = np.concatenate([unit * _TILES**2 + each.tiles for unit, each in zip(units, examples, strict=True)])
+    return Collection(examples, np.unique(places, return_inverse=True)[1], units)
 
 
 def without_background(view: View, background: int | None) -> View:
@@ -121,6 +165,6 @@ def without_background(view: View, background: int | None) -> View:
 
 def paper_graphs(dataset: Dataset, scheduler: str | None = None) -> tuple[list[View], np.ndarray]:
     """Graphs with the paper's features, and their groups."""
-    examples, numbers = collect(dataset, FeatureExtractor(0, 0), scheduler=scheduler)
+    examples, numbers, _ = collect(dataset, FeatureExtractor(0, 0), scheduler=scheduler)
     background = dataset.spec.background
     return [without_background(part, background) for example in examples for part in example.parts], numbers

@@ -15,16 +15,15 @@ from segtrust.data.frame import Frame
 from segtrust.data.spec import InputSpec
 from segtrust.decisions.descriptor import describe
 from segtrust.decisions.drift import Drift
-from segtrust.decisions.guarantee import Calibration
-from segtrust.estimator import validation
+from segtrust.decisions.fingerprints import SHAPE as FINGERPRINT
+from segtrust.decisions.traits import trait_count
 from segtrust.estimator.examples import Example, collect
+from segtrust.estimator.heads import Heads, Rated, fit_heads
 from segtrust.models.ensemble import Ensemble
 from segtrust.models.factory import needs_of, new_model
 from segtrust.models.features import FeatureExtractor
-from segtrust.models.heads.calibrator import Calibrator
-from segtrust.models.heads.classes import ClassModel, gather
+from segtrust.models.heads.evidence import FEATURES
 from segtrust.models.heads.reasons import typical_features
-from segtrust.models.protocol import Estimates, View
 from segtrust.pixels.error_map.model import ErrorMap
 from segtrust.pixels.qipf.method import QIPF
 from segtrust.segments.grid import cell_size
@@ -40,14 +39,13 @@ class Fitted:
     qipf: QIPF | None
     extractor: FeatureExtractor
     ensemble: Ensemble
-    calibrator: Calibrator
-    class_model: ClassModel
+    heads: Heads
     error_map: ErrorMap
     drift: Drift
-    calibration: Calibration
+    fingerprints: np.ndarray | None
+    """Those of the fitting frames. A file of format 1 has none."""
     typical: np.ndarray
     """(classes, features): those of a typical good segment."""
-    validation: dict[str, Any]
 
     def state(self) -> dict[str, Any]:
         return {name: part.state() if hasattr(part, "state") else _plain(part) for name, part in vars(self).items()}
@@ -71,20 +69,30 @@ class Fitted:
         graph, view, _ = extractor.extract(frame := Frame(speck, "logits", heatmaps=dict.fromkeys(names, speck[0])))
         drift, features = Drift.restore(state["drift"]), view.features.shape[1]
         drift.score(describe(frame, graph))
+        heads, known = Heads.restore(state["heads"], classes), state["fingerprints"]
+        if heads.class_model.width != FEATURES or (
+            heads.folder_drift and heads.folder_drift.width != trait_count(classes)
+        ):
+            raise ValueError("the heads take other features")
+        if known is not None and not len(known := checked(known, np.float16, None, *FINGERPRINT)):
+            raise ValueError("no fingerprints")
         return cls(
             spec,
             heatmaps,
             qipf,
             extractor,
             Ensemble.restore(state["ensemble"], classes, features),
-            Calibrator.restore(state["calibrator"]),
-            ClassModel.restore(state["class_model"], classes),
+            heads,
             ErrorMap.restore(state["error_map"], classes),
             drift,
-            Calibration.restore(state["calibration"], classes),
+            known,
             checked(state["typical"], np.float32, classes, features),
-            validation.checked(state["validation"]),
         )
+
+
+def fit_again(task: str) -> InputError:
+    """The refusal for what a file of format 1 does not hold."""
+    return InputError(f"An earlier release fitted this model, so it cannot {task}. Fit again with this one.")
 
 
 def _plain(part: Any) -> Any:
@@ -107,7 +115,7 @@ def fit_all(
     device = device or (str(first.scores.device) if first.on_device else "cpu")
     extractor, image_columns = extractor_for(model, first)
     del first
-    examples, units = collect(
+    examples, fold_groups, units = collect(
         dataset,
         extractor,
         seed,
@@ -117,39 +125,26 @@ def fit_all(
         scheduler=scheduler,
     )
     views = [example.view for example in examples]
-    rated = np.arange(classes) != spec.background
     iou, own = (np.concatenate([getattr(view, name) for view in views]) for name in ("iou", "classes"))
-    has_target = ~np.isnan(iou) & rated[own]
-    _check_teachable(int(has_target.sum()), units, groups)
+    _check_teachable(int((~np.isnan(iou) & (own != spec.background)).sum()), fold_groups, groups)
 
     parts = [part for example in examples for part in example.parts]
-    ensemble = Ensemble.fit(partial(new_model, model, classes, image_columns), parts, units, seed, device)
-    segment_folds = by_segment(frame_folds(units), examples)
+    ensemble = Ensemble.fit(partial(new_model, model, classes, image_columns), parts, fold_groups, seed, device)
+    segment_folds = by_segment(frame_folds(fold_groups), examples)
     ratings = [ensemble.rate_unseen(view, its) for view, its in zip(views, segment_folds, strict=True)]
-
-    raw, estimate = np.concatenate([(rating.p_false, rating.iou) for rating in ratings], 1)[:, has_target]
-    calibrator = Calibrator.fit(raw, estimate, iou[has_target])
-    estimates = list(map(calibrator.estimates, ratings))
-    evidence = [gather(view, rating, classes) for view, rating in zip(views, ratings, strict=True)]
-    entropy = np.concatenate([example.entropy for example in examples])[has_target]
-    counts = np.stack([example.class_counts for example in examples])
-    frame_groups = units if groups is not None else np.arange(len(examples))
+    heads = fit_heads(Rated(examples, ratings, units, spec), seed)
+    estimates = list(map(heads.calibrator.estimates, ratings))
     return Fitted(
         spec,
         heatmaps,
         qipf,
         extractor,
         ensemble,
-        calibrator,
-        ClassModel.fit(evidence, counts, rated, frame_groups, seed),
+        heads,
         ErrorMap.fit([example.pixels for example in examples if example.pixels], estimates, seed, device),
-        Drift.fit(np.stack([example.descriptor for example in examples]), frame_groups),
-        calibration_of(examples, estimates, units, spec.background),
+        Drift.fit(np.stack([example.descriptor for example in examples]), units),
+        np.stack([example.fingerprint for example in examples]),
         typical_features(views, classes),
-        validation.checked(
-            validation.of_segments(iou[has_target], raw, estimate, entropy)
-            | validation.of_frames(examples, evidence, counts, rated, frame_groups, seed)
-        ),
     )
 
 
@@ -157,20 +152,6 @@ def by_segment(values: np.ndarray, examples: Sequence[Example]) -> list[np.ndarr
     """From a value for each part of each frame to one for each segment of each frame."""
     ends = np.cumsum([len(example.parts) for example in examples])
     return [its[example.part_of] for its, example in zip(np.split(values, ends[:-1]), examples, strict=True)]
-
-
-def calibration_of(
-    examples: Sequence[Example], estimates: Sequence[Estimates], units: np.ndarray, background: int | None
-) -> Calibration:
-    views: list[View] = [example.view for example in examples]
-    rows = [
-        (unit, view.classes, *rated, view.iou)
-        for unit, view, rated in zip(by_segment(units, examples), views, estimates, strict=True)
-    ]
-    columns = [np.concatenate(column) for column in zip(*rows, strict=True)]
-    has_target = ~np.isnan(columns[4]) & (columns[1] != background)
-    unit, classes, p_false, estimate, iou = (column[has_target] for column in columns)
-    return Calibration(unit, classes, p_false, estimate, iou, int(units.max()) + 1)
 
 
 def _check_teachable(segments: int, units: np.ndarray, groups: Any) -> None:

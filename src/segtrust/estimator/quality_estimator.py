@@ -14,9 +14,10 @@ from segtrust.data.frame import Frame
 from segtrust.data.reading import as_frame
 from segtrust.data.spec import InputSpec
 from segtrust.decisions.guarantee import Threshold
+from segtrust.decisions.verdicts import PassMark, pass_mark
 from segtrust.estimator.assessment import Assessment
-from segtrust.estimator.examples import collect
-from segtrust.estimator.fit import Fitted, calibration_of, fit_all
+from segtrust.estimator.calibrating import calibrated
+from segtrust.estimator.fit import Fitted, fit_again, fit_all
 from segtrust.estimator.predict import assess
 from segtrust.estimator.validation import summarise
 from segtrust.inputs import Inputs, gather_inputs
@@ -170,12 +171,68 @@ class QualityEstimator:
         per_class: bool = False,
         min_iou: float | None = None,
     ) -> Threshold:
-        """The largest `p_false` to keep so that at most this share of the kept segments is false, with this confidence.
+        """Find how much can be kept with at most a given share of false segments, for `Assessment.cleaned`.
 
-        With `per_class`, a dict with one for each class. With `min_iou`, segments below that IoU count as false,
-        and the result is the smallest `iou_estimate` to keep. `Assessment.cleaned` takes each of these.
+        Parameters
+        ----------
+        max_false_rate : float
+            The most false segments among those kept, pooled over frames.
+        confidence : float
+            The chance, over the draw of the labelled frames, that the threshold holds that rate.
+        per_class : bool
+            Keep the promise for each class at once. A class that cannot support it is logged, and gets -inf.
+        min_iou : float, optional
+            Count a segment as false below this IoU.
+
+        Returns
+        -------
+        float, IouAtLeast or dict
+            The largest `p_false` to keep, or with `min_iou` the smallest `iou_estimate`; or one for each class.
+
+        Raises
+        ------
+        InputError
+            If the labelled frames cannot support the promise. It says how many more would.
         """
-        return self.fitted.calibration.threshold(max_false_rate, confidence, per_class, min_iou)
+        calibration = self.fitted.heads.calibration
+        return calibration.threshold(max_false_rate, confidence, per_class, min_iou, self._rated_names())
+
+    def pass_mark(self, min_dice: float, risk: float = 0.05, confidence: float = 0.9) -> PassMark:
+        """Find from which estimated Dice a structure or a case may pass, for `Assessment.verdicts`.
+
+        Parameters
+        ----------
+        min_dice : float
+            The Dice that is good enough: of a class in a frame, and of a frame's mean over its classes.
+        risk : float
+            The most of the passed that may be below it.
+        confidence : float
+            The chance, over the draw of the labelled frames, that the mark holds that risk.
+
+        Returns
+        -------
+        PassMark
+
+        Raises
+        ------
+        InputError
+            If the labelled frames support the promise neither for structures nor for cases. It says how many more
+            would. If they support only one, that is logged, and all of the other go to review.
+        """
+        if (history := self.fitted.heads.history) is None:
+            raise fit_again("give verdicts")
+        return pass_mark(history, min_dice, risk, confidence, self._rated_names())
+
+    def _rated_names(self) -> dict[int, str]:
+        spec = self.fitted.spec
+        return {index: name for index, name in enumerate(spec.class_names) if index != spec.background}
+
+    def has_other_weights(self, dataset: Dataset) -> bool:
+        """Whether the dataset's network is known to differ from the one that the promises rest on."""
+        ours, theirs = (
+            each and each["weights"] for each in (self.network, dataset.network and dataset.network.settings)
+        )
+        return bool(ours and theirs and ours != theirs)
 
     def calibrate(
         self,
@@ -190,8 +247,23 @@ class QualityEstimator:
         ignore: int | Sequence[int] | None = None,
         classes: Any = None,
     ) -> "QualityEstimator":
-        """Base `threshold` on these labelled frames, which `fit` must not have seen, in place of its own."""
-        fitted = self.fitted
+        """Rest thresholds, verdicts and the intervals of classes and folders on fresh labelled frames.
+
+        The estimates stay as they are. Frames that `fit` has seen, and near copies of them, are left out. If the
+        others are unlike the fitting frames, drift is measured from them from now on.
+
+        The parameters are those of `fit`.
+
+        Returns
+        -------
+        QualityEstimator
+            This one. Save it again to keep the change.
+
+        Raises
+        ------
+        InputError
+            If `fit` has seen all the frames.
+        """
         inputs = gather_inputs(
             outputs,
             labels,
@@ -202,9 +274,9 @@ class QualityEstimator:
             passes=passes,
             conventions=Conventions(ignore, classes=classes),
         )
-        examples, units = collect(self.open(inputs.require_labels("Calibrating")), fitted.extractor, qipf=fitted.qipf)
-        estimates = [fitted.calibrator.estimates(fitted.ensemble.rate(example.view)) for example in examples]
-        self._fitted = replace(fitted, calibration=calibration_of(examples, estimates, units, fitted.spec.background))
+        dataset = self.open(inputs.require_labels("Calibrating"))
+        self._fitted = calibrated(self.fitted, dataset)
+        self.network = dataset.network.settings if dataset.network else self.network
         return self
 
     def save(self, path: Location) -> None:
@@ -232,8 +304,11 @@ class QualityEstimator:
 
     @property
     def validation(self) -> dict[str, Any]:
-        """`auroc`, `r2` and the frames' `spearman` out of fold, or None where undefined; the same for mean entropy."""
-        return self.fitted.validation
+        """Scores out of fold, or None where undefined: `auroc`, `r2`, and the frames' `spearman` and `aurc`.
+
+        With the prefix `probability_`, `soft_` or `entropy_`, those of a baseline. `intervals` has 95% intervals.
+        """
+        return self.fitted.heads.validation
 
     @property
     def fingerprint(self) -> str:

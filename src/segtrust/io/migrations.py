@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 State = dict[str, Any]
 
 
@@ -17,7 +19,20 @@ def _estimator_from_1(state: State) -> State:
     state["ensemble"]["logit_scale"] = state["ensemble"].pop("boldness")
     state["spec"] = _spec_from_1(state.pop("conventions"))
     state["qipf"] = state["qipf"] and _qipf_from_1(state["qipf"])
+    state["heads"], state["fingerprints"] = _heads_from_1(state), None
     return state
+
+
+def _heads_from_1(state: State) -> State:
+    heads = {name: state.pop(name) for name in ("calibrator", "class_model", "calibration", "validation")}
+    # Its class model had 11 features, and was all correction and no soft IoU.
+    unused = {"slopes": np.zeros(1), "forest": None, "forest_share": 0.0}
+    heads["class_model"] |= {"width": 11, "soft": unused, "correction": 1.0, "growth": None}
+    calibration, frames = heads["calibration"], heads["validation"]["frames"]
+    if frames < min(4, calibration["units"]):  # So few frames were cut into tiles, which then counted as units.
+        calibration["unit"] = calibration["unit"] * frames // calibration["units"]
+        calibration["units"] = frames
+    return heads | dict.fromkeys(("history", "class_intervals", "folder_drift"))
 
 
 def _qipf_from_1(state: State) -> State:

@@ -1,7 +1,6 @@
-"""Every metric of a labelled set: overall, by class, by size and of whole frames, with intervals over frames."""
+"""Every metric of a labelled set: overall, by class, by size and of whole frames, with intervals over units."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -9,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from segtrust.metrics import segments as metrics
+from segtrust.metrics.bootstrap import Bootstrap, Measure
 from segtrust.metrics.calibration import calibration_error
+from segtrust.metrics.frames import frame_metrics
 
 SIZES = {
     "1 to 9": (1, 9),
@@ -19,41 +20,20 @@ SIZES = {
     "5000 and more": (5000, np.inf),
     "50 and more": (50, np.inf),
 }
-Measure = Callable[[np.ndarray], dict[str, float]]
-"""From how often each row is taken, to metrics by name."""
-
-
-@dataclass(frozen=True)
-class Bootstrap:
-    """Resamples whole frames, because the segments of one frame err together."""
-
-    frames: int
-    resamples: int
-    seed: int
-
-    def __call__(self, measure: Measure, frame_of_row: np.ndarray) -> dict[str, Any]:
-        """The metrics, and under "intervals" the central 95% of each. None stands for what is undefined."""
-        values = measure(np.ones(len(frame_of_row)))
-        present, row = np.unique(frame_of_row, return_inverse=True)
-        # The last share stands for all the frames that have none of these rows.
-        shares = np.append(np.ones(len(present)), self.frames - len(present)) / self.frames
-        random = np.random.default_rng(self.seed)
-        draws = (random.multinomial(self.frames, shares) for _ in range(self.resamples if len(present) > 1 else 0))
-        samples = pd.DataFrame([measure(draw.astype(float)[row]) for draw in draws], columns=list(values), dtype=float)
-        low, high = samples.quantile(0.025), samples.quantile(0.975)
-        intervals = {name: None if np.isnan(low[name]) else [float(low[name]), float(high[name])] for name in values}
-        return {name: None if np.isnan(value) else value for name, value in values.items()} | {"intervals": intervals}
+_ROUNDING = 1e-6
+"""The ends of intervals are float32."""
 
 
 def segment_measure(segments: pd.DataFrame) -> Measure:
-    """For rows with iou, p_false, iou_estimate, iou_low and iou_high."""
+    """For rows with iou, p_false, iou_estimate, iou_low and iou_high, and the baseline's `doubt`."""
     iou, p_false, estimate = (segments[name].to_numpy(np.float64) for name in ("iou", "p_false", "iou_estimate"))
     false = iou == 0
-    ranking = metrics.Ranking(false, p_false)
+    ranking, doubt = metrics.Ranking(false, p_false), segments.doubt.to_numpy(np.float64)
+    baseline, line = metrics.Ranking(false, doubt), metrics.line_through(doubt, iou)
     covered = segments.iou.between(segments.iou_low, segments.iou_high).to_numpy()
 
     def measure(weights: np.ndarray) -> dict[str, float]:
-        counts = ranking.counts(weights)
+        counts, its_counts = ranking.counts(weights), baseline.counts(weights)
         return {
             "auroc": metrics.auroc_of_counts(counts),
             "average_precision": metrics.average_precision_of_counts(counts),
@@ -62,6 +42,10 @@ def segment_measure(segments: pd.DataFrame) -> Measure:
             "residual_error": metrics.residual_error(iou, estimate, weights),
             "calibration_error": calibration_error(false, p_false, weights=weights),
             "interval_coverage": metrics.mean(covered, weights),
+            "probability_auroc": metrics.auroc_of_counts(its_counts),
+            "probability_average_precision": metrics.average_precision_of_counts(its_counts),
+            "probability_r2": metrics.r2(iou, line, weights),
+            "probability_residual_error": metrics.residual_error(iou, line, weights),
         }
 
     return measure
@@ -73,11 +57,11 @@ def paper_f1(iou: np.ndarray, p_false: np.ndarray, weights: np.ndarray | None = 
 
 
 def segment_breakdown(segments: pd.DataFrame, class_names: Sequence[str], bootstrap: Bootstrap) -> dict[str, Any]:
-    """The metrics of all segments, then "per_class" and "per_size". The column `frame` tells frames apart."""
+    """The metrics of all segments, then "per_class" and "per_size". The column `unit` has each one's unit."""
 
     def summary(rows: pd.DataFrame) -> dict[str, Any]:
         counts = {"segments": len(rows), "false_segments": int((rows.iou == 0).sum())}
-        return counts | bootstrap(segment_measure(rows), pd.factorize(rows.frame)[0])
+        return counts | bootstrap(segment_measure(rows), rows.unit.to_numpy())
 
     by_size = {name: segments[segments["size"].between(*bounds)] for name, bounds in SIZES.items()}
     return summary(segments) | {
@@ -90,22 +74,27 @@ def segment_breakdown(segments: pd.DataFrame, class_names: Sequence[str], bootst
 
 
 def frame_summary(frames: pd.DataFrame, quality: str, bootstrap: Bootstrap) -> dict[str, Any]:
-    """How well the column `quality`_estimate, and mean_entropy beside it, follow the column `quality`."""
-    rows = frames[[quality, f"{quality}_estimate", "mean_entropy"]].dropna()
-    return bootstrap(partial(_frame_metrics, *rows.to_numpy(np.float64).T), rows.index.to_numpy())
+    """How well the column `quality`_estimate follows the column `quality`, beside soft_`quality` and mean_entropy."""
+    columns = [quality, f"{quality}_estimate", f"soft_{quality}", "mean_entropy"]
+    rows = frames.dropna(subset=columns)
+    return bootstrap(partial(frame_metrics, *rows[columns].to_numpy(np.float64).T), rows.unit.to_numpy())
 
 
-def _frame_metrics(
-    truth: np.ndarray, estimate: np.ndarray, entropy: np.ndarray, weights: np.ndarray
-) -> dict[str, float]:
-    # Entropy is no estimate of quality, so it gets the least-squares line through these very frames.
-    centred = entropy - metrics.mean(entropy, weights)
-    slope = np.nan_to_num(metrics.ratio(metrics.mean(centred * truth, weights), metrics.variance(entropy, weights)))
-    return {
-        "spearman": metrics.spearman(truth, estimate, weights),
-        "absolute_error": metrics.absolute_error(truth, estimate, weights),
-        "entropy_spearman": metrics.spearman(truth, -entropy, weights),
-        "entropy_absolute_error": metrics.absolute_error(
-            truth, metrics.mean(truth, weights) + slope * centred, weights
-        ),
+def structure_summary(classes: pd.DataFrame, bootstrap: Bootstrap) -> dict[str, Any]:
+    """For the predicted classes of all frames: how right their Dice and size are, and how often the intervals hold."""
+    rows = classes[(classes["size"] > 0) & classes.dice.notna()]
+    errors = {
+        "dice_error": (rows.dice_estimate - rows.dice).abs(),
+        "dice_coverage": rows.dice.between(rows.dice_low - _ROUNDING, rows.dice_high + _ROUNDING),
+        "size_coverage": rows.true_size.between(rows.size_low, rows.size_high * (1 + _ROUNDING)),
     }
+    values = {name: column.to_numpy(np.float64) for name, column in errors.items()}
+    true, estimated, predicted = (rows[name].to_numpy(np.float64) for name in ("true_size", "size_estimate", "size"))
+
+    def measure(weights: np.ndarray) -> dict[str, float]:
+        return {name: metrics.mean(column, weights) for name, column in values.items()} | {
+            name: metrics.ratio(np.abs(size - true) @ weights, true @ weights)
+            for name, size in (("size_error", estimated), ("predicted_size_error", predicted))
+        }
+
+    return {"structures": len(rows)} | bootstrap(measure, rows.unit.to_numpy())

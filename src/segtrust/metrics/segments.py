@@ -60,6 +60,13 @@ def r2(truth: np.ndarray, estimate: np.ndarray, weights: np.ndarray | None = Non
     return 1 - mean(np.subtract(truth, estimate, dtype=np.float64) ** 2, weights) / spread if spread > 1e-20 else np.nan
 
 
+def line_through(score: np.ndarray, truth: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """The truth as the least-squares line over a score predicts it."""
+    centred = score.astype(np.float64) - mean(score, weights)
+    slope = np.nan_to_num(ratio(mean(centred * truth, weights), variance(score, weights)))
+    return mean(truth, weights) + slope * centred
+
+
 def residual_error(truth: np.ndarray, estimate: np.ndarray, weights: np.ndarray | None = None) -> float:
     """The root of the mean squared residual."""
     return mean(np.subtract(truth, estimate, dtype=np.float64) ** 2, weights) ** 0.5

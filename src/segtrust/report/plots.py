@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from segtrust.io.atomic import writing
 from segtrust.metrics.calibration import calibration_error, reliability
+from segtrust.metrics.frames import risk_coverage
 from segtrust.metrics.segments import Ranking, auroc_of_counts, r2, spearman
 
 _MOST_DOTS = 20_000
@@ -54,7 +55,7 @@ def reliability_plot(segments: pd.DataFrame) -> Figure:
     figure, axes = _unit_square(f"Calibration error {calibration_error(false, p_false):.3f}", "p_false", "share")
     count, expected, observed = reliability(false, p_false)
     axes.stairs(
-        count / count.sum(), np.linspace(0, 1, len(count) + 1), fill=True, color="0.85", label="segments in bin"
+        count / max(count.sum(), 1), np.linspace(0, 1, len(count) + 1), fill=True, color="0.85", label="segments in bin"
     )
     used = count > 0
     axes.plot(expected[used] / count[used], observed[used] / count[used], "o-", label="false among them")
@@ -67,6 +68,21 @@ def frames_plot(frames: pd.DataFrame) -> Figure:
     score = spearman(frames.miou.to_numpy(), frames.miou_estimate.to_numpy())
     figure, axes = _unit_square(f"Frames: Spearman {score:.3f}", "estimated mIoU", "true mIoU")
     axes.scatter(frames.miou_estimate, frames.miou, 14, alpha=0.6, linewidths=0)
+    return figure
+
+
+def risk_coverage_plot(frames: pd.DataFrame) -> Figure:
+    """What is left of the error if only the best rated frames are accepted."""
+    frames = frames.dropna(subset=["miou"])
+    figure = Figure((5, 5), layout="constrained")
+    axes = figure.add_subplot(
+        title="Risk against coverage", xlabel="share of frames accepted", ylabel="1 − true mIoU among them", xlim=(0, 1)
+    )
+    orders = {"segtrust": ("miou_estimate", "-"), "soft IoU": ("soft_miou", "-"), "by the truth": ("miou", ":")}
+    for name, (column, style) in orders.items() if len(frames) else ():
+        risks = risk_coverage(frames.miou.to_numpy(), frames[column].to_numpy())
+        axes.plot(np.arange(1, len(risks) + 1) / len(risks), risks, style, label=f"{name}: area {risks.mean():.3f}")
+        axes.legend(loc="lower right")
     return figure
 
 

@@ -17,7 +17,7 @@ from segtrust._runtime.parallel import bounded_map
 from segtrust._runtime.progress import track
 from segtrust.data.conventions import Conventions
 from segtrust.data.dataset import Dataset
-from segtrust.estimator.examples import collect, without_background
+from segtrust.estimator.examples import collect, read_examples, without_background
 from segtrust.estimator.fit import extractor_for
 from segtrust.inputs import Inputs, gather_inputs
 from segtrust.metrics.breakdown import paper_f1
@@ -118,13 +118,13 @@ def compare_models(
 def _split(dataset: Dataset, test: Dataset | None, model: Any, scheduler: str | None) -> _Split:
     first = dataset[0].load()
     extractor, image_columns = extractor_for(model, first)
-    examples, units = collect(dataset, extractor, perturb=needs_of(model).perturbed_copies, scheduler=scheduler)
+    examples, units, _ = collect(dataset, extractor, perturb=needs_of(model).perturbed_copies, scheduler=scheduler)
     views = [part for example in examples for part in example.parts]
     if test is None:
         held = last_fold(units)
         views, units, test_views = list(compress(views, ~held)), units[~held], list(compress(views, held))
     else:
-        test_views = [example.view for example in collect(test, extractor, scheduler=scheduler)[0]]
+        test_views = [example.view for example in read_examples(test, extractor, scheduler=scheduler)]
     test_views = [without_background(view, dataset.spec.background) for view in test_views]
     if not units.any() or not all(known_targets(part, "iou")[1].any() for part in (views, test_views)):
         raise InputError("There are too few labelled segments to both train and test. Give more frames or groups.")

@@ -1,10 +1,11 @@
 """How right an estimator is, on labelled frames that it has not seen."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,25 +16,35 @@ from segtrust._runtime.progress import track
 from segtrust.data.conventions import Conventions
 from segtrust.data.frame import UNLABELLED
 from segtrust.data.source import Source
+from segtrust.decisions.fingerprints import fingerprint, independent_units, seen_before
+from segtrust.estimator.calibrating import ALL_SEEN, unseen_frames
+from segtrust.estimator.examples import least_doubt
 from segtrust.estimator.quality_estimator import QualityEstimator
 from segtrust.inputs import gather_inputs
 from segtrust.io.files import Location, join
+from segtrust.io.names import readable
 from segtrust.io.tables import write_table
-from segtrust.metrics.breakdown import Bootstrap, frame_summary, segment_breakdown
+from segtrust.metrics.bootstrap import Bootstrap
+from segtrust.metrics.breakdown import frame_summary, segment_breakdown, structure_summary
 from segtrust.metrics.pixels import PixelMetrics
 from segtrust.opinions.ensembles import Passes
 
 _COLUMNS = ("id", "class", "size", "iou", "p_false", "iou_estimate", "iou_low", "iou_high")
+_log = logging.getLogger("segtrust")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
+    """How right an estimator is on labelled frames. Those that `fit` has seen are in no table or figure."""
+
     metrics: dict[str, Any]
     """What `segtrust evaluate --json` prints: values from 0 to 1, and None where one is undefined."""
     segments: pd.DataFrame
     """A row for each segment that is labelled and not background, with its estimates and its true `iou`."""
     frames: pd.DataFrame
-    """A row for each frame: miou and dice, each beside its estimate, and mean_entropy."""
+    """A row for each frame: miou and dice, each beside its estimate and its soft baseline; mean_entropy; its unit."""
+    classes: pd.DataFrame
+    """The rows of each frame's class table, with the true `iou`, `dice` and `true_size`."""
 
     def save(self, folder: Location) -> None:
         """Write the plots, and the metrics by class and by size as CSV."""
@@ -44,6 +55,7 @@ class Evaluation:
         plots.save(plots.scatter_plot(self.segments), path("scatter.png"))
         plots.save(plots.reliability_plot(self.segments), path("reliability.png"))
         plots.save(plots.frames_plot(self.frames), path("frames.png"))
+        plots.save(plots.risk_coverage_plot(self.frames), path("risk_coverage.png"))
         for part in ("per_class", "per_size"):
             write_table(path(f"{part}.csv"), pd.DataFrame(map(_flat, self.metrics[part])))
 
@@ -72,6 +84,7 @@ def evaluate(
     ensemble: Sequence[Any] = (),
     passes: Passes | None = None,
     classes: Any = None,
+    groups: Any = None,
     layout: str | None = None,
     kind: str | None = None,
     size: Sequence[int] | None = None,
@@ -79,64 +92,113 @@ def evaluate(
 ) -> Evaluation:
     """Hold the estimates for these frames against their labels.
 
-    pixels: also score `p_error`.
-    resamples, seed: of the bootstrap over frames behind the 95% intervals; 0 for no intervals.
-    heatmaps, ensemble, passes: for these frames, if `fit` had them.
-    ignore, classes, layout, kind, size: where these frames differ from those of `fit`.
+    Frames that `fit` has seen, and near copies of them, are left out and counted. If that leaves none, it is
+    logged, and the result has no figures.
+
+    Parameters
+    ----------
+    estimator : QualityEstimator
+    outputs, labels, images, groups, heatmaps, ensemble, passes, scheduler
+        As for `QualityEstimator.fit`.
+    ignore, classes, layout, kind, size
+        Where these frames differ from those of `fit`.
+    pixels : bool
+        Also score `p_error`.
+    resamples, seed : int
+        Of the bootstrap over independent units behind the 95% intervals. With 0 resamples there are none.
+
+    Returns
+    -------
+    Evaluation
     """
     if resamples < 0:
         raise InputError("An evaluation needs 0 or more resamples.")
     options = Conventions(ignore, layout, kind, classes, size=size)
     inputs = gather_inputs(
-        outputs, labels, images, heatmaps=heatmaps, ensemble=ensemble, passes=passes, conventions=options
+        outputs, labels, images, groups=groups, heatmaps=heatmaps, ensemble=ensemble, passes=passes, conventions=options
     )
     dataset = estimator.open(inputs.require_labels("An evaluation"))
     estimator = estimator.reading(dataset)
-    frame_rows, tables, pixel_metrics = [], [], PixelMetrics()
+    known, found, pixel_metrics = estimator.fitted.fingerprints, [], PixelMetrics()
     results = bounded_map(partial(_assess, estimator, pixels), dataset, scheduler)
-    for row, table, pixel_maps in track(results, "Assessing", len(dataset)):
-        frame_rows.append(row)
-        tables.append(table)
-        if pixels:
-            pixel_metrics.add(*pixel_maps)
-    frames = pd.DataFrame(frame_rows)
-    numbers = np.repeat(frames.index, [len(table["id"]) for table in tables])
-    columns = {name: np.concatenate([table[name] for table in tables]) for name in _COLUMNS}
-    segments = pd.DataFrame({"frame": numbers} | columns)
-    if segments.empty:
+    for each in track(results, "Assessing", len(dataset)):
+        if each.pixel_maps:
+            pixel_metrics.add(*each.pixel_maps)
+        found.append(each._replace(pixel_maps=None))
+    frames = pd.DataFrame([each.row for each in found])
+    if frames.miou.isna().all():
         raise InputError("No predicted segment is labelled and not background. Check the labels and --ignore.")
 
-    bootstrap, conventions = Bootstrap(len(frames), resamples, seed), estimator.conventions
-    metrics: dict[str, Any] = {"frames": len(frames)} | segment_breakdown(segments, conventions.class_names, bootstrap)
+    fingerprints, unit = np.stack([each.fingerprint for each in found]), np.full(len(found), -1)
+    unseen = np.arange(len(found)) if known is None else unseen_frames(fingerprints, known)
+    if known is None:
+        _log.warning(
+            "An earlier release fitted this model, so its fitting frames cannot be left out. Fit again for that."
+        )
+    if len(unseen):
+        unit[unseen] = independent_units(
+            fingerprints[unseen], None if dataset.groups is None else dataset.groups[unseen]
+        )
+    else:
+        _log.warning("%s There are no figures: evaluate on other frames.", ALL_SEEN.format(len(found)))
+    frames["unit"] = unit
+    segments, classes = (_stacked([getattr(each, name) for each in found], frames) for name in ("segments", "classes"))
+    frames = frames.iloc[unseen].reset_index(drop=True)
+
+    bootstrap, spec = Bootstrap(int(unit.max()) + 1, resamples, seed), estimator.conventions
+    seen = None if known is None else len(found) - len(unseen)
+    metrics: dict[str, Any] = {"frames": len(frames), "units": bootstrap.units, "seen_frames": seen}
+    metrics |= segment_breakdown(segments, spec.class_names, bootstrap)
     metrics["frame_miou"] = frame_summary(frames, "miou", bootstrap)
-    if conventions.background is not None:
+    if spec.background is not None:
         metrics["foreground_dice"] = frame_summary(frames, "dice", bootstrap)
+    if estimator.fitted.heads.class_intervals:
+        metrics["structures"] = structure_summary(classes, bootstrap)
     if pixels:
         metrics["pixels"] = {
             name: None if np.isnan(value) else value for name, value in pixel_metrics.summary().items()
         }
-    return Evaluation(metrics, segments.assign(frame=frames.frame.array[numbers]), frames)
+    return Evaluation(metrics, segments, frames, classes)
 
 
-def _assess(estimator: QualityEstimator, pixels: bool, source: Source) -> tuple[dict[str, Any], dict[str, Any], Any]:
-    """The frame's row, its judged segments, and with `pixels` the maps that `PixelMetrics.add` takes."""
-    frame = source.load()
-    result = estimator.assess_frame(frame, pixels)
+def _stacked(tables: Sequence[Mapping[str, np.ndarray]], frames: pd.DataFrame) -> pd.DataFrame:
+    """The rows of all frames that have a unit, with the columns that all of them have."""
+    numbers = np.repeat(frames.index, [len(table["class"]) for table in tables])
+    shared = [name for name in tables[0] if all(name in table for table in tables)]
+    columns = {name: np.concatenate([table[name] for table in tables]) for name in shared}
+    rows = pd.DataFrame({"frame": frames.frame.array[numbers], **columns, "unit": frames.unit.to_numpy()[numbers]})
+    return rows[rows.unit >= 0].reset_index(drop=True)
+
+
+class _Assessed(NamedTuple):
+    row: dict[str, Any]
+    segments: dict[str, np.ndarray]
+    """Those that are labelled and not background."""
+    classes: dict[str, np.ndarray]
+    fingerprint: np.ndarray
+    pixel_maps: tuple[Any, ...] | None
+    """What `PixelMetrics.add` takes."""
+
+
+def _assess(estimator: QualityEstimator, pixels: bool, source: Source) -> _Assessed:
+    frame, known = source.load(), estimator.fitted.fingerprints
+    result, mark = estimator.assess_frame(frame, pixels), fingerprint(frame)
     row = {
-        "frame": source.name,
+        "frame": readable(source.name),
         "miou": result.true_miou,
         "miou_estimate": result.miou,
         "dice": result.true_dice,
         "dice_estimate": result.dice,
         "mean_entropy": result.mean_entropy,
+        "soft_miou": result.soft_iou,
+        "soft_dice": result.soft_dice,
     }
-    columns = result.segment_columns
-    has_target = ~np.isnan(columns["iou"]) & ~columns["background"]
+    columns = {name: result.segment_columns[name] for name in _COLUMNS}
+    columns["doubt"] = least_doubt(frame, result.segment_map, len(columns["id"]))
+    has_target = ~np.isnan(columns["iou"]) & ~result.segment_columns["background"]
     pixel_maps = None
-    if pixels:
-        pixel_maps = (
-            result.p_error,
-            result.predicted != frame.labels,
-            (frame.labels != UNLABELLED) & (result.predicted >= 0),
-        )
-    return row, {name: columns[name][has_target] for name in _COLUMNS}, pixel_maps
+    if pixels and (known is None or not seen_before(mark[None], known)[0]):
+        labelled = (frame.labels != UNLABELLED) & (result.predicted >= 0)
+        pixel_maps = result.p_error, result.predicted != frame.labels, labelled
+    segments = {name: column[has_target] for name, column in columns.items()}
+    return _Assessed(row, segments, result.class_columns, mark, pixel_maps)

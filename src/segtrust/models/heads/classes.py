@@ -1,143 +1,198 @@
-"""From a frame's rated segments to each class's IoU and Dice there. It learns from the true IoU, misses included."""
+"""From a frame's evidence to each class's IoU and true size there: soft IoU, corrected as far as validation allows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from segtrust._learn.blend import Blend
 from segtrust._learn.folds import frame_folds
-from segtrust._learn.logistic import log_odds
 from segtrust._learn.stored import checked
-from segtrust.models.protocol import Rating, View
+from segtrust._runtime.parallel import bounded_map
+from segtrust.models.heads.evidence import AREA, FEATURES, RATED_IOU, SOFT_IOU, SOFT_MISSED, Evidence, true_iou
 
 _COMMON_CLASSES, _MOST_ROWS = 32, 20_000
-_FEATURES, _AREA = 11, 6
-"""How many features a class has in a frame, and which of them is its area."""
+_DOUBT_SLOPE = 1.0
+"""Before any data: twice the probability mass for a class that is not predicted doubles the odds that it is there."""
+_ALWAYS_THERE, _PRIOR_FRAMES = 0.9, 4
+"""The chance that a class was missed if no fitting frame ever lacked one; and the frames that a prior counts for."""
+_FEWEST_TO_VALIDATE = 4
+_GROWTHS = (0.5, 0.25, 0.75, 0.0, 1.0)
+_PRIOR_CORRECTION, _PRIOR_SPREAD = 0.5, 0.5
+"""The share of the correction that is used without validation, and how far clear evidence is expected to move it."""
 
 
-class Evidence(NamedTuple):
-    """What a frame's rated segments say of each class."""
+class ClassEstimates(NamedTuple):
+    """A value for every class of one frame."""
 
     size: np.ndarray
-    hits: np.ndarray
-    """The pixels that are expected to be predicted rightly."""
-    missed: np.ndarray
-    """Those expected to belong to the class in other classes' segments."""
-    features: np.ndarray
-    """(classes, features). The first is the log-odds of the IoU that the counts above give."""
-
-
-def gather(view: View, rating: Rating, n_classes: int) -> Evidence:
-    own, sizes = view.classes, view.sizes
-
-    def total(values: np.ndarray | float) -> np.ndarray:
-        return np.bincount(own, sizes * values, n_classes)
-
-    def elsewhere(shares: np.ndarray) -> np.ndarray:
-        return np.bincount(view.slots[:, 1:].ravel(), (sizes[:, None] * shares[:, 1:]).ravel(), n_classes)
-
-    size, hits, missed = total(1.0), total(rating.class_shares[:, 0]), elsewhere(rating.class_shares)
-    soft_hits, soft_missed, some = total(view.probabilities[:, 0]), elsewhere(view.probabilities), size.clip(1)
-    pixels = max(size.sum(), 1)
-    shares = [
-        hits / (some + missed),
-        soft_hits / (some + soft_missed),
-        total(rating.iou) / some,
-        hits / some,
-        soft_hits / some,
-        total(rating.p_false) / some,
-    ]
-    amounts = [size / pixels, missed / pixels, soft_missed / pixels, np.full(n_classes, 1 - hits.sum() / pixels)]
-    features = np.column_stack(
-        [
-            log_odds(np.clip(shares, 0, 1).T, 0.005),
-            np.log(np.clip(amounts, 0, 1).T + 1e-5),
-            np.log1p(np.bincount(own, minlength=n_classes)),
-        ]
-    )
-    return Evidence(size, hits, missed, features)
+    """The predicted pixels."""
+    iou: np.ndarray
+    union: np.ndarray
+    true_size: np.ndarray
+    """NaN from a model file of format 1."""
+    presence: np.ndarray
+    """The chance that the class counts in the frame's mean: 1 if it is predicted."""
 
 
 @dataclass(frozen=True, eq=False)
 class ClassModel:
+    """Regressions from `Evidence` to the truth about each class, missed objects included."""
+
+    width: int
+    """How many features a class has."""
     common: np.ndarray
     """The classes that the regressions know by name."""
+    soft: Blend
+    """Soft IoU, bent to the level of the true IoU."""
     iou: Blend
+    """The IoU from all features."""
+    correction: float
+    """How far the estimate moves from `soft` to `iou`."""
     presence: Blend
     """Whether a class without a segment is there after all."""
+    growth: float | None
+    """How far the size moves from the predicted one to the one that the ratings expect, on a scale of logarithms."""
     miss_factor: np.ndarray
     """For each class, how many pixels were truly missed for each one expected."""
 
     @classmethod
     def fit(
         cls, evidence: Sequence[Evidence], counts: np.ndarray, rated: np.ndarray, groups: np.ndarray, seed: int
-    ) -> "ClassModel":
-        """`counts` are each frame's `Truth.class_counts`, and `rated` is False for the background."""
-        size, _, missed, features = (np.stack(part) for part in zip(*evidence, strict=True))
-        (hits, _, present), iou = counts.transpose(1, 0, 2), true_iou(counts)
-        common, folds = np.argsort(-(present > 0).sum(0), kind="stable")[:_COMMON_CLASSES], frame_folds(groups)
+    ) -> tuple["ClassModel", list[ClassEstimates]]:
+        """The model, and each frame's estimates by one that was fitted without the frame's fold of `groups`.
 
-        def blend(targets: np.ndarray, used: np.ndarray, trust: float) -> Blend:
-            frames, classes = (each[:: used.sum() // _MOST_ROWS + 1] for each in np.nonzero(used))
-            rows = _rows(features, frames, classes, common)
-            return Blend.fit(rows, _FEATURES + len(common), targets[frames, classes], folds[frames], trust, seed)
+        `counts` are each frame's `true_counts`, and `rated` is False for the background.
+        """
+        stacked, folds = Evidence._make(map(np.array, zip(*evidence, strict=True))), frame_folds(groups)
 
-        truly_missed, l2_penalty = (present - hits).sum(0), missed.mean(0) + 1
-        return cls(
-            common,
-            blend(iou, (size > 0) & ~np.isnan(iou) & rated, trust=1),
-            blend(present > 0, (size == 0) & rated, trust=0),
-            (truly_missed + l2_penalty) / (missed.sum(0) + l2_penalty),
-        )
+        def fit_without(fold: int) -> "ClassModel":
+            return _fit(stacked, counts, rated & (folds != fold)[:, None], groups, seed)
 
-    def predict(self, evidence: Evidence) -> dict[str, np.ndarray]:
-        """Columns with a row for every class. `weight` is the chance that the class counts in the frame's mean."""
-        classes, predicted = np.arange(len(evidence.size)), evidence.size > 0
-        rows = _rows(evidence.features[None], 0 * classes, classes, self.common)
-        iou = (self.iou.predict(rows) * predicted).astype(np.float32)
-        return {
-            "class": classes,
-            "size": evidence.size.astype(np.int64),
-            "iou_estimate": iou,
-            "dice_estimate": 2 * iou / (1 + iou),
-            "union_estimate": (evidence.size + self.miss_factor * evidence.missed).astype(np.float32),
-            "weight": np.where(predicted, 1, self.presence.predict(rows)),
-        }
+        whole, *members = bounded_map(fit_without, range(-1, folds.max() + 1))
+        truth = np.where(rated & (stacked.size > 0), true_iou(counts), np.nan)
+        ends = np.empty((2, *truth.shape))
+        for frame, fold in enumerate(folds):
+            ends[:, frame] = members[fold]._ends(members[fold]._rows_of(evidence[frame]))
+        correction = _best_correction(ends[1] - ends[0], truth - ends[0], groups)
+        whole, *members = (replace(model, correction=correction) for model in (whole, *members))
+        return whole, [members[fold].predict(its) for fold, its in zip(folds, evidence, strict=True)]
+
+    def predict(self, evidence: Evidence) -> ClassEstimates:
+        rows, size, predicted = self._rows_of(evidence), evidence.size, evidence.size > 0
+        (soft, full), missed = self._ends(rows), self.miss_factor * evidence.missed
+        true_size = np.full(len(size), np.nan)
+        if self.growth is not None:
+            true_size = np.where(predicted, size * _expected_ratio(evidence) ** self.growth, missed)
+        iou = (soft + self.correction * (full - soft)) * predicted
+        presence = np.ones(len(size)) if predicted.all() else np.where(predicted, 1, self.presence.predict(rows))
+        return ClassEstimates(size, iou, size + missed, true_size, presence)
+
+    def _rows_of(self, evidence: Evidence) -> np.ndarray:
+        if evidence.features.shape[1] != self.width:
+            raise ValueError(f"the class model takes {self.width} features, not {evidence.features.shape[1]}")
+        classes = np.arange(len(evidence.size))
+        return _rows(evidence.features[None], 0 * classes, classes, self.common)
+
+    def _ends(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.soft.predict(rows[:, SOFT_IOU:]), self.iou.predict(rows)
 
     def state(self) -> dict[str, Any]:
-        return vars(self) | {"iou": self.iou.state(), "presence": self.presence.state()}
+        return {name: part.state() if isinstance(part, Blend) else part for name, part in vars(self).items()}
 
     @classmethod
     def restore(cls, state: Mapping[str, Any], n_classes: int) -> "ClassModel":
+        width, correction = state["width"], float(state["correction"])
+        if type(width) is not int or width < FEATURES or not 0 <= correction <= 1:
+            raise ValueError("bad class model")
         common = checked(state["common"], np.int64, min(n_classes, _COMMON_CLASSES)).clip(0, n_classes - 1)
-        blends = (Blend.restore(state[name], _FEATURES + 2 * len(common)) for name in ("iou", "presence"))
+        columns = width + 2 * len(common)
         return cls(
-            common, next(blends), next(blends), checked(state["miss_factor"], np.float64, n_classes).clip(0, 1e9)
+            width,
+            common,
+            Blend.restore(state["soft"], 2),
+            Blend.restore(state["iou"], columns),
+            correction,
+            Blend.restore(state["presence"], columns),
+            None if state["growth"] is None else float(np.nan_to_num(float(state["growth"])).clip(0, 1)),
+            checked(state["miss_factor"], np.float64, n_classes).clip(0, 1e9),
         )
+
+
+def _fit(evidence: Evidence, counts: np.ndarray, used: np.ndarray, groups: np.ndarray, seed: int) -> ClassModel:
+    """From the stacked evidence of all frames, of which the classes are `used` where that (frames, classes) is True."""
+    (hits, predicted, present), iou, frames = counts.transpose(1, 0, 2), true_iou(counts), used.any(1)
+    width, there = evidence.features.shape[2], (present[frames] > 0).sum(0)
+    common, folds = np.argsort(-there, kind="stable")[:_COMMON_CLASSES], np.zeros(len(used), int)
+    if frames.any():
+        folds[frames] = frame_folds(groups[frames])
+
+    def sample(among: np.ndarray) -> tuple[tuple[np.ndarray, ...], np.ndarray, np.ndarray]:
+        at = tuple(each[:: among.sum() // _MOST_ROWS + 1] for each in np.nonzero(among))
+        return at, _rows(evidence.features, at[0], at[1], common), folds[at[0]]
+
+    at, rows, row_folds = sample(used & (predicted > 0))
+    soft = Blend.fit(rows[:, SOFT_IOU:], iou[at], row_folds, np.array([1.0, 0.0]))
+    # The full regression starts from soft IoU, and from the ratings' IoU only as far as that follows the truth.
+    prior, lead = np.zeros(width + len(common) + 1), _lead(rows[:, RATED_IOU], rows[:, SOFT_IOU], iou[at], at[1])
+    prior[[RATED_IOU, SOFT_IOU]] = lead, 1 - lead
+    full = Blend.fit(rows, iou[at], row_folds, prior, seed)
+    ratio, true = _expected_ratio(evidence)[at], present[at]
+    growth = min(_GROWTHS, key=lambda each: np.abs(1 - 2 * true / (true + predicted[at] * ratio**each)).sum())
+
+    at, rows, row_folds = sample(lacking := used & (evidence.size == 0))
+    odds, prior = _missed_odds(lacking, used & (present == 0)), np.zeros(len(prior))
+    if len(rows):
+        usual = np.bincount(at[1], rows[:, SOFT_MISSED], len(odds)) + rows[:, SOFT_MISSED].mean()
+        odds -= _DOUBT_SLOPE * usual / (np.bincount(at[1], minlength=len(odds)) + 1)
+        prior[SOFT_MISSED] = _DOUBT_SLOPE
+    rest = np.median(np.delete(odds, common)) if len(odds) > len(common) else 0.0
+    prior[width:-1], prior[-1] = odds[common] - rest, rest
+    presence = Blend.fit(rows, present[at] > 0, row_folds, prior, seed, free_level=False)
+
+    expected = evidence.missed[frames].sum(0)
+    l2_penalty = expected / max(frames.sum(), 1) + 1
+    miss_factor = ((present - hits)[frames].sum(0) + l2_penalty) / (expected + l2_penalty)
+    return ClassModel(width, common, soft, full, 1.0, presence, growth, miss_factor)
+
+
+def _lead(first: np.ndarray, second: np.ndarray, truth: np.ndarray, classes: np.ndarray) -> float:
+    """The first score's share of the variance within classes that the two explain, each by itself."""
+    counts = np.bincount(classes).clip(1)
+    *scores, truth = (each - (np.bincount(classes, each) / counts)[classes] for each in (first, second, truth))
+    ours, theirs = (max(each @ truth, 0) ** 2 / max(each @ each, 1e-12) for each in scores)
+    return float(ours / max(ours + theirs, 1e-12))
+
+
+def _missed_odds(lacking: np.ndarray, absent: np.ndarray) -> np.ndarray:
+    """For each class, the log-odds that it is there when it is not predicted. Both tables are (frames, classes)."""
+    missed = lacking & ~absent
+    # Where a class can be absent at all, a few misses must not condemn every prediction that lacks it.
+    pooled = (missed.sum() + _ALWAYS_THERE) / (missed.sum() + absent.sum() + 1 + _PRIOR_FRAMES * absent.any())
+    return np.log((missed.sum(0) + _PRIOR_FRAMES * pooled) / ((lacking & absent).sum(0) + _PRIOR_FRAMES * (1 - pooled)))
+
+
+def _best_correction(steps: np.ndarray, wanted: np.ndarray, groups: np.ndarray) -> float:
+    """The least-squares share of the (frames, classes) `steps` towards the frames' true means; NaN is left out."""
+    known = ~np.isnan(wanted)
+    steps, wanted = (np.where(known, each, 0).sum(1) / known.sum(1).clip(1) for each in (steps, wanted))
+    power, units = max(steps @ steps, 1e-12), len(np.unique(groups))
+    if units < _FEWEST_TO_VALIDATE:
+        return _PRIOR_CORRECTION
+    best = steps @ wanted / power
+    # Its variance, with each group's frames erring together, weighs it against the prior.
+    variance = np.square(np.bincount(groups, steps * (wanted - best * steps))).sum() / power**2 * units / (units - 2)
+    trust = _PRIOR_SPREAD**2 / (_PRIOR_SPREAD**2 + variance)
+    return float(np.clip(_PRIOR_CORRECTION + trust * (best - _PRIOR_CORRECTION), 0, 1))
 
 
 def _rows(features: np.ndarray, frames: np.ndarray, classes: np.ndarray, common: np.ndarray) -> np.ndarray:
     """For classes in frames: their features, which common class they are, and the areas of those in the frame."""
     return np.column_stack(
-        [features[frames, classes], classes[:, None] == common, features[frames[:, None], common, _AREA]]
+        [features[frames, classes], classes[:, None] == common, features[frames[:, None], common, AREA]]
     )
 
 
-def true_iou(counts: np.ndarray) -> np.ndarray:
-    """Each class's IoU from (..., 3, classes) counts, or NaN where it is neither predicted nor labelled."""
-    hits, predicted, present = np.moveaxis(counts, -2, 0)
-    union = predicted + present - hits
-    return hits / np.where(union > 0, union, np.nan)
-
-
-def frame_mean(values: np.ndarray, weights: np.ndarray) -> float:
-    """A frame without any weight gets 0."""
-    return float((values * weights).sum() / max(weights.sum(), 1))
-
-
-def true_mean(scores: np.ndarray, rated: np.ndarray) -> float:
-    """Over the rated classes that are predicted or labelled, or NaN if none is."""
-    there = rated & ~np.isnan(scores)
-    return float(scores[there].mean()) if there.any() else np.nan
+def _expected_ratio(evidence: Evidence) -> np.ndarray:
+    return (evidence.hits + evidence.missed + 1) / (evidence.size + 1)

@@ -6,12 +6,18 @@ const collator = new Intl.Collator("en", { numeric: true });
 
 /** The frame's estimate: of the chosen class, if there is one. */
 const score = (frame) => (gallery.chosenClass === "" ? frame.miou : frame.classes.get(+gallery.chosenClass));
+const verdictOf = (frame) =>
+  gallery.chosenClass === "" ? frame.verdict : frame.details.get(+gallery.chosenClass).verdict;
 
 const FILTERS = {
   all: ["All frames", () => true],
   drifted: ["Unlike the fitting data", (frame) => frame.drifted],
   pictured: ["With pictures", (frame) => frame.pictured],
   ...(labelNext.size && { next: ["To label next", (frame) => labelNext.has(frame.name)] }),
+  ...(folder.verdicts && {
+    review: ["To review", (frame) => verdictOf(frame) !== "pass"],
+    pass: ["Passed", (frame) => verdictOf(frame) === "pass"],
+  }),
   unmarked: ["Not marked", (frame) => !marks.of(frame)],
   accept: ["Accepted", (frame) => marks.of(frame) === "accept"],
   reject: ["Rejected", (frame) => marks.of(frame) === "reject"],
@@ -33,6 +39,7 @@ function badges(frame) {
   return element(
     "span.badges",
     frame.drifted && element("span.badge.drifted", "drift"),
+    verdictOf(frame) && element("span.badge", verdictOf(frame)),
     labelNext.has(frame.name) && element("span.badge", `label next #${labelNext.get(frame.name) + 1}`),
     mark && element(`span.badge.${mark}`, `${marks.SIGNS[mark]} ${marks.WORDS[mark]}`),
   );

@@ -2,16 +2,17 @@
 "use strict";
 
 function showDrift() {
-  const count = frames.filter((frame) => frame.drifted).length;
-  const heading = count
-    ? `${whole(count)} of ${counted(frames.length, "frame")} (${percent(count / frames.length)}) unlike the fitting data.`
-    : "No drift.";
-  const advice = count
-    ? "Estimates for these frames may not hold."
-    : "No frame is unlike the data that the estimator was fitted on.";
+  const flagged = frames.some((frame) => frame.drifted);
+  const [heading, ...advice] = folder.driftNotice;
   const button = element("button", { onclick: () => gallery.choose("filter", "drifted") }, "Show them");
-  byId("drift").classList.toggle("warning", count > 0);
-  byId("drift").append(element("b", heading), element("span", advice), count ? button : "");
+  byId("drift").classList.toggle("warning", flagged || folder.drifted);
+  byId("drift").append(element("b", heading), element("span", advice.join(" ")), flagged ? button : "");
+}
+
+function showVerdicts() {
+  const button = element("button", { onclick: () => gallery.choose("filter", "review") }, "Show those to review");
+  byId("verdicts").hidden = !folder.verdicts;
+  byId("verdicts").append(element("b", "Verdicts"), element("span", `${folder.verdicts}.`), button);
 }
 
 function showFailures() {
@@ -25,11 +26,17 @@ function showFailures() {
 }
 
 function showTiles() {
-  const tile = (title, value, note) =>
-    element("div.panel", element("span", title), element("b", value), element("span.quiet", note));
-  const scored = (title, name, unit) => {
-    const [ours, entropy] = [name, `entropy_${name}`].map((key) => decimal(folder.validation[key]));
-    return tile(title, ours, `${unit}; entropy: ${entropy}`);
+  const tile = (title, value, ...notes) =>
+    element(
+      "div.panel",
+      element("span", title),
+      element("b", value),
+      ...notes.map((note) => note && element("span.quiet", note)),
+    );
+  const scored = (title, name, unit, prefix, baseline) => {
+    const { intervals, [name]: ours, [prefix + name]: theirs } = folder.validation;
+    const interval = intervals[name] ? `, ${span(intervals[name])}` : "";
+    return tile(title, decimal(ours), unit + interval, theirs != null && `${baseline}: ${decimal(theirs)}`);
   };
   const total = (name) => sum(frames.map((frame) => frame[name]));
   const group = (title, ...tiles) =>
@@ -39,15 +46,16 @@ function showTiles() {
       element("h2.quiet", title),
       ...tiles,
     );
+  const truth = folder.trueMiou == null ? `over ${counted(frames.length, "frame")}` : `true: ${decimal(folder.trueMiou)}`;
   const estimates = [
-    tile("Estimated mIoU", decimal(folder.miou), `pooled over ${counted(frames.length, "frame")}`),
+    tile("Estimated mIoU", decimal(folder.miou), folder.interval && `90% interval ${span(folder.interval)}`, truth),
     tile("Expected wrong pixels", percent(total("error") / frames.length), "mean of the frames"),
     tile("Likely false segments", whole(total("doubtful")), `of ${whole(total("segments"))}, P(false) > 0.5`),
   ];
   const validation = [
-    scored("Finds false segments", "auroc", "AUROC"),
-    scored("Estimates their IoU", "r2", "R²"),
-    scored("Ranks frames", "spearman", "Spearman"),
+    scored("Finds false segments", "auroc", "AUROC", "probability_", "highest probability"),
+    scored("Estimates their IoU", "r2", "R²", "probability_", "highest probability"),
+    scored("Ranks frames", "spearman", "Spearman", "soft_", "soft IoU"),
   ];
   byId("tiles").append(
     group("These frames", ...estimates),
@@ -125,4 +133,4 @@ function showDoubt() {
 }
 
 document.addEventListener("threshold", showDoubt);
-for (const show of [showDrift, showFailures, showTiles, showClasses, showSpread, showDoubt]) show();
+for (const show of [showDrift, showVerdicts, showFailures, showTiles, showClasses, showSpread, showDoubt]) show();

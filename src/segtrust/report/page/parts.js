@@ -1,19 +1,26 @@
 // The frames, and the small parts that every view is built from. Users' text only ever becomes text nodes.
 "use strict";
 
-const frames = frameRows.map(
-  ([name, key, pictured, drifted, segments, doubtful, miou, dice, trueMiou, drift, error, flat]) => {
-    const classes = new Map();
-    for (let i = 0; i < flat.length; i += 2) classes.set(flat[i], flat[i + 1] / 100);
-    return { name, key, pictured, miou, dice, drift, drifted, error, segments, doubtful, trueMiou, classes };
-  },
-);
+const frames = frameRows.map((row) => {
+  const [name, key, pictured, drifted, segments, doubtful, miou, dice, trueMiou, drift, error] = row;
+  const [softIou, pNothing, verdict, flat] = row.slice(11);
+  // Five whole numbers for each class: its index, its IoU and that one's interval in percent (or -1), and if it passes.
+  const [classes, details] = [new Map(), new Map()];
+  for (let i = 0; i < flat.length; i += 5) {
+    classes.set(flat[i], flat[i + 1] / 100);
+    const interval = flat[i + 2] < 0 ? null : [flat[i + 2] / 100, flat[i + 3] / 100];
+    details.set(flat[i], { interval, verdict: verdict && (flat[i + 4] ? "pass" : "review") });
+  }
+  const estimates = { miou, dice, softIou, pNothing, verdict, classes, details };
+  return { name, key, pictured, drift, drifted, error, segments, doubtful, trueMiou, ...estimates };
+});
 const classNames = folder.classNames.map((name, index) => (name === String(index) ? `class ${index}` : name));
 
 const byId = (id) => document.getElementById(id);
 const announce = (name) => document.dispatchEvent(new Event(name));
 const whole = (value) => value.toLocaleString("en");
 const decimal = (value, digits = 2) => (value == null ? "–" : value.toFixed(digits));
+const span = ([low, high], digits) => `${decimal(low, digits)} to ${decimal(high, digits)}`;
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 const sum = (values) => values.reduce((total, value) => total + value, 0);

@@ -31,19 +31,28 @@ function suspects(scene) {
   return candidates.sort((a, b) => weight(b) - weight(a)).slice(0, 8);
 }
 
+function classRows(frame, index, iou) {
+  const { interval, verdict } = frame.details.get(index);
+  const note = [verdict, interval && span(interval)].filter(Boolean).join(" · ");
+  return [classBar("div", index, iou), note && element("span.quiet.detail", note)];
+}
+
 function showSidebar({ frame, selected, suspects }) {
-  byId("frame-drift").hidden = !frame.drifted;
+  byId("frame-drift").hidden = !frame.drifted && !folder.drifted;
   byId("frame-numbers").replaceChildren(
     ...numbers(
+      frame.verdict && ["Verdict", frame.verdict],
       ["Estimated mIoU", decimal(frame.miou)],
       ["Estimated Dice", decimal(frame.dice)],
+      ["Soft IoU (baseline)", decimal(frame.softIou)],
+      !frame.segments && ["P(nothing is there)", decimal(frame.pNothing)],
       frame.trueMiou != null && ["True mIoU", decimal(frame.trueMiou)],
       ["Expected wrong pixels", percent(frame.error)],
       ["Drift (flagged above 1)", decimal(frame.drift)],
     ),
   );
   byId("frame-marks").replaceChildren(...marks.buttons(frame));
-  byId("frame-classes").replaceChildren(...worstClasses(frame).map(([index, iou]) => classBar("div", index, iou)));
+  byId("frame-classes").replaceChildren(...worstClasses(frame).flatMap(([index, iou]) => classRows(frame, index, iou)));
   byId("selection").hidden = !selected;
   if (selected)
     byId("selection").replaceChildren(...describe(selected), element("div.marks", ...marks.buttons(frame, selected)));

@@ -1,0 +1,88 @@
+"""A folder's mIoU: which classes count in it, and an interval from the errors on folders made of labelled frames."""
+
+import numpy as np
+
+from segtrust.decisions.history import History
+from segtrust.models.heads.intervals import COVERAGE
+
+_DRAWS = 400
+_BLOCKS = 12
+"""Labelled frames are drawn in runs of up to a twelfth of them, as neighbours err alike even if they are no copies."""
+_FEWEST_UNITS = 5
+_ABSENT = 0.05
+"""Before its frames are seen, the chance that a folder lacks a class which the labelled frames have."""
+
+
+def hidden_classes(history: History, frames: int, n_classes: int) -> np.ndarray:
+    """Which classes are probably there in a folder of so many frames, although none of these predicts them.
+
+    That is so for a class that the network always overlooks, and not for one that it would surely have found.
+    """
+    rows, count = history.classes, max(len(history.frames["unit"]), 1)
+    predicted, missed = (
+        np.bincount(rows["class"], among, n_classes) / count
+        for among in (rows["predicted"], ~rows["predicted"] & (rows["true_size"] > 0))
+    )
+    unseen = (1 - _ABSENT) * (1 - predicted) ** frames
+    there = (1 - _ABSENT) * (1 - predicted - missed).clip(0) ** frames
+    return (unseen - there) / (unseen + _ABSENT) > 0.5
+
+
+def miou_interval(
+    history: History, estimate: float, frames: int, groups: int, classes: np.ndarray
+) -> tuple[float, float]:
+    """Where the true mIoU lies, for a folder with this estimate over these `classes`: none if nothing is predicted.
+
+    The folder's frames fall into so many `groups`, which are as many as they if the user named none.
+    """
+    from scipy.special import stdtrit
+
+    usable = history.frames["empty"] | bool(len(classes))
+    order = np.flatnonzero(usable)[np.argsort(history.frames["unit"][usable], kind="stable")]
+    units = len(np.unique(history.frames["unit"][order]))
+    if units < _FEWEST_UNITS:
+        return 0.0, 1.0
+    table, random = _table(history, classes)[order], np.random.default_rng(0)
+    # A run is never shorter than the unit of a typical frame.
+    sizes = np.unique(history.frames["unit"][order], return_counts=True)[1]
+    run = max(len(order) // _BLOCKS, round(float(np.median(np.repeat(sizes, sizes)))))
+    run = min(run, len(order) // _FEWEST_UNITS)
+    folders, others = (_errors(_drawn(table, count, run, random)) for count in (min(frames, groups * run), len(order)))
+    if np.isnan(folders).all():
+        return 0.0, 1.0
+    # The labelled frames are a sample too, so their own bias is known only as well as such a sample tells it.
+    errors = folders + np.nan_to_num(others - np.nanmean(others))
+    low, middle, high = np.nanquantile(errors, [(1 - COVERAGE) / 2, 0.5, (1 + COVERAGE) / 2])
+    runs = len(order) // run
+    widening = stdtrit(runs - 1, (1 + COVERAGE) / 2) / stdtrit(1e9, (1 + COVERAGE) / 2) * (runs / (runs - 1)) ** 0.5
+    low, high = (estimate + middle + widening * (end - middle) for end in (low, high))
+    return float(np.clip(low, 0, estimate)), float(np.clip(high, estimate, 1))
+
+
+def _table(history: History, classes: np.ndarray) -> np.ndarray:
+    """(frames, 4, classes): the hits and the union, as the class tables estimate them and as they are."""
+    frames, rows = history.frames, history.classes
+    if not len(classes):
+        ones = np.ones(len(frames["miou"]))
+        return np.column_stack([frames["miou_estimate"], ones, frames["miou"], ones])[..., None]
+    table, at = np.zeros((len(frames["miou"]), 4, len(classes))), np.isin(rows["class"], classes)
+    union = rows["union_estimate"] * rows["listed"]
+    values = np.column_stack([rows["iou_estimate"] * union, union, rows["iou"] * rows["union"], rows["union"]])
+    table[rows["frame"][at], :, np.searchsorted(classes, rows["class"][at])] = values[at]
+    return table
+
+
+def _drawn(table: np.ndarray, count: int, run: int, random: np.random.Generator) -> np.ndarray:
+    """The sums over `_DRAWS` folders of about `count` frames, each made of runs that start anywhere."""
+    runs, size = -(-count // run), len(table)
+    running = np.cumsum(np.concatenate([0 * table[:1], table, table[:run]]), 0)
+    sums = running[round(count / runs) :][:size] - running[:size]
+    return np.tensordot(random.multinomial(runs, np.full(size, 1 / size), _DRAWS), sums, 1)
+
+
+def _errors(sums: np.ndarray) -> np.ndarray:
+    """Each folder's true mIoU minus its estimate, or NaN if it has none of the classes."""
+    hits, union = sums[:, ::2], sums[:, 1::2]
+    counted = (union > 1e-3).sum(2)
+    means = (hits / union.clip(1e-3) * (union > 1e-3)).sum(2) / np.where(counted > 0, counted, np.nan)
+    return means[:, 1] - means[:, 0]

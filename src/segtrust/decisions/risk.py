@@ -1,0 +1,123 @@
+"""Learn-then-Test: the largest score up to which at most a given share of the accepted rows is bad.
+
+At a threshold, a unit's excess is bad - rate * accepted. The pooled rate is within bounds if the mean excess is at
+most zero, so each threshold is a test of one mean. docs/decisions.md states what the test assumes.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from segtrust._kernels.jit import kernel
+from segtrust._runtime.errors import InputError
+
+KEEP_NONE = -math.inf
+_FEWEST_UNITS = 10
+"""At any rate. The test takes its bound on a unit's excess from the data, and fewer units do not show it."""
+_MOST_UNITS = 500
+"""A test is quadratic in them, so more are joined into blocks."""
+_GROWTH = 1.01
+"""Each threshold accepts so many times the rows of the one before."""
+_STARTS, _SHARES = (3, 10), (0.15, 0.15, 0.7)
+"""Testing starts at these multiples of `fewest` rows and at the promising score, with these shares of the risk."""
+_MULTIPLES = (1.25, 1.5, 2, 3, 5, 8)
+"""How many times the units are tried, to say how many more would do."""
+
+
+def check_shares(**shares: float) -> None:
+    for name, value in shares.items():
+        if not 0 < value < 1:
+            raise InputError(f"{name} is a share between 0 and 1, not {value}.")
+
+
+def lowest_rate(units: int, confidence: float) -> float | None:
+    """The strictest rate that so many units can support at best, if they can any."""
+    return 1 - (1 - confidence) ** (1 / units) if units >= _FEWEST_UNITS else None
+
+
+@dataclass(frozen=True)
+class RiskTest:
+    rate: float
+    confidence: float
+    fewest: float
+    """The fewest rows that a threshold must accept."""
+    promising: float
+    """The score at which calibrated scores would give the strongest evidence."""
+    reserve: float = 1.0
+    """Of the safe thresholds, prefer those whose p-value is under this share of the risk."""
+
+    @property
+    def fewest_units(self) -> int:
+        """With fewer, a kind of unit that fails altogether, and is as common as the rate, may well be missing."""
+        return max(math.ceil(math.log(1 - self.confidence, 1 - self.rate) - 1e-9), _FEWEST_UNITS)
+
+    def largest_safe(self, scores: np.ndarray, bad: np.ndarray, unit: np.ndarray, units: int, tests: int = 1) -> float:
+        """The threshold, or `KEEP_NONE`. The rows' `unit` is below `units`, and so many `tests` share the risk.
+
+        Rising thresholds follow the fallback procedure: a start adds a share of the risk, and a failure spends it.
+        """
+        if len(np.unique(unit)) < self.fewest_units or len(scores) < self.fewest:
+            return KEEP_NONE
+        order, risk, fewest = np.argsort(scores), (1 - self.confidence) / tests, self.fewest
+        blocks = unit.astype(np.int64) * min(units, max(_MOST_UNITS, 2 * self.fewest_units)) // units
+        scores, excess, blocks = scores[order], bad[order] - self.rate, blocks[order]
+        steps = 2 + int(math.log(len(scores) / fewest, _GROWTH))
+        counts = np.geomspace(fewest, len(scores), steps).round().astype(int)
+        ends = np.unique(np.searchsorted(scores, scores[counts - 1], "right"))
+        wanted = [*np.multiply(_STARTS, fewest), float((scores <= self.promising).sum())]
+        shares = risk * np.bincount((np.searchsorted(ends, wanted, "right") - 1).clip(0), _SHARES, len(ends))
+        totals, level, safe = np.zeros(blocks.max() + 1), 0.0, {}
+        for begin, end, share in zip((0, *ends), ends, shares, strict=False):
+            totals += np.bincount(blocks[begin:end], excess[begin:end], len(totals))
+            level += share
+            if level and (p := p_value(totals, self.rate)) <= level:
+                safe[float(scores[end - 1])] = p
+            else:
+                level = 0.0
+        margin = max(risk * self.reserve, min(safe.values(), default=0))
+        return max((threshold for threshold, p in safe.items() if p <= margin), default=KEEP_NONE)
+
+    def remedy(self, scores: np.ndarray, bad: np.ndarray, unit: np.ndarray) -> str:
+        """For rows that support no threshold: how many more units would, if those were like these."""
+        present, unit = np.unique(unit, return_inverse=True)
+        count, looser = len(present), "allow a higher rate or a lower confidence"
+        have = f"They come from {count:,} independent unit{'s' * (count != 1)} (related frames or a group count as one)"
+        least = max(count, self.fewest_units)
+        floor = f", and this level needs at least {least:,}" * (count < least)
+        for total in (least, *(math.ceil(least * each) for each in _MULTIPLES)) if count else ():
+            if total > count and self._would_do(scores, bad, unit, total):
+                return f"{have}{floor}. Label about {total - count:,} more, or {looser}."
+        if count < least:
+            return f"{have}{floor}. Label {least - count:,} more at the least, or {looser}."
+        return f"{have}. Even {_MULTIPLES[-1]} times as many would not do, as the best rated fail too often: {looser}."
+
+    def _would_do(self, scores: np.ndarray, bad: np.ndarray, unit: np.ndarray, total: int) -> bool:
+        count = unit.max() + 1
+        copies = -(-total // count)
+        # The last copy is a part of the units, spread evenly over them.
+        last = np.isin(unit, np.arange(rest := total - (copies - 1) * count) * count // rest)
+        rows = np.concatenate([*[np.arange(len(unit))] * (copies - 1), np.flatnonzero(last)])
+        numbers = unit[rows] + count * (np.arange(len(rows)) // len(unit))
+        return self.largest_safe(scores[rows], bad[rows], numbers, copies * count) != KEEP_NONE
+
+
+def p_value(excess: np.ndarray, rate: float) -> float:
+    """Against a positive mean: the chance that the units' sum, under exponential weights, is positive.
+
+    One unseen unit joins them, which is worse than any seen. With one segment a unit and none false, this is the
+    binomial test.
+    """
+    unseen = max(excess.max(), -excess.min()) + 1 - 2 * rate
+    return _outweighs(np.append(excess[excess > 0], max(unseen, 1 - rate)), -excess[excess < 0])
+
+
+@kernel
+def _outweighs(these: np.ndarray, those: np.ndarray) -> float:
+    """P(sum of these * E > sum of those * E), each E exponential: two queues of memoryless waits, run side by side."""
+    chance = np.zeros(len(those) + 1)
+    chance[0] = 1
+    for this in these:
+        for j, that in enumerate(those):
+            chance[j + 1] = (this * chance[j] + that * chance[j + 1]) / (this + that)
+    return chance[-1]

@@ -1,0 +1,32 @@
+"""Sizes in the world's units."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from segtrust.io.geometry import Geometry
+
+UNITS = ("ml", "m2")
+SIZES = ("size_estimate", "size_low", "size_high")
+
+
+def world_sizes(columns: dict[str, np.ndarray], geometry: Geometry | None) -> dict[str, np.ndarray]:
+    """The `SIZES` among the columns once more, with `_ml` for a scan or `_m2` for a map, if the frame's file says."""
+    if geometry is None or SIZES[0] not in columns:
+        return {}
+    if geometry.voxel_volume is not None:
+        unit, pixel = "ml", geometry.voxel_volume / 1000
+    elif geometry.crs and (metres := _metres(geometry.crs)):
+        unit, pixel = "m2", abs(float(np.linalg.det(geometry.affine[:2, :2]))) * metres**2
+    else:
+        return {}
+    return {f"{name}_{unit}": columns[name] * pixel for name in SIZES}
+
+
+@lru_cache(64)
+def _metres(wkt: str) -> float | None:
+    """A projection's unit of length. Degrees and Mercator's metres stretch with the latitude, so they have none."""
+    from rasterio.crs import CRS  # The file that named the CRS was read with it.
+
+    crs = CRS.from_wkt(wkt)
+    return crs.linear_units_factor[1] if crs.is_projected and crs.to_dict().get("proj") != "merc" else None

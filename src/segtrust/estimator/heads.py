@@ -1,0 +1,143 @@
+"""All that is learned from an ensemble's ratings of frames that it did not train on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from segtrust.data.spec import InputSpec
+from segtrust.decisions.folder_drift import FolderDrift
+from segtrust.decisions.guarantee import Calibration
+from segtrust.decisions.history import History
+from segtrust.decisions.traits import is_blank, trait_count
+from segtrust.estimator import validation
+from segtrust.estimator.examples import Example
+from segtrust.models.heads.calibrator import Calibrator
+from segtrust.models.heads.classes import ClassEstimates, ClassModel
+from segtrust.models.heads.evidence import Evidence, gather
+from segtrust.models.heads.intervals import ClassIntervals
+from segtrust.models.heads.means import soft_mean
+from segtrust.models.heads.tables import history_rows
+from segtrust.models.protocol import Rating
+
+
+@dataclass(frozen=True, eq=False)
+class Heads:
+    """A model file of format 1 lacks the parts that may be None."""
+
+    calibrator: Calibrator
+    class_model: ClassModel
+    calibration: Calibration
+    """The segments behind thresholds."""
+    history: History | None
+    """The frames and classes behind verdicts, and behind the intervals of classes and folders."""
+    class_intervals: ClassIntervals | None
+    folder_drift: FolderDrift | None
+    validation: dict[str, Any]
+
+    def state(self) -> dict[str, Any]:
+        return {name: part.state() if hasattr(part, "state") else part for name, part in vars(self).items()}
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any], n_classes: int) -> "Heads":
+        """Take back a `state()` that may be hostile."""
+        history, intervals, drift = (state[name] for name in ("history", "class_intervals", "folder_drift"))
+        heads = cls(
+            Calibrator.restore(state["calibrator"]),
+            ClassModel.restore(state["class_model"], n_classes),
+            Calibration.restore(state["calibration"], n_classes),
+            None if history is None else History.restore(history, n_classes),
+            None if intervals is None else ClassIntervals.restore(intervals),
+            None if drift is None else FolderDrift.restore(drift),
+            validation.checked(state["validation"]),
+        )
+        if (heads.class_intervals and heads.class_model.growth is None) or (
+            heads.folder_drift and heads.folder_drift.width < trait_count(n_classes)
+        ):
+            raise ValueError("the heads do not fit together")
+        return heads
+
+
+class Rated(NamedTuple):
+    """Labelled frames with their ratings, by members that never saw them."""
+
+    examples: Sequence[Example]
+    ratings: Sequence[Rating]
+    units: np.ndarray
+    """Each frame's independent unit, from 0."""
+    spec: InputSpec
+
+    def evidence(self) -> list[Evidence]:
+        return [
+            gather(example.view, rating, self.spec.n_classes, self.spec.regions, example.class_features)
+            for example, rating in zip(self.examples, self.ratings, strict=True)
+        ]
+
+    def traits(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each frame's traits, and whether it is blank."""
+        pairs = zip(self.examples, self.ratings, strict=True)
+        blank = [is_blank(rating.p_false, example.view.classes == self.spec.background) for example, rating in pairs]
+        return np.stack([example.traits for example in self.examples]), np.array(blank)
+
+    def segments(self) -> dict[str, np.ndarray]:
+        """Columns for the segments that are labelled and not background. `p_false` is not calibrated."""
+        names = ("unit", "class", "p_false", "iou_estimate", "iou", "probability", "entropy")
+        rows = [
+            (np.full(len(rating.iou), unit), each.view.classes, *rating[:2], each.view.iou, each.doubt, each.entropy)
+            for each, rating, unit in zip(self.examples, self.ratings, self.units, strict=True)
+        ]
+        columns = dict(zip(names, map(np.concatenate, zip(*rows, strict=True)), strict=True))
+        has_target = ~np.isnan(columns["iou"]) & (columns["class"] != self.spec.background)
+        return {name: column[has_target] for name, column in columns.items()}
+
+
+def rated_classes(spec: InputSpec) -> np.ndarray:
+    """True for every class but the background."""
+    return np.arange(spec.n_classes) != spec.background
+
+
+def fit_heads(frames: Rated, seed: int) -> Heads:
+    """Learn every head from the fitting frames and their out-of-fold ratings."""
+    segments, evidence, rated = frames.segments(), frames.evidence(), rated_classes(frames.spec)
+    units = int(frames.units.max()) + 1
+    calibrator = Calibrator.fit(segments["p_false"], segments["iou_estimate"], segments["iou"], units)
+    counts = np.stack([example.class_counts for example in frames.examples])
+    class_model, estimates = ClassModel.fit(evidence, counts, rated, frames.units, seed)
+    calibration, (history, known) = _calibration(segments, calibrator, units), _history(frames, estimates)
+    soft = np.array([soft_mean(each.soft_iou, each, rated) for each in evidence])
+    entropy = np.array([each.entropy @ each.view.sizes / max(each.view.sizes.sum(), 1) for each in frames.examples])
+    scores = validation.validate(
+        replace(calibration, p_false=segments["p_false"]),
+        {name: segments[name] for name in ("probability", "entropy")},
+        history,
+        {"soft": soft[known], "entropy": entropy[known]},
+        len(frames.examples),
+        seed,
+    )
+    drift = FolderDrift.fit(*frames.traits(), frames.units)
+    return Heads(calibrator, class_model, calibration, history, _intervals(history), drift, scores)
+
+
+def recalibrated(heads: Heads, frames: Rated) -> Heads:
+    """The same estimates, with thresholds, verdicts and the intervals of classes and folders from these frames."""
+    history, _ = _history(frames, list(map(heads.class_model.predict, frames.evidence())))
+    calibration = _calibration(frames.segments(), heads.calibrator, int(frames.units.max()) + 1)
+    return replace(heads, calibration=calibration, history=history, class_intervals=_intervals(history))
+
+
+def _calibration(segments: Mapping[str, np.ndarray], calibrator: Calibrator, units: int) -> Calibration:
+    p_false = calibrator.p_false(segments["p_false"])
+    return Calibration(segments["unit"], segments["class"], p_false, segments["iou_estimate"], segments["iou"], units)
+
+
+def _history(frames: Rated, estimates: Sequence[ClassEstimates]) -> tuple[History, np.ndarray]:
+    """Also which frames it has: those whose labels tell their mIoU."""
+    rated, pairs = rated_classes(frames.spec), zip(estimates, frames.examples, strict=True)
+    rows, classes = zip(*(history_rows(its, example.class_counts, rated) for its, example in pairs), strict=True)
+    known = np.flatnonzero([not np.isnan(row["miou"]) for row in rows])
+    return History.of([rows[i] | {"unit": frames.units[i]} for i in known], [classes[i] for i in known]), known
+
+
+def _intervals(history: History) -> ClassIntervals:
+    return ClassIntervals.fit(history.classes, history.frames["unit"][history.classes["frame"]])
