@@ -1,5 +1,6 @@
 import pickle
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -19,7 +20,7 @@ def sample(rng, units=60, each=40, chance=lambda p: p, classes=1):
     unit = np.repeat(np.arange(units), each)
     p_false = rng.uniform(0, 0.3, len(unit)).astype(np.float32)
     iou = (rng.random(len(unit)) >= chance(p_false)).astype(np.float32)
-    return Calibration(unit, rng.integers(classes, size=len(unit)), p_false, 1 - p_false, iou, units)
+    return Calibration(unit, rng.integers(classes, size=len(unit)), p_false, 1 - p_false, iou, np.ones(units))
 
 
 def threshold_or_zero(calibration):
@@ -75,7 +76,7 @@ def test_a_looser_rate_or_confidence_keeps_more():
 def test_tied_scores_are_kept_or_rejected_together():
     unit = np.repeat(np.arange(50), 20)
     p_false, iou = np.tile(np.repeat(np.float32([0.01, 0.5]), 10), 50), np.tile(np.arange(20) < 17, 50)
-    assert Calibration(unit, 0 * unit, p_false, p_false, iou, 50).threshold() == pytest.approx(0.01)
+    assert Calibration(unit, 0 * unit, p_false, p_false, iou, np.ones(50)).threshold() == pytest.approx(0.01)
 
 
 def test_each_class_gets_its_own_threshold_or_a_warning(caplog):
@@ -91,7 +92,7 @@ def test_a_minimum_iou_filters_on_the_iou_estimate():
     rng, unit = np.random.default_rng(0), np.repeat(np.arange(200), 40)
     estimate = rng.random(len(unit), np.float32)
     iou = (estimate + rng.normal(0, 0.1, len(unit))).clip(0, 1)
-    found = Calibration(unit, 0 * unit, 0 * estimate, estimate, iou, 200).threshold(min_iou=0.6)
+    found = Calibration(unit, 0 * unit, 0 * estimate, estimate, iou, np.ones(200)).threshold(min_iou=0.6)
     assert isinstance(found, IouAtLeast) and pickle.loads(pickle.dumps(found)) == found
     assert 0.03 < (iou[estimate >= found.iou_estimate] < 0.6).mean() < 0.05
 
@@ -121,7 +122,14 @@ def test_the_further_units_that_a_refusal_asks_for_are_about_enough():
             if more := re.search(r"about (\d+) more", str(error)):
                 refusals += 1
                 granted += threshold_or_zero(sample(rng, 60 + int(more[1]), 4, lambda p: 0.025)) > 0
-    assert granted >= 8
+    assert granted >= 10
+
+
+def test_a_long_unit_of_good_frames_costs_little():
+    calibration = sample(np.random.default_rng(0), 130, 100)
+    unit = np.minimum(calibration.unit, 90)
+    joined = replace(calibration, unit=unit, frames=np.bincount(unit) // 100)
+    assert joined.threshold() > 0.8 * calibration.threshold()
 
 
 def test_a_class_of_few_units_or_none_is_named(caplog):
@@ -142,7 +150,12 @@ def test_the_state_comes_back_and_a_damaged_one_is_refused():
     calibration = sample(np.random.default_rng(0), classes=3)
     state = calibration.state()
     assert Calibration.restore(state, 3).threshold() == calibration.threshold()
-    for damage in ({"units": 5}, {"units": 1e3}, {"classes": state["classes"] + 1}, {"iou": state["iou"][1:]}):
+    for damage in (
+        {"frames": state["frames"][:5]},
+        {"starts": 9 * state["starts"]},
+        {"classes": state["classes"] + 1},
+        {"iou": state["iou"][1:]},
+    ):
         with pytest.raises(ValueError):
             Calibration.restore(state | damage, 3)
 

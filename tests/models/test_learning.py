@@ -42,7 +42,7 @@ def test_the_calibrator_mends_overconfidence_and_covers_nine_in_ten():
     estimate = ((1 - chance) / 2).astype(np.float32)
     iou = (rng.random(len(chance)) > chance) * rng.uniform(0.01, 1, len(chance))
     raw = sigmoid(2 * log_odds(chance) + 1)
-    calibrator = Calibrator.fit(raw[::2], estimate[::2], iou[::2])
+    calibrator = Calibrator.fit(raw[::2], estimate[::2], iou[::2], len(iou) // 2)
     np.testing.assert_allclose(calibrator.p_false(raw), chance, atol=0.03)
     low, high = calibrator.interval(estimate[1::2])
     assert np.mean((low <= iou[1::2]) & (iou[1::2] <= high)) == pytest.approx(0.9, abs=0.015)
@@ -53,7 +53,7 @@ def test_specks_do_not_get_the_interval_of_organs(specks):
     rng = np.random.default_rng(0)
     estimate = np.concatenate([rng.uniform(0, 0.03, specks), rng.uniform(0.6, 0.85, 220 - specks)]).astype(np.float32)
     iou = np.where(estimate < 0.5, 0, estimate + rng.normal(0, 0.05, 220))
-    low, high = Calibrator.fit(1 - estimate, estimate, iou).interval(np.float32([0.01, 0.75]))
+    low, high = Calibrator.fit(1 - estimate, estimate, iou, len(iou)).interval(np.float32([0.01, 0.75]))
     assert high[0] < 0.05 and 0.55 < low[1] < high[1] < 0.95
 
 

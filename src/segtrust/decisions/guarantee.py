@@ -14,6 +14,8 @@ from segtrust.io.names import printable
 
 _FEWEST_ALLOWED = 3
 """Testing starts where the rate allows so many false segments. Keeping fewer proves nothing."""
+_STARTS = ((2, 0.1), (4, 0.1), (7, 0.1))
+"""Thresholds by the number that they keep, in case the scores are not calibrated or hardly any is under the rate."""
 _RESERVE = 0.2
 """A batch of new frames scatters round the long-run rate. So the threshold uses this share of the risk, if any can."""
 _COLUMNS = {"unit": np.int32, "classes": np.int32, "p_false": np.float32, "iou_estimate": np.float32, "iou": np.float32}
@@ -40,8 +42,14 @@ class Calibration:
     p_false: np.ndarray
     iou_estimate: np.ndarray
     iou: np.ndarray
-    units: int
-    """How many units there are, with or without segments."""
+    frames: np.ndarray
+    """How many frames each unit has, with or without segments."""
+    starts: tuple[tuple[float, float], ...] = _STARTS
+    """Those of the `RiskTest`. They are stored, so that a saved model's thresholds never change."""
+
+    @property
+    def units(self) -> int:
+        return len(self.frames)
 
     def threshold(
         self,
@@ -65,11 +73,13 @@ class Calibration:
             raise InputError(f"min_iou must be above 0 and at most 1, not {min_iou}.")
         names = class_names or {int(c): str(c) for c in np.unique(self.classes)}
         sets = {c: self.classes == c for c in names} if per_class else {0: self.classes >= 0}
-        test = RiskTest(max_false_rate, confidence, _FEWEST_ALLOWED / max_false_rate, promising, _RESERVE)
+        test = RiskTest(
+            max_false_rate, confidence, _FEWEST_ALLOWED / max_false_rate, promising, self.starts, self.frames, _RESERVE
+        )
         testable = {key: rows for key, rows in sets.items() if rows.sum() >= test.fewest}
         found: dict[int, Limit] = dict.fromkeys(sets, KEEP_NONE)
         for key, rows in testable.items():
-            limit = test.largest_safe(scores[rows], false[rows], self.unit[rows], self.units, len(testable))
+            limit = test.largest_safe(scores[rows], false[rows], self.unit[rows], len(testable))
             found[key] = limit if min_iou is None or limit == KEEP_NONE else IouAtLeast(-limit)
         unsupported = [key for key, limit in found.items() if limit == KEEP_NONE]
         promise = f"at most {100 * max_false_rate:g}% false segments with {100 * confidence:g}% confidence"
@@ -84,15 +94,17 @@ class Calibration:
         return found if per_class else found[0]
 
     def state(self) -> dict[str, Any]:
-        return {"units": int(self.units)} | {name: getattr(self, name).astype(kind) for name, kind in _COLUMNS.items()}
+        columns = {name: getattr(self, name).astype(kind) for name, kind in _COLUMNS.items()}
+        return columns | {"frames": self.frames.astype(np.int32), "starts": np.array(self.starts, float)}
 
     @classmethod
     def restore(cls, state: Mapping[str, Any], n_classes: int) -> "Calibration":
-        units, columns = state["units"], [checked(state[n], kind, len(state["unit"])) for n, kind in _COLUMNS.items()]
-        if not isinstance(units, int) or not 0 <= units < 2**31:
-            raise ValueError("the number of calibration units is out of range")
-        for column, highest in zip(columns, (units - 1, n_classes - 1, 1, 1, 1), strict=True):
+        columns = [checked(state[name], kind, len(state["unit"])) for name, kind in _COLUMNS.items()]
+        frames, starts = checked(state["frames"], np.int32, None), checked(state["starts"], np.float64, None, 2)
+        if frames.min() < 1 or starts.min() < 0 or starts[:, 1].sum() > 1:
+            raise ValueError("bad units or starts")
+        for column, highest in zip(columns, (len(frames) - 1, n_classes - 1, 1, 1, 1), strict=True):
             if ((column < 0) | (column > highest)).any():
                 raise ValueError("a calibration value is out of range")
         unit, predicted, p_false, iou_estimate, iou = columns
-        return cls(unit, predicted, p_false, iou_estimate, iou, units)
+        return cls(unit, predicted, p_false, iou_estimate, iou, frames, tuple(map(tuple, starts.tolist())))

@@ -5,7 +5,7 @@ most zero, so each threshold is a test of one mean. docs/decisions.md states wha
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,8 +19,6 @@ _MOST_UNITS = 500
 """A test is quadratic in them, so more are joined into blocks."""
 _GROWTH = 1.01
 """Each threshold accepts so many times the rows of the one before."""
-_STARTS, _SHARES = (3, 10), (0.15, 0.15, 0.7)
-"""Testing starts at these multiples of `fewest` rows and at the promising score, with these shares of the risk."""
 _MULTIPLES = (1.25, 1.5, 2, 3, 5, 8)
 """How many times the units are tried, to say how many more would do."""
 
@@ -44,6 +42,10 @@ class RiskTest:
     """The fewest rows that a threshold must accept."""
     promising: float
     """The score at which calibrated scores would give the strongest evidence."""
+    starts: tuple[tuple[float, float], ...]
+    """Testing starts at these multiples of `fewest` rows with these shares of the risk. `promising` has the rest."""
+    frames: np.ndarray
+    """How many frames each unit has."""
     reserve: float = 1.0
     """Of the safe thresholds, prefer those whose p-value is under this share of the risk."""
 
@@ -52,26 +54,33 @@ class RiskTest:
         """With fewer, a kind of unit that fails altogether, and is as common as the rate, may well be missing."""
         return max(math.ceil(math.log(1 - self.confidence, 1 - self.rate) - 1e-9), _FEWEST_UNITS)
 
-    def largest_safe(self, scores: np.ndarray, bad: np.ndarray, unit: np.ndarray, units: int, tests: int = 1) -> float:
-        """The threshold, or `KEEP_NONE`. The rows' `unit` is below `units`, and so many `tests` share the risk.
+    def largest_safe(self, scores: np.ndarray, bad: np.ndarray, unit: np.ndarray, tests: int = 1) -> float:
+        """The threshold, or `KEEP_NONE`. Each row has its `unit`, and so many `tests` share the risk.
 
         Rising thresholds follow the fallback procedure: a start adds a share of the risk, and a failure spends it.
         """
         if len(np.unique(unit)) < self.fewest_units or len(scores) < self.fewest:
             return KEEP_NONE
         order, risk, fewest = np.argsort(scores), (1 - self.confidence) / tests, self.fewest
-        blocks = unit.astype(np.int64) * min(units, max(_MOST_UNITS, 2 * self.fewest_units)) // units
-        scores, excess, blocks = scores[order], bad[order] - self.rate, blocks[order]
+        units = len(self.frames)
+        block_of = np.arange(units) * min(units, max(_MOST_UNITS, 2 * self.fewest_units)) // units
+        # A long unit has much evidence in favour, but that does not make a failing unit of usual length any worse.
+        lengths = np.bincount(block_of, self.frames) / np.bincount(block_of)
+        to_usual = np.minimum(np.median(lengths) / lengths.clip(1), 1)
+        scores, excess, blocks = scores[order], bad[order] - self.rate, block_of[unit[order]]
         steps = 2 + int(math.log(len(scores) / fewest, _GROWTH))
         counts = np.geomspace(fewest, len(scores), steps).round().astype(int)
         ends = np.unique(np.searchsorted(scores, scores[counts - 1], "right"))
-        wanted = [*np.multiply(_STARTS, fewest), float((scores <= self.promising).sum())]
-        shares = risk * np.bincount((np.searchsorted(ends, wanted, "right") - 1).clip(0), _SHARES, len(ends))
-        totals, level, safe = np.zeros(blocks.max() + 1), 0.0, {}
+        multiples, parts = np.transpose(self.starts)
+        wanted = [*multiples * fewest, float((scores <= self.promising).sum())]
+        shares = risk * np.bincount(
+            (np.searchsorted(ends, wanted, "right") - 1).clip(0), [*parts, 1 - parts.sum()], len(ends)
+        )
+        totals, level, safe = np.zeros(len(lengths)), 0.0, {}
         for begin, end, share in zip((0, *ends), ends, shares, strict=False):
             totals += np.bincount(blocks[begin:end], excess[begin:end], len(totals))
             level += share
-            if level and (p := p_value(totals, self.rate)) <= level:
+            if level and (p := p_value(totals, self.rate, to_usual)) <= level:
                 safe[float(scores[end - 1])] = p
             else:
                 level = 0.0
@@ -86,7 +95,7 @@ class RiskTest:
         least = max(count, self.fewest_units)
         floor = f", and this level needs at least {least:,}" * (count < least)
         for total in (least, *(math.ceil(least * each) for each in _MULTIPLES)) if count else ():
-            if total > count and self._would_do(scores, bad, unit, total):
+            if total > count and replace(self, frames=self.frames[present])._would_do(scores, bad, unit, total):
                 return f"{have}{floor}. Label about {total - count:,} more, or {looser}."
         if count < least:
             return f"{have}{floor}. Label {least - count:,} more at the least, or {looser}."
@@ -99,16 +108,18 @@ class RiskTest:
         last = np.isin(unit, np.arange(rest := total - (copies - 1) * count) * count // rest)
         rows = np.concatenate([*[np.arange(len(unit))] * (copies - 1), np.flatnonzero(last)])
         numbers = unit[rows] + count * (np.arange(len(rows)) // len(unit))
-        return self.largest_safe(scores[rows], bad[rows], numbers, copies * count) != KEEP_NONE
+        larger = replace(self, frames=np.tile(self.frames, copies))
+        # Real units will scatter where copies do not, so the copies must pass with half of the risk to spare.
+        return larger.largest_safe(scores[rows], bad[rows], numbers, tests=2) != KEEP_NONE
 
 
-def p_value(excess: np.ndarray, rate: float) -> float:
+def p_value(excess: np.ndarray, rate: float, to_usual: np.ndarray | float = 1.0) -> float:
     """Against a positive mean: the chance that the units' sum, under exponential weights, is positive.
 
     One unseen unit joins them, which is worse than any seen. With one segment a unit and none false, this is the
-    binomial test.
+    binomial test. `to_usual` scales each unit down to one of usual length.
     """
-    unseen = max(excess.max(), -excess.min()) + 1 - 2 * rate
+    unseen = max(excess.max(), -(excess * to_usual).min()) + 1 - 2 * rate
     return _outweighs(np.append(excess[excess > 0], max(unseen, 1 - rate)), -excess[excess < 0])
 
 

@@ -13,6 +13,8 @@ from segtrust.io.names import printable
 from segtrust.models.heads.means import dice_of
 
 PASS, REVIEW = "pass", "review"
+_STARTS = ((2, 0.25), (5, 0.25))
+"""Cases are few, so testing also starts soon after the fewest rows that could pass at all."""
 _log = logging.getLogger("segtrust")
 
 
@@ -56,10 +58,11 @@ def pass_mark(
         "structures": (dice_of(rows["iou_estimate"]), dice_of(rows["iou"]), frames["unit"][rows["frame"]]),
         "cases": (frames["dice_estimate"], frames["dice"], frames["unit"]),
     }
-    marks, refusals = [], []
+    marks, refusals, lengths = [], [], np.bincount(frames["unit"])
     for name, (estimate, truth, unit) in levels.items():
-        test, bad = _test(estimate, truth, min_dice, risk, confidence), truth < np.float32(min_dice)
-        marks.append(-test.largest_safe(-estimate, bad, unit, int(unit.max(initial=0)) + 1))
+        test, bad = _test(estimate, truth, min_dice, risk, confidence, lengths), truth < np.float32(min_dice)
+        # Many good rows would leave room in the risk for some that are expected to fail. Those never pass.
+        marks.append(max(-test.largest_safe(-estimate, bad, unit), min_dice))
         if np.isinf(marks[-1]):
             refusals.append(
                 f"{len(bad):,} labelled {name} cannot support at most {100 * risk:g}% of the passed below a Dice of "
@@ -75,8 +78,10 @@ def pass_mark(
     return PassMark(min_dice, risk, marks[0], marks[1], known)
 
 
-def _test(estimate: np.ndarray, truth: np.ndarray, min_dice: float, risk: float, confidence: float) -> RiskTest:
+def _test(
+    estimate: np.ndarray, truth: np.ndarray, min_dice: float, risk: float, confidence: float, frames: np.ndarray
+) -> RiskTest:
     """The evidence is strongest where a row's own chance to fail equals the risk, which the usual errors tell."""
     margin = np.quantile(estimate - truth, 1 - risk) if len(truth) else 0.0
     fewest = np.ceil(np.log(1 - confidence) / np.log(1 - risk))
-    return RiskTest(risk, confidence, fewest, -(min_dice + margin))
+    return RiskTest(risk, confidence, fewest, -(min_dice + margin), _STARTS, frames)

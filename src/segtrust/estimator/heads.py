@@ -104,7 +104,7 @@ def fit_heads(frames: Rated, seed: int) -> Heads:
     calibrator = Calibrator.fit(segments["p_false"], segments["iou_estimate"], segments["iou"], units)
     counts = np.stack([example.class_counts for example in frames.examples])
     class_model, estimates = ClassModel.fit(evidence, counts, rated, frames.units, seed)
-    calibration, (history, known) = _calibration(segments, calibrator, units), _history(frames, estimates)
+    calibration, (history, known) = _calibration(segments, calibrator, frames.units), _history(frames, estimates)
     soft = np.array([soft_mean(each.soft_iou, each, rated) for each in evidence])
     entropy = np.array([each.entropy @ each.view.sizes / max(each.view.sizes.sum(), 1) for each in frames.examples])
     scores = validation.validate(
@@ -122,13 +122,15 @@ def fit_heads(frames: Rated, seed: int) -> Heads:
 def recalibrated(heads: Heads, frames: Rated) -> Heads:
     """The same estimates, with thresholds, verdicts and the intervals of classes and folders from these frames."""
     history, _ = _history(frames, list(map(heads.class_model.predict, frames.evidence())))
-    calibration = _calibration(frames.segments(), heads.calibrator, int(frames.units.max()) + 1)
+    calibration = _calibration(frames.segments(), heads.calibrator, frames.units)
     return replace(heads, calibration=calibration, history=history, class_intervals=_intervals(history))
 
 
-def _calibration(segments: Mapping[str, np.ndarray], calibrator: Calibrator, units: int) -> Calibration:
+def _calibration(segments: Mapping[str, np.ndarray], calibrator: Calibrator, units: np.ndarray) -> Calibration:
     p_false = calibrator.p_false(segments["p_false"])
-    return Calibration(segments["unit"], segments["class"], p_false, segments["iou_estimate"], segments["iou"], units)
+    return Calibration(
+        segments["unit"], segments["class"], p_false, segments["iou_estimate"], segments["iou"], np.bincount(units)
+    )
 
 
 def _history(frames: Rated, estimates: Sequence[ClassEstimates]) -> tuple[History, np.ndarray]:

@@ -29,9 +29,13 @@ def _heads_from_1(state: State) -> State:
     unused = {"slopes": np.zeros(1), "forest": None, "forest_share": 0.0}
     heads["class_model"] |= {"width": 11, "soft": unused, "correction": 1.0, "growth": None}
     calibration, frames = heads["calibration"], heads["validation"]["frames"]
-    if frames < min(4, calibration["units"]):  # So few frames were cut into tiles, which then counted as units.
-        calibration["unit"] = calibration["unit"] * frames // calibration["units"]
-        calibration["units"] = frames
+    units = calibration.pop("units")
+    if not 0 < units <= 10**7:
+        raise ValueError("the number of calibration units is out of range")
+    if frames < min(4, units):  # So few frames were cut into tiles, which then counted as units.
+        calibration["unit"], units = calibration["unit"] * frames // units, frames
+    # Its test took all units to be of one length, and started at these two thresholds.
+    calibration |= {"frames": np.ones(units, np.int32), "starts": np.array([[3, 0.15], [10, 0.15]])}
     return heads | dict.fromkeys(("history", "class_intervals", "folder_drift"))
 
 
