@@ -113,16 +113,16 @@ def test_it_says_when_the_data_cannot_support_the_level():
         sample(rng, chance=lambda p: 0.2).threshold()
 
 
-def test_the_further_units_that_a_refusal_asks_for_are_about_enough():
+def test_the_further_units_that_a_refusal_asks_for_give_about_an_even_chance():
     rng, granted, refusals = np.random.default_rng(0), 0, 0
     while refusals < 20:
         try:
-            sample(rng, 60, 4, lambda p: 0.025).threshold()
+            sample(rng, 60, 8).threshold()
         except InputError as error:
             if more := re.search(r"about (\d+) more", str(error)):
                 refusals += 1
-                granted += threshold_or_zero(sample(rng, 60 + int(more[1]), 4, lambda p: 0.025)) > 0
-    assert granted >= 10
+                granted += threshold_or_zero(sample(rng, 60 + int(more[1]), 8)) > 0
+    assert granted >= 7
 
 
 def test_a_long_unit_of_good_frames_costs_little():

@@ -64,7 +64,7 @@ def test_the_interval_of_a_folder_covers_and_follows_a_bias(patients):
         )
         covered.append(low <= new["iou"].mean() <= high)
         widths.append(high - low)
-    assert np.mean(covered) >= 0.83 and np.mean(widths) < 5 * 0.065 * (1 / patients + 1 / 40) ** 0.5
+    assert np.mean(covered) >= 0.83 and np.mean(widths) < 0.02 + 5 * 0.065 * (1 / patients + 1 / 40) ** 0.5
 
 
 def test_a_class_counts_unpredicted_only_if_the_network_always_overlooks_it():

@@ -9,6 +9,8 @@ _DRAWS = 400
 _BLOCKS = 12
 """Labelled frames are drawn in runs of up to a twelfth of them, as neighbours err alike even if they are no copies."""
 _FEWEST_UNITS = 5
+_UNSEEN_HITS = 0.25
+"""The share of its true hits that the largest labelled frame keeps in the made-up unit."""
 _ABSENT = 0.05
 """Before its frames are seen, the chance that a folder lacks a class which the labelled frames have."""
 
@@ -43,10 +45,12 @@ def miou_interval(
     if units < _FEWEST_UNITS:
         return 0.0, 1.0
     table, random = _table(history, classes)[order], np.random.default_rng(0)
+    unit = history.frames["unit"][order]
     # A run is never shorter than the unit of a typical frame.
-    sizes = np.unique(history.frames["unit"][order], return_counts=True)[1]
+    sizes = np.unique(unit, return_counts=True)[1]
     run = max(len(order) // _BLOCKS, round(float(np.median(np.repeat(sizes, sizes)))))
     run = min(run, len(order) // _FEWEST_UNITS)
+    table = _with_unseen_unit(table, round(float(np.median(sizes))))
     folders, others = (_errors(_drawn(table, count, run, random)) for count in (min(frames, groups * run), len(order)))
     if np.isnan(folders).all():
         return 0.0, 1.0
@@ -70,6 +74,13 @@ def _table(history: History, classes: np.ndarray) -> np.ndarray:
     values = np.column_stack([rows["iou_estimate"] * union, union, rows["iou"] * rows["union"], rows["union"]])
     table[rows["frame"][at], :, np.searchsorted(classes, rows["class"][at])] = values[at]
     return table
+
+
+def _with_unseen_unit(table: np.ndarray, length: int) -> np.ndarray:
+    """Pooling lets one large failure move a folder, and the labelled frames may lack one. So one is made up."""
+    unseen = table[table[:, 3].sum(1).argmax()].copy()
+    unseen[2] *= _UNSEEN_HITS
+    return np.concatenate([table, [unseen] * length])
 
 
 def _drawn(table: np.ndarray, count: int, run: int, random: np.random.Generator) -> np.ndarray:
