@@ -12,6 +12,8 @@ from segtrust.data.pairing import absolute
 from segtrust.data.spec import InputSpec
 from segtrust.networks.outputs import as_outputs
 from segtrust.opinions.ensembles import Passes, with_disagreement
+from segtrust.opinions.flips import FLIPS, Flips
+from segtrust.opinions.video import VIDEO, Video
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,11 @@ class Inputs:
         Other members' outputs for the same frames, or networks.
     passes : callable, optional
         From an image to the scores of dropout passes.
+    flips : bool, optional
+        Also run the network on each image flipped, smaller and larger, as a second opinion.
+    video : bool, optional
+        The frames of a group, or else of a subfolder, follow each other in the order of their names. The frame before
+        is a second opinion, and segments get a `track`. Both are by default as in `fit`.
     conventions : Conventions, optional
         Options for reading the files.
 
@@ -48,13 +55,22 @@ class Inputs:
     heatmaps: Mapping[str, Any] | None = None
     ensemble: Sequence[Any] = ()
     passes: Passes | None = None
+    flips: bool | None = None
+    video: bool | None = None
     conventions: Conventions = NO_OPTIONS
 
     def open(self, spec: InputSpec | None = None, network: Mapping[str, Any] | None = None) -> Dataset:
         """The frames, read by a model's `spec` and with its `network` settings, or else as a sample of them decides."""
         conventions = spec.amended(self.conventions) if spec else self.conventions
         dataset = open_dataset(as_outputs(self.outputs, network), self.labels, self.images, conventions, self.heatmaps)
-        return with_disagreement(dataset.with_checked_labels(), self.ensemble, self.passes).grouped(self.groups)
+        dataset = with_disagreement(dataset.with_checked_labels(), self.ensemble, self.passes)
+        if self.flips:
+            if dataset.network is None:
+                raise InputError("--flips runs the network again, so give the network in place of its saved scores.")
+            dataset = dataset.with_side_input(FLIPS, lambda _: Flips())
+        if self.video:
+            dataset = dataset.with_side_input(VIDEO, lambda _: Video())
+        return dataset.grouped(self.groups, bool(self.video))
 
     def require_labels(self, task: str) -> "Inputs":
         if self.labels is None:

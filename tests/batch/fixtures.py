@@ -14,9 +14,8 @@ from tests.scenes import scene, softmax
 def estimator(estimator):
     """The suite's estimator, with class names that must stay text."""
     renamed = copy(estimator)
-    renamed._fitted = replace(
-        estimator.fitted, spec=estimator.conventions.amended(segtrust.Conventions(classes=CLASSES))
-    )
+    spec = estimator.conventions.amended(segtrust.Conventions(classes=CLASSES))
+    renamed._stages = [replace(estimator.fitted, spec=spec)]
     return renamed
 
 

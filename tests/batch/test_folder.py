@@ -28,7 +28,7 @@ def assess_one(estimator, root, name):
 def test_tables_hold_what_assess_gives_for_each_frame(estimator, frames, tmp_path):
     summary = assess_folder(estimator, frames / "outputs", tmp_path / "out", images=frames / "images", pictures=0)
     assert sorted(contents(tmp_path / "out")) == [
-        *("classes.csv", "frame_classes.parquet", "frames.csv", "report.html", "segments.parquet")
+        *("classes.csv", "frame_classes.parquet", "frames.csv", "missed.parquet", "report.html", "segments.parquet")
     ]
     segments, classes = (pd.read_parquet(tmp_path / f"out/{name}.parquet") for name in ("segments", "frame_classes"))
     table = pd.read_csv(tmp_path / "out/frames.csv", dtype={"frame": str}).set_index("frame")

@@ -146,7 +146,7 @@ def test_rings_and_windows_match_plain_loops():
         assert shares[rings.FIRST_MEAN + 2 * ring] == pytest.approx(opinions.mean(), abs=1e-4)
         assert shares[rings.FIRST_FROM_IMAGE + 6 * ring] == pytest.approx(weighted, abs=1e-4)
     assert shares[rings.COLUMNS] == pytest.approx(p[own, 0:24, 32:].mean(), abs=1e-4)
-    assert len(row) == len(column_kinds(4, 2, 0))
+    assert len(row) == len(column_kinds(4, 2, 0, 0))
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,8 @@ def test_graphs_are_computed_once_for_all_models_and_seeds(monkeypatch):
     look, looks = FeatureExtractor.extract, []
     monkeypatch.setattr(FeatureExtractor, "extract", lambda *arguments: looks.append(1) or look(*arguments))
     table = segtrust.compare(*scenes(10)[:2], [SAGE, "linear", LogisticRegression(max_iter=999)], seeds=2)
-    assert len(looks) == 10 and table.model.tolist() == [SAGE, "linear", "sklearn:LogisticRegression"]
+    assert len(looks) == 10 + 1  # One more names the features.
+    assert table.model.tolist() == [SAGE, "linear", "sklearn:LogisticRegression"]
     assert table.auroc_std[0] > 0 == table.auroc_std[1] and (table.auroc > 0.6).all()
 
 

@@ -12,12 +12,12 @@ def nothing_labelled() -> InputError:
     return InputError("No pixel is labelled, so there is nothing to learn from. Is --ignore right?")
 
 
-def import_extra(module: str, extra: str) -> Any:
+def import_extra(module: str, extra: str, package: str | None = None) -> Any:
     """Import an optional library, or name the extra that brings it."""
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        package = module.partition(".")[0]
+        package = package or module.partition(".")[0]
         raise InputError(
             f"This needs {package}, which is in segtrust's [{extra}] extra. Install it: pip install {package}"
         ) from error

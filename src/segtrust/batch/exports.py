@@ -14,7 +14,7 @@ from segtrust.io.exports import write_coco, write_geojson, write_map
 from segtrust.io.files import join, split_suffix
 from segtrust.io.geometry import Geometry
 
-KINDS = ("quality", "p_error", "segment_map", "geojson", "coco")
+KINDS = ("quality", "p_error", "segment_map", "repaired", "geojson", "coco")
 CLEANED, PENDING = "cleaned", ".segtrust-pending"
 """The subfolder of the cleaned masks, and where they wait for the folder's drift test."""
 
@@ -64,7 +64,7 @@ class Exports:
         if kind == CLEANED:
             assert self.threshold is not None
             return result.cleaned(self.threshold, self.fill, despite_drift=self.despite_drift)
-        return getattr(result, kind)
+        return result.repaired() if kind == "repaired" else getattr(result, kind)
 
 
 def _foreground(result: Assessment) -> Any:

@@ -20,11 +20,13 @@ from segtrust.batch.journal import open_journal
 from segtrust.batch.masks import Masks
 from segtrust.batch.results import Results
 from segtrust.batch.summary import FolderSummary
+from segtrust.batch.tracks import number_tracks
 from segtrust.data.conventions import Conventions
 from segtrust.data.dataset import Dataset
 from segtrust.data.pairing import absolute
 from segtrust.decisions.guarantee import Threshold
 from segtrust.decisions.verdicts import PassMark
+from segtrust.estimator.assessment import check_promise
 from segtrust.estimator.quality_estimator import QualityEstimator, load
 from segtrust.inputs import gather_inputs
 from segtrust.io.files import Location, check_apart, is_url
@@ -71,7 +73,7 @@ def assess_folder(
     pictures : int
         At most so many frames get pictures on the review page.
     exports : sequence of str
-        Files for each frame: any of "quality", "p_error", "segment_map", "geojson" and "coco".
+        Files for each frame: any of "quality", "p_error", "segment_map", "repaired", "geojson" and "coco".
     threshold, fill
         Write cleaned masks, as `Assessment.cleaned` makes them from what `QualityEstimator.threshold` gave.
     pass_mark : PassMark, optional
@@ -106,11 +108,15 @@ def assess_folder(
         conventions=conventions,
     )
     wanted = Exports.checked(exports, threshold, fill, despite_drift, estimator.conventions)
-    tables, subfolders = Results.files(wanted, label_next), [*wanted.kinds, PICTURES, PENDING]
+    tables, subfolders = Results.files(wanted, label_next, estimator.fitted), [*wanted.kinds, PICTURES, PENDING]
     dataset, (inputs, listed) = estimator.open(given), given.locations()
     if is_promised and dataset.spec.background != estimator.conventions.background:
         raise InputError("The promise counts another background. Leave that out, or fit again with it.")
-    estimator = estimator.reading(dataset)
+    served = estimator.serving(given)
+    lacks = [source for source in estimator.opinions if source not in served.opinions]
+    if is_promised:
+        check_promise(lacks)
+    estimator = served.reading(dataset)
     check_apart(folder, tables + subfolders, inputs + listed)
     job = Job(estimator, folder, _fingerprint(estimator, dataset, inputs), wanted)
 
@@ -123,7 +129,11 @@ def assess_folder(
         journal.begin(job.run, repr(wanted) if wanted.kinds else None)
         destination.sweep(subfolders)
         run = _Run(
-            job, dataset, destination, scheduler, bool(dataset.network) or any(map(is_url, [folder, *inputs, *listed]))
+            job,
+            dataset,
+            destination,
+            scheduler,
+            bool(dataset.network or estimator.advisor) or any(map(is_url, [folder, *inputs, *listed])),
         )
         reused = run.assess(range(len(dataset)), pictured=len(dataset) <= pictures)
         masks, reasons = (
@@ -145,7 +155,10 @@ def assess_folder(
         if threshold is not None:
             masks.publish()
         masks.discard_waiting()
-        results = Results(folder, journal, estimator.fitted, wanted, pass_mark, reasons)
+        number_tracks(journal, dataset)
+        results = Results(
+            folder, journal, estimator.fitted, wanted, pass_mark, reasons, dataset.predecessors is not None
+        )
         summary = results.write(readable(title), label_next, reused)
         destination.tidy([name for name in tables if summary.failed or name != "failed.csv"])
     if summary.failed:

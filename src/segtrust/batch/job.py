@@ -9,7 +9,7 @@ import numpy as np
 
 from segtrust._runtime.errors import InputError
 from segtrust.batch.exports import Exports
-from segtrust.batch.record import CLASS, LIKELY_FALSE, SEGMENT, Record, pack
+from segtrust.batch.record import CLASS, LIKELY_FALSE, MISSED, SEGMENT, Record, pack
 from segtrust.data.frame import Frame
 from segtrust.data.source import Source
 from segtrust.decisions.sizes import UNITS
@@ -64,7 +64,7 @@ class Job:
             return Outcome(name, failure=readable(f"{name}: {error}"))
         voxel = frame.geometry and frame.geometry.voxel_volume
         segments, classes = (_with_volumes(each, voxel) for each in (result.segment_columns, result.class_columns))
-        rated = ~segments["background"]
+        rated, missed = ~segments["background"], result.missed_objects
         identity = name.encode() + segments["class"].astype("<i4").tobytes() + segments["size"].astype("<i8").tobytes()
         key = hashlib.sha256(identity).hexdigest()[:20]
         record = Record(
@@ -92,6 +92,8 @@ class Job:
             true_counts=None if result.true_counts is None else result.true_counts.astype("<f8").tobytes(),
             class_rows=pack(classes, CLASS),
             segment_rows=pack(segments, SEGMENT),
+            missed_rows=pack(missed.columns(), MISSED) if missed else b"",
+            expected_missed=missed.expected().astype("<f4").tobytes() if missed else b"",
         )
         paths = self.exports.write(self.folder, name, result, frame.geometry, task.source.image)
         paths += self._pictures(key, frame, result, segments) if task.pictured else []
@@ -109,6 +111,7 @@ class Job:
             image=frame.image,
             p_error=result.p_error,
             labels=frame.labels,
+            missed=result.missed_objects.columns() if result.missed_objects else None,
         )
         for suffix, content in (("js", script), ("jpg", thumbnail(result.segment_map, segments, frame.image))):
             with writing(join(self.folder, path := f"{PICTURES}/{key}.{suffix}")) as temporary:

@@ -14,7 +14,9 @@ SEGMENT = np.dtype(
     [("id", "<i4"), ("class", "<i4"), ("size", "<i8"), ("size_mm3", "<f8"), ("box", "<i4", 6)]
     + [(name, "<f4") for name in ("p_false", "iou_estimate", "iou_low", "iou_high")]
     + [("runner_up", "<i4"), ("background", "?"), ("iou", "<f4")]
+    + [("continues", "<i4"), ("track", "<i8"), ("age", "<i4")]
 )
+MISSED = np.dtype([("class", "<i4"), ("size", "<i8"), ("box", "<i4", 6), ("p_missed", "<f4")])
 _CLASS_FLOATS = (
     *("iou_estimate", "dice_estimate", "union_estimate", "iou_low", "iou_high", "dice_low", "dice_high"),
     *("recall_estimate", *SIZES, *(f"{name}_{unit}" for unit in UNITS for name in SIZES), "iou", "dice", "true_size"),
@@ -50,6 +52,9 @@ class Record(NamedTuple):
     true_counts: bytes | None
     class_rows: bytes
     segment_rows: bytes
+    missed_rows: bytes
+    expected_missed: bytes
+    """Float32, for each class. Both are empty for a model that cannot find missed objects."""
 
 
 def pack(columns: Mapping[str, np.ndarray], layout: np.dtype) -> bytes:
@@ -57,6 +62,6 @@ def pack(columns: Mapping[str, np.ndarray], layout: np.dtype) -> bytes:
     for name in layout.names or ():
         if name == "box":
             rows[name][:, : columns[name].shape[1]] = columns[name]
-        else:
+        elif name in columns or layout[name].kind == "f":
             rows[name] = columns.get(name, np.nan)
     return rows.tobytes()

@@ -15,7 +15,7 @@ from segtrust.batch.exports import Exports
 from segtrust.batch.journal import WORST_FIRST, Journal
 from segtrust.batch.parquet import Decide, ParquetTable
 from segtrust.batch.pooling import pool_folder
-from segtrust.batch.record import CLASS, LIKELY_FALSE, SEGMENT
+from segtrust.batch.record import CLASS, LIKELY_FALSE, MISSED, SEGMENT
 from segtrust.batch.summary import FolderSummary
 from segtrust.data.labels.schemes import distinct_colours
 from segtrust.decisions.cleaning import kept
@@ -24,6 +24,7 @@ from segtrust.decisions.sizes import SIZES, UNITS
 from segtrust.decisions.verdicts import PASS, REVIEW, PassMark
 from segtrust.estimator.assessment import pool_classes
 from segtrust.estimator.fit import Fitted
+from segtrust.estimator.stages import sources_of
 from segtrust.io.exports.coco import merge_coco
 from segtrust.io.files import join
 from segtrust.io.tables import write_csv, write_table
@@ -43,17 +44,22 @@ class Results:
     pass_mark: PassMark | None
     drift_reasons: list[str]
     """Why the folder has drifted, if it has."""
+    is_video: bool
 
     @staticmethod
-    def files(exports: Exports, to_label: int) -> list[str]:
+    def files(exports: Exports, to_label: int, fitted: Fitted) -> list[str]:
         """The files that `write` may write."""
         always = ["segments.parquet", "frame_classes.parquet", "frames.csv", "classes.csv", "failed.csv", "report.html"]
+        always += ["missed.parquet"] * bool(fitted.missed)
         return always + ["coco.json"] * ("coco" in exports.kinds) + ["label_next.csv"] * bool(to_label)
 
     def write(self, title: str, to_label: int, reused: int) -> FolderSummary:
         query = self.journal.execute
         (doubt, passed), (classes, structures) = self._write_segments(), self._write_classes()
         classes, means = pool_folder(classes, self.journal, self.fitted)
+        missed = self._write_missed() if self.fitted.missed else None
+        if missed is not None:
+            classes["missed_estimate"] = missed[classes["class"].to_numpy(int)]
         write_table(self._path("classes.csv"), classes)
         verdicts: dict[str, Counter[Any]] = {"cases": self._write_frames(), "structures": structures}
         if failed := dict(query("SELECT name, reason FROM failures ORDER BY name")):
@@ -77,6 +83,8 @@ class Results:
             classes=classes,
             segments=segments,
             likely_false=likely_false,
+            expected_missed=None if missed is None else float(missed.sum()),
+            opinions=sources_of(self.fitted),
             kept=passed,
             verdicts=mark
             and {
@@ -121,6 +129,14 @@ class Results:
             if decisions:
                 passed += int((written["kept"].to_numpy() & ~rows["background"]).sum())
         return {"counts": totals[0].tolist(), "sums": totals[1].round(3).tolist()}, passed if decisions else None
+
+    def _write_missed(self) -> np.ndarray:
+        """Also gives the missed objects that are expected of each class."""
+        table, spec = ParquetTable(MISSED, (), self.fitted.spec, {}), self.fitted.spec
+        for _ in table.write(self._path("missed.parquet"), self._packed("missed_rows")):
+            pass
+        rows = self.journal.execute("SELECT expected_missed FROM frames ORDER BY name")
+        return sum((np.frombuffer(each, "<f4") for (each,) in rows), np.zeros(spec.n_classes))
 
     def _write_classes(self) -> tuple[pd.DataFrame, Counter[str]]:
         """Write each frame's classes. Give their pool, and how many got each verdict."""
@@ -205,6 +221,8 @@ class Results:
             ["iou", "dice", "true_size"] * (not self._has("true_miou"))
             + ["size_mm3"] * (not self._has("voxel_mm3"))
             + sizes
+            + ["continues"]
+            + ["track", "age"] * (not self.is_video)
         )
 
     def _has(self, column: str) -> bool:

@@ -37,6 +37,10 @@ class FolderSummary:
     """classes.csv as a pandas table."""
     segments: int
     likely_false: int
+    expected_missed: float | None
+    """How many objects are expected to be missed altogether. missed.parquet has the likeliest places."""
+    opinions: list[str]
+    """The sources of second opinions that the frames were rated with."""
     kept: int | None
     """With a threshold, how many of the segments the cleaned masks keep. None also if drift withheld them all."""
     verdicts: dict[str, Any] | None
@@ -119,6 +123,9 @@ class FolderSummary:
             self.true_miou is not None and f"True mIoU:       {self.true_miou:.3f} (mean Dice {self.true_dice:.3f})",
             f"Mean of frames:  {self.mean_frame_miou:.3f}",
             f"Likely false:    {self.likely_false:,} of {self.segments:,} segments (p_false above {LIKELY_FALSE})",
+            self.expected_missed is not None
+            and f"Likely missed:   {self.expected_missed:,.0f} objects; see missed.parquet",
+            self.opinions and f"Second opinions: {', '.join(self.opinions)}",
             self.kept is not None and f"Cleaned masks:   keep {self.kept:,} segments",
             self.verdicts and f"Verdicts:        {self.verdicts_notice()}",
             len(lowest) and f"Worst classes:   {_listed(lowest)}",

@@ -27,7 +27,8 @@ def assess(
     export: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="KIND", help="A file per frame: quality, p_error, segment_map, geojson or coco. Repeat it."
+            metavar="KIND",
+            help="A file per frame: quality, p_error, segment_map, repaired, geojson or coco. Repeat it.",
         ),
     ] = None,
     max_false_rate: Annotated[
@@ -69,6 +70,7 @@ def assess(
     label_next: Annotated[
         int, typer.Option(min=0, metavar="N", help="List N frames that are most worth labelling.")
     ] = 0,
+    backbone: options.StoredBackbone = None,
     device: network.Device = None,
     scheduler: options.Scheduler = None,
     *,
@@ -90,7 +92,8 @@ def assess(
         raise InputError("--risk is for verdicts. Give --min-dice too.")
     if fail_under is not None and not 0 <= fail_under <= 1:
         raise InputError(f"--fail-under is an mIoU between 0 and 1, not {fail_under:g}.")
-    estimator, is_gate = load(model), fail_on_drift or fail_under is not None
+    inputs = frames.inputs(outputs, labels, device)
+    estimator, is_gate = load(model, backbone).serving(inputs), fail_on_drift or fail_under is not None
     if is_gate and estimator.fitted.heads.folder_drift is None:
         raise fit_again("test a whole folder for a gate")
     threshold = None if max_false_rate is None else estimator.threshold(max_false_rate, confidence, per_class, min_iou)
@@ -98,7 +101,7 @@ def assess(
     with showing():
         summary = assess_folder(
             estimator,
-            frames.inputs(outputs, labels, device),
+            inputs,
             folder,
             pictures=pictures,
             exports=export or (),

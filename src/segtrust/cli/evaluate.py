@@ -48,6 +48,7 @@ def evaluate(
         int, typer.Option(min=0, help="Bootstrap resamples of whole units; 0 for no intervals.")
     ] = 500,
     seed: options.Seed = 0,
+    backbone: options.StoredBackbone = None,
     device: network.Device = None,
     scheduler: options.Scheduler = None,
     *,
@@ -63,7 +64,7 @@ def evaluate(
 
     with showing():
         result = evaluation.evaluate(
-            load(model),
+            load(model, backbone),
             frames.inputs(outputs, labels, device),
             pixels=pixels,
             resamples=resamples,
@@ -101,6 +102,13 @@ def _print(metrics: Mapping[str, Any]) -> None:
     if "structures" in metrics:
         print()
         _print_beside(metrics["structures"], "classes of a frame", _STRUCTURE_TITLES, {"predicted_": "as predicted"})
+    if missed := metrics.get("missed"):
+        print(
+            f"\nMissed objects: {missed['objects']:,}, where {missed['expected']:,.0f} were expected. "
+            f"As many proposals find {percent(missed['found'])}% of them."
+        )
+    repair = metrics["repair"]
+    print(f"Repaired masks: mIoU {percent(repair['repaired_miou'])}, from {percent(repair['miou'])}.")
     if "pixels" in metrics:
         print()
         rows = [[title, percent(metrics["pixels"][name])] for name, title in _PIXEL_TITLES.items()]

@@ -18,6 +18,14 @@ def fit(
         typer.Option(metavar="NAME", help="default, linear, boosting, or a graph network's name or spec, such as LS."),
     ] = "default",
     seed: options.Seed = 0,
+    backbone: options.Backbone = None,
+    patches: Annotated[
+        int | None, typer.Option(metavar="N", help="Backbone: the patches that it sees at once; 1024 by default.")
+    ] = None,
+    bank_images: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Backbone: the network's training images, to learn from too.")
+    ] = None,
+    bank_labels: Annotated[str | None, typer.Option(metavar="DIR", help="Backbone: their labels.")] = None,
     bank: pixel_options.Bank = None,
     qipf: pixel_options.QipfFile = None,
     scheduler: options.Scheduler = None,
@@ -38,6 +46,10 @@ def fit(
     with showing():
         estimator.fit(
             frames.inputs(outputs, labels, device),
+            backbone=backbone,
+            patches=patches,
+            bank_images=bank_images,
+            bank_labels=bank_labels,
             qipf=qipf,
             bank=bank,
             scheduler=scheduler,

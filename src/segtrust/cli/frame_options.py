@@ -1,7 +1,9 @@
 """The options that describe a set of frames, as one group that becomes an `Inputs`."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
 
 from segtrust.cli import options, pixel_options
 from segtrust.cli.network_options import Running
@@ -32,6 +34,17 @@ class Frames:
 class FramesWithSideInputs(Frames):
     heatmaps: pixel_options.Heatmaps = None
     ensemble: pixel_options.Ensemble = None
+    flips: Annotated[
+        bool | None, typer.Option(help="Network: also run it on flipped and scaled images. By default as in fit.")
+    ] = None
+    video: Annotated[
+        bool | None, typer.Option(help="A group's frames are consecutive: track segments. By default as in fit.")
+    ] = None
 
     def _side_inputs(self) -> dict[str, Any]:
-        return {"heatmaps": pixel_options.parse_heatmaps(self.heatmaps), "ensemble": self.ensemble or ()}
+        return {
+            "heatmaps": pixel_options.parse_heatmaps(self.heatmaps),
+            "ensemble": self.ensemble or (),
+            "flips": self.flips,
+            "video": self.video,
+        }

@@ -43,6 +43,16 @@ Size = Annotated[
 Threshold = Annotated[
     float | None, typer.Option(metavar="P", help="The probability above which a binary task's pixel is the object.")
 ]
+Backbone = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="A frozen image model for second opinions: dinov2, a Hugging Face name or a folder."
+    ),
+]
+StoredBackbone = Annotated[
+    str | None,
+    typer.Option(metavar="DIR|none", help="Where the weights of the model's backbone lie, or none to rate without it."),
+]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on the Dask cluster at this address.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Seed = Annotated[int, typer.Option(min=0, help="The seed of every random choice.")]

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from segtrust.cli import network_options as network
-from segtrust.cli import options
-from segtrust.cli.frame_options import FramesWithSideInputs
+from segtrust.cli import options, pixel_options
+from segtrust.cli.frame_options import Frames
 
 
 def search(
@@ -19,11 +19,12 @@ def search(
     trials: Annotated[int, typer.Option(min=1, help="Stop when the study has this many trials.")] = 50,
     epochs: Annotated[int, typer.Option(min=1, help="The epochs of a trial that is not pruned.")] = 200,
     seed: options.Seed = 0,
+    heatmaps: pixel_options.Heatmaps = None,
     device: Annotated[str, typer.Option(metavar="NAME", help="Where to train: cpu, cuda or cuda:1.")] = "cpu",
     scheduler: options.Scheduler = None,
     as_json: options.Json = False,
     *,
-    frames: FramesWithSideInputs,
+    frames: Frames,
 ) -> None:
     """Find the best of the graph paper's architectures for your data.
 
@@ -46,6 +47,7 @@ def search(
             trials=trials,
             epochs=epochs,
             seed=seed,
+            heatmaps=pixel_options.parse_heatmaps(heatmaps),
             device=device,
             scheduler=scheduler,
         )

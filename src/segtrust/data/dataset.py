@@ -1,7 +1,8 @@
 """Dataset: many frames, how to read them, and their side inputs. Frames are read one at a time."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -22,6 +23,7 @@ from segtrust.data.producers import nnunet_classes
 from segtrust.data.source import SideInput, Source
 from segtrust.data.spec import InputSpec
 
+_KEPT_BYTES = 2**31
 _MOST_SAMPLED, _MOST_UNREADABLE, _FRAMES_FOR_AGREEMENT = 24, 6, 8
 
 
@@ -75,16 +77,27 @@ class Dataset(Sequence[Source]):
     def with_side_input(self, name: str, column: Callable[[int], SideInput]) -> "Dataset":
         return replace(self, side_inputs={**self.side_inputs, name: column})
 
+    def without(self, names: Collection[str]) -> "Dataset":
+        """The same frames without these side inputs."""
+        return replace(self, side_inputs={name: each for name, each in self.side_inputs.items() if name not in names})
+
+    def keeping_scores(self) -> "Dataset":
+        """For frames that are read several times: a network's scores are kept, as far as a limit allows."""
+        return replace(self, scores=_KeptScores(self.scores)) if self.network else self
+
     def grouped(self, groups: Any, video: bool = False) -> "Dataset":
-        """`groups` is a value for each frame, or a pattern in its name. In a `video`, a group's frames are in order."""
+        """`groups` is a value for each frame, or a pattern in its name.
+
+        In a `video`, the frames of a group, or else of a subfolder, follow each other in the order of their names.
+        """
         numbers = None if groups is None else group_numbers(self.names, groups)
         if not video:
             return replace(self, groups=numbers)
-        latest: dict[int, int] = {}
-        predecessors = []
-        for position, group in enumerate([0] * len(self) if numbers is None else numbers.tolist()):
-            predecessors.append(latest.get(group, -1))
-            latest[group] = position
+        videos = [name.rpartition("/")[0] for name in self.names] if numbers is None else numbers.tolist()
+        latest: dict[Any, int] = {}
+        predecessors = [-1] * len(self)
+        for position in sorted(range(len(self)), key=lambda i: _counting(self.names[i])):
+            predecessors[position], latest[videos[position]] = latest.get(videos[position], -1), position
         return replace(self, groups=numbers, predecessors=predecessors)
 
     def subset(self, positions: Sequence[int] | np.ndarray) -> "Dataset":
@@ -116,6 +129,31 @@ class Dataset(Sequence[Source]):
 
         check_set(readable(), self[0].paths[:2])
         return replace(self, checks_labels=True)
+
+
+class _KeptScores:
+    def __init__(self, column: Column) -> None:
+        self._column, self._bytes = column, 0
+        self._kept: dict[int, Any] = {}
+
+    def __call__(self, position: int) -> Callable[[], Any]:
+        return partial(_kept_scores, self, position, self._column(position))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _KeptScores, (None,)  # A cluster's worker gets each frame's own function, and keeps nothing of ours.
+
+
+def _kept_scores(store: _KeptScores, position: int, compute: Callable[[], Any]) -> Any:
+    if (scores := store._kept.get(position)) is None:
+        scores = compute()
+        if store._bytes + scores.nbytes <= _KEPT_BYTES:
+            store._kept[position], store._bytes = scores, store._bytes + scores.nbytes
+    return scores
+
+
+def _counting(name: str) -> list[Any]:
+    """Sorts frame_2 before frame_10."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", name))]
 
 
 def _picked(column: Column, rows: Sequence[int], index: int) -> Any:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from segtrust._runtime.errors import InputError
+from segtrust.data.opinion import Opinion
 
 UNLABELLED = -1
 Shape = tuple[int, ...]
@@ -34,6 +35,8 @@ class Frame:
     """An `io.geometry.Geometry`: where the pixels lie in the world, if a file said so."""
     origin: str = "scores"
     """What messages call the frame: its file, if it has one."""
+    opinions: Mapping[str, Opinion | None] = field(default_factory=dict)
+    """Second opinions by name. None is one that this frame cannot have, as a video's first has no frame before."""
 
     @property
     def n_classes(self) -> int:

@@ -112,3 +112,16 @@ def as_image(image: Raster, valid: np.ndarray | None, spec: InputSpec | None) ->
             "and deviation with --image-mean and --image-std (image_mean= and image_std= in Python)."
         )
     return floats
+
+
+def as_rgb(image: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
+    """(*spatial, 3) uint8. Any image but RGB bytes has its bands stretched, and pooled into three."""
+    if image.dtype == np.uint8 and image.shape[-1] == 3:
+        return image
+    bands = image.reshape(-1, image.shape[-1])
+    known = np.arange(len(bands)) if valid is None else np.flatnonzero(valid)
+    some = bands[known[:: len(known) // 10_000 | 1]] if len(known) else bands[:1]
+    low, high = np.percentile(some, (0.5, 99.5), axis=0).astype(np.float32)
+    stretched = (bands - low).clip(0, high - low) * (255 / np.maximum(high - low, 1e-30))
+    groups = [group.mean(1).round().astype(np.uint8) for group in np.array_split(stretched, min(3, len(low)), axis=1)]
+    return np.stack([groups[i % len(groups)] for i in range(3)], 1).reshape(*image.shape[:-1], 3)

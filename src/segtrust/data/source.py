@@ -85,6 +85,10 @@ class Source:
         return Source(self.name, scores, self.labels, self.image, spec=self.spec, network=network)
 
     @property
+    def options(self) -> Conventions:
+        return self.spec.options if isinstance(self.spec, InputSpec) else self.spec
+
+    @property
     def origin(self) -> str:
         return self.scores if isinstance(self.scores, str) else f"frame {self.name}"
 

@@ -8,11 +8,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from segtrust._runtime.errors import InputError
 from segtrust.data.frame import UNLABELLED
 from segtrust.data.spec import InputSpec
 from segtrust.decisions.cleaning import cleaned
 from segtrust.decisions.guarantee import Threshold
 from segtrust.decisions.verdicts import PassMark
+from segtrust.estimator.fit import fit_again
+from segtrust.estimator.missed import MissedObjects
+from segtrust.segments.proposals import Misses
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,6 +66,14 @@ class Assessment:
     spec: InputSpec
     reasons: Callable[[Sequence[int] | np.ndarray], list[list[str]]]
     """For some rows of `segments`, what most lowered their rating."""
+    missed_objects: MissedObjects | None
+    repaired_classes: np.ndarray
+    repaired_pixels: np.ndarray | None
+    """These three are behind `missed` and `repaired`."""
+    lacks: tuple[str, ...]
+    """The estimator's sources of second opinions that this frame was rated without, such as "backbone"."""
+    true_misses: Misses | None = None
+    """With labels, the objects that were missed, and which of them each proposal found."""
     true_miou: float | None = None
     true_dice: float | None = None
     """With labels, the truth: 1 if nothing is predicted and nothing is there, and NaN if they cover no prediction."""
@@ -71,10 +83,41 @@ class Assessment:
     @cached_property
     def segments(self) -> "pd.DataFrame":
         """A row for each segment. A higher `p_false` is worse, and a higher `iou_estimate` better."""
-        import pandas as pd
+        return _with_boxes(self.segment_columns)
 
-        boxes = np.fromiter(map(tuple, self.segment_columns["box"].tolist()), object, len(self.segment_columns["id"]))
-        return pd.DataFrame(self.segment_columns | {"box": boxes}, copy=False)
+    @cached_property
+    def missed(self) -> "pd.DataFrame":
+        """A row for each place where an object may have been missed, likeliest first: class, size, box, `p_missed`.
+
+        An object is missed if it has 30 pixels or more, and none of them is predicted as its class.
+        """
+        return _with_boxes(self._missed_objects.columns())
+
+    @property
+    def expected_missed(self) -> np.ndarray:
+        """For each class, how many objects are expected to be missed in this frame, proposed or not."""
+        return self._missed_objects.expected()
+
+    @property
+    def _missed_objects(self) -> MissedObjects:
+        if self.missed_objects is None:
+            raise fit_again("find missed objects")
+        return self.missed_objects
+
+    def repaired(self) -> np.ndarray:
+        """The best mask that segtrust can make, as a start for labellers. It carries no promise.
+
+        With second opinions, disputed pixels go by a weighted vote. Without, whole segments may change their class.
+        Where validation in `fit` showed no gain, it is the network's own mask.
+
+        Returns
+        -------
+        numpy.ndarray
+            Each pixel's class as int16, or -1 where there is no data.
+        """
+        if self.repaired_pixels is not None:
+            return self.repaired_pixels.copy()
+        return np.append(self.repaired_classes, UNLABELLED).astype(np.int16)[self.segment_map]
 
     @cached_property
     def classes(self) -> "pd.DataFrame":
@@ -133,6 +176,7 @@ class Assessment:
         return mark.of_case(self.dice), self.classes.assign(verdict=mark.of_structures(self.class_columns))
 
     def _withholds(self, what: str, despite_drift: bool) -> bool:
+        check_promise(self.lacks)
         if withholds := self.drifted and not despite_drift:
             logging.getLogger("segtrust").warning(
                 "This frame is unlike the fitting data (drift %.2f). The promise does not hold there, so %s. "
@@ -178,6 +222,23 @@ class Assessment:
 
     def __repr__(self) -> str:
         return f"Assessment({self._headline()})"
+
+
+def check_promise(lacks: Sequence[str]) -> None:
+    """A threshold belongs to the opinions that it was found with."""
+    if lacks:
+        call = f"estimator.without({', '.join(map(repr, lacks))})"
+        raise InputError(
+            f"This is rated without the estimator's {' and '.join(lacks)}, so its thresholds and pass marks do not "
+            f"hold here. Give what fit had, or take both the promise and the results from {call}."
+        )
+
+
+def _with_boxes(columns: dict[str, np.ndarray]) -> "pd.DataFrame":
+    import pandas as pd
+
+    boxes = np.fromiter(map(tuple, columns["box"].tolist()), object, len(columns["box"]))
+    return pd.DataFrame(columns | {"box": boxes}, copy=False)
 
 
 def pool_classes(tables: Iterable["pd.DataFrame"]) -> "pd.DataFrame":

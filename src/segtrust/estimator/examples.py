@@ -20,11 +20,14 @@ from segtrust.decisions.fingerprints import fingerprint, independent_units
 from segtrust.decisions.traits import traits_of
 from segtrust.models.features import FeatureExtractor
 from segtrust.models.heads.evidence import Regions, true_counts
+from segtrust.models.heads.missed import MissedExample
 from segtrust.models.protocol import View
+from segtrust.opinions.repair import Disputes, sample_disputes
 from segtrust.pixels.error_map.sampling import PixelSample, pixels_per_frame, sample_pixels
 from segtrust.pixels.qipf.method import QIPF
 from segtrust.pixels.softmax import softmax_maps
 from segtrust.segments.graph import SegmentGraph
+from segtrust.segments.proposals import coarse_view, misses, propose
 
 _MOST_VARIANTS, _VARIANT_SEGMENTS, _VARIANT_SCORES = 31, 300_000, 7e9
 """A frame's share of these limits on memory and time sets how many perturbed copies of it are made."""
@@ -52,6 +55,8 @@ class Example(NamedTuple):
     pixels: PixelSample | None
     class_features: np.ndarray | None = None
     """(classes, n): further features for the class model."""
+    missed: MissedExample | None = None
+    disputes: Disputes | None = None
 
 
 class Collection(NamedTuple):
@@ -79,19 +84,21 @@ class _Collector:
     pixels: bool
     qipf: QIPF | None
     regions: Regions
+    background: int | None
 
     def __call__(self, numbered: tuple[int, Source]) -> Example:
         frame, seed = numbered[1].load(), (self.seed, numbered[0])
         if frame.labels is None:
             raise InputError(f"{frame.origin} has no labels. Fitting needs them for every frame.")
         frame = self.qipf.with_heatmaps(frame) if self.qipf else frame
-        graph, view, _ = self.extractor.extract(frame)
+        witnesses, opinions = self.extractor.witnesses(frame), self.extractor.opinions
+        graph, view, _ = self.extractor.extract(frame, None, witnesses)
         assert graph.truth is not None
         tile_of, variants = self._tile_of(graph), []
         random = np.random.default_rng(seed)
         for strength in islice(cycle(_STRENGTHS), self._variant_count(frame, graph, numbered[0])):
             other_graph, other, _ = self.extractor.extract(
-                frame, strength * random.standard_normal(frame.n_classes, np.float32)
+                frame, strength * random.standard_normal(frame.n_classes, np.float32), witnesses
             )
             variants.append((other, self._tile_of(other_graph)))
         tiles, part_of = np.unique(tile_of, return_inverse=True)
@@ -111,10 +118,18 @@ class _Collector:
             graph.entropy.copy(),
             least_doubt(frame, graph.segment_map, len(graph)),
             descriptor,
-            traits_of(descriptor, graph),
+            np.append(traits_of(descriptor, graph), view.opinion_traits),
             fingerprint(frame),
-            sample_pixels(frame, graph, pixels_per_frame(self.frames), seed) if self.pixels else None,
+            sample_pixels(frame, graph, pixels_per_frame(self.frames), seed, opinions) if self.pixels else None,
+            view.class_features,
+            self._missed(frame, graph) if self.pixels else None,
+            sample_disputes(frame, opinions, graph.predicted, self.frames, seed) if self.pixels and opinions else None,
         )
+
+    def _missed(self, frame: Frame, graph: SegmentGraph) -> MissedExample:
+        proposals = propose(coarse_view(frame, graph.predicted, self.extractor.opinions), self.background)
+        objects, found = misses(frame, graph, proposals, self.background)
+        return MissedExample(proposals.features, proposals.classes, found, objects)
 
     def _variant_count(self, frame: Frame, graph: SegmentGraph, number: int) -> int:
         scores = math.prod(frame.shape) * (frame.n_classes + 4)
@@ -140,7 +155,9 @@ def read_examples(
     scheduler: str | None = None,
 ) -> list[Example]:
     """An example for each frame, in `tiles` by `tiles` parts."""
-    collector = _Collector(extractor, len(dataset), seed, tiles, perturb, pixels, qipf, dataset.spec.regions)
+    collector = _Collector(
+        extractor, len(dataset), seed, tiles, perturb, pixels, qipf, dataset.spec.regions, dataset.spec.background
+    )
     return list(track(bounded_map(collector, enumerate(dataset), scheduler), "Reading frames", len(dataset)))
 
 

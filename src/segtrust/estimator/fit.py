@@ -18,15 +18,19 @@ from segtrust.decisions.drift import Drift
 from segtrust.decisions.fingerprints import SHAPE as FINGERPRINT
 from segtrust.decisions.traits import trait_count
 from segtrust.estimator.examples import Example, collect
-from segtrust.estimator.heads import Heads, Rated, fit_heads
+from segtrust.estimator.heads import Heads, Rated, fit_heads, rated_classes
 from segtrust.models.ensemble import Ensemble
 from segtrust.models.factory import needs_of, new_model
 from segtrust.models.features import FeatureExtractor
 from segtrust.models.heads.evidence import FEATURES
+from segtrust.models.heads.missed import MissedModel
 from segtrust.models.heads.reasons import typical_features
+from segtrust.opinions.repair import Repair
 from segtrust.pixels.error_map.model import ErrorMap
 from segtrust.pixels.qipf.method import QIPF
+from segtrust.segments.agreement import CLASS_FEATURES
 from segtrust.segments.grid import cell_size
+from segtrust.segments.proposals import feature_count
 
 FEWEST_SEGMENTS = 12
 
@@ -46,6 +50,9 @@ class Fitted:
     """Those of the fitting frames. A file of format 1 has none."""
     typical: np.ndarray
     """(classes, features): those of a typical good segment."""
+    missed: MissedModel | None
+    """A file of format 1 has none."""
+    repair: Repair
 
     def state(self) -> dict[str, Any]:
         return {name: part.state() if hasattr(part, "state") else _plain(part) for name, part in vars(self).items()}
@@ -54,8 +61,9 @@ class Fitted:
     def restore(cls, state: Mapping[str, Any]) -> "Fitted":
         """Take back a `state()` that may be hostile."""
         spec, heatmaps = InputSpec.restore(state["spec"]), tuple(map(str, state["heatmaps"]))
-        classes, extractor = spec.n_classes, FeatureExtractor(**state["extractor"])
-        if len(heatmaps) > 1000:
+        opinions = tuple(map(str, state["extractor"]["opinions"]))
+        classes, extractor = spec.n_classes, FeatureExtractor(**state["extractor"] | {"opinions": opinions})
+        if len(heatmaps) > 1000 or len(opinions) > 10:
             raise ValueError("too many heatmaps")
         if (
             repr(extractor.cell) not in ("0", "2", "4", "8")
@@ -66,12 +74,13 @@ class Fitted:
         qipf = None if state["qipf"] is None else QIPF.restore(state["qipf"])
         names = (*heatmaps, *(qipf.heatmap_names if qipf else ()))
         speck = np.zeros((classes, *[1] * spec.dimensions), np.float32)
-        graph, view, _ = extractor.extract(frame := Frame(speck, "logits", heatmaps=dict.fromkeys(names, speck[0])))
+        frame = Frame(speck, "logits", heatmaps=dict.fromkeys(names, speck[0]), opinions=dict.fromkeys(opinions))
+        graph, view, _ = extractor.extract(frame)
         drift, features = Drift.restore(state["drift"]), view.features.shape[1]
         drift.score(describe(frame, graph))
         heads, known = Heads.restore(state["heads"], classes), state["fingerprints"]
-        if heads.class_model.width != FEATURES or (
-            heads.folder_drift and heads.folder_drift.width != trait_count(classes)
+        if heads.class_model.width != FEATURES + CLASS_FEATURES * len(opinions) or (
+            heads.folder_drift and heads.folder_drift.width != trait_count(classes) + len(opinions)
         ):
             raise ValueError("the heads take other features")
         if known is not None and not len(known := checked(known, np.float16, None, *FINGERPRINT)):
@@ -83,10 +92,14 @@ class Fitted:
             extractor,
             Ensemble.restore(state["ensemble"], classes, features),
             heads,
-            ErrorMap.restore(state["error_map"], classes),
+            ErrorMap.restore(state["error_map"], classes, opinions),
             drift,
             known,
             checked(state["typical"], np.float32, classes, features),
+            None
+            if state["missed"] is None
+            else MissedModel.restore(state["missed"], feature_count(len(opinions)), classes),
+            Repair.restore(state["repair"], len(opinions), classes),
         )
 
 
@@ -99,21 +112,30 @@ def _plain(part: Any) -> Any:
     return vars(part) if hasattr(part, "__dataclass_fields__") else part
 
 
-def extractor_for(model: Any, frame: Frame) -> tuple[FeatureExtractor, int]:
-    """The features that suit a model and frames like this one, and how many of them come from the image."""
-    if not needs_of(model).context:
-        return FeatureExtractor(0, 0), 0
-    extractor = FeatureExtractor(cell_size(frame.shape), 0 if frame.image is None else frame.image.shape[-1])
-    return extractor, sum(block.width for block in extractor.extract(frame)[2] if block.group == "image")
+def extractor_for(model: Any, frame: Frame, opinions: tuple[str, ...] = ()) -> tuple[FeatureExtractor, list[str]]:
+    """The features that suit a model and frames like this one, and the group of each."""
+    extractor = FeatureExtractor(0, 0, opinions)
+    if needs_of(model).context:
+        extractor = FeatureExtractor(
+            cell_size(frame.shape), 0 if frame.image is None else frame.image.shape[-1], opinions
+        )
+    return extractor, [block.group for block in extractor.extract(frame)[2] for _ in range(block.width)]
 
 
 def fit_all(
-    dataset: Dataset, model: Any, seed: int, qipf: QIPF | None, device: str | None, scheduler: str | None
-) -> Fitted:
+    dataset: Dataset,
+    model: Any,
+    seed: int,
+    qipf: QIPF | None,
+    device: str | None,
+    scheduler: str | None,
+    opinions: tuple[str, ...] = (),
+) -> tuple[Fitted, np.ndarray]:
+    """What is learned with these of the frames' opinions, and each frame's independent unit."""
     spec, groups, first = dataset.spec, dataset.groups, dataset[0].load()
     classes, heatmaps = first.n_classes, tuple(first.heatmaps)
     device = device or (str(first.scores.device) if first.on_device else "cpu")
-    extractor, image_columns = extractor_for(model, first)
+    extractor, feature_groups = extractor_for(model, qipf.with_heatmaps(first) if qipf else first, opinions)
     del first
     examples, fold_groups, units = collect(
         dataset,
@@ -129,12 +151,19 @@ def fit_all(
     _check_teachable(int((~np.isnan(iou) & (own != spec.background)).sum()), fold_groups, groups)
 
     parts = [part for example in examples for part in example.parts]
-    ensemble = Ensemble.fit(partial(new_model, model, classes, image_columns), parts, fold_groups, seed, device)
+    ensemble = Ensemble.fit(partial(new_model, model, classes, feature_groups), parts, fold_groups, seed, device)
     segment_folds = by_segment(frame_folds(fold_groups), examples)
     ratings = [ensemble.rate_unseen(view, its) for view, its in zip(views, segment_folds, strict=True)]
     heads = fit_heads(Rated(examples, ratings, units, spec), seed)
     estimates = list(map(heads.calibrator.estimates, ratings))
-    return Fitted(
+    counts, rated = np.stack([example.class_counts for example in examples]), rated_classes(spec)
+    if spec.regions:  # Their counts are no classes' counts.
+        repair = Repair()
+    elif opinions:
+        repair = Repair.of_pixels([example.disputes for example in examples if example.disputes], counts, units, rated)
+    else:
+        repair = Repair.of_segments(views, ratings, counts, units, rated)
+    fitted = Fitted(
         spec,
         heatmaps,
         qipf,
@@ -145,7 +174,10 @@ def fit_all(
         Drift.fit(np.stack([example.descriptor for example in examples]), units),
         np.stack([example.fingerprint for example in examples]),
         typical_features(views, classes),
+        MissedModel.fit([example.missed for example in examples if example.missed], units, classes, seed),
+        repair,
     )
+    return fitted, units
 
 
 def by_segment(values: np.ndarray, examples: Sequence[Example]) -> list[np.ndarray]:

@@ -20,6 +20,8 @@ def facts_of(estimator: QualityEstimator) -> dict[str, Any]:
         "model": fitted.ensemble.members[0].spec,
         "seed": estimator.seed,
         "network": estimator.network,
+        "opinions": estimator.opinions,
+        "backbone": estimator.advisor and estimator.advisor.backbone.state(),
         "heatmaps": [*fitted.heatmaps, *(fitted.qipf.heatmap_names if fitted.qipf else ())],
         "classes": [
             {"class": index, "name": name, "segments": counts[index]}
@@ -48,6 +50,10 @@ def describe_model(estimator: QualityEstimator) -> str:
     lines = {
         "Model": f"{facts['model']}, seed {facts['seed']}",
         "Fitted on": f"{facts['validation']['frames']:,} frames, from {source}",
+        "Opinions": ", ".join(facts["opinions"]) or "none",
+        "Backbone": "{name}, with the weights {weights:.16}".format(**facts["backbone"])
+        if facts["backbone"]
+        else "none",
         "Heatmaps": ", ".join(facts["heatmaps"]) or "none",
         "Promises": f"rest on {calibration['segments']:,} segments in {calibration['units']:,} units: {allowed}",
         "Classes": ", ".join(f"{each['name']} ({each['segments']:,} segments)" for each in facts["classes"]),

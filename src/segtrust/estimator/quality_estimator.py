@@ -15,18 +15,33 @@ from segtrust.data.reading import as_frame
 from segtrust.data.spec import InputSpec
 from segtrust.decisions.guarantee import Threshold
 from segtrust.decisions.verdicts import PassMark, pass_mark
-from segtrust.estimator.assessment import Assessment
+from segtrust.estimator.assessment import Assessment, check_promise
 from segtrust.estimator.calibrating import calibrated
-from segtrust.estimator.fit import Fitted, fit_again, fit_all
+from segtrust.estimator.fit import Fitted, fit_again
 from segtrust.estimator.predict import assess
+from segtrust.estimator.stages import (
+    OPINIONS,
+    Advice,
+    fit_stages,
+    restore_stages,
+    richest,
+    sources_of,
+    summarise_stages,
+)
 from segtrust.estimator.validation import summarise
+from segtrust.estimator.video import VideoAssessor
 from segtrust.inputs import Inputs, gather_inputs
 from segtrust.io.files import Location
 from segtrust.io.model_file import read_model, state_checksum, write_model
 from segtrust.models.factory import needs_of
+from segtrust.networks.backbone import NONE, Backbone
+from segtrust.networks.runners import network_format
 from segtrust.networks.settings import Settings
+from segtrust.opinions.advisor import BACKBONE, Advisor
 from segtrust.opinions.disagreement import HEATMAPS
-from segtrust.opinions.ensembles import Passes
+from segtrust.opinions.ensembles import ENSEMBLE, Passes
+from segtrust.opinions.flips import FLIPS
+from segtrust.opinions.video import VIDEO
 from segtrust.pixels.qipf.method import QIPF, as_qipf
 
 
@@ -45,7 +60,10 @@ class QualityEstimator:
         self.model, self.seed = model, int(seed)
         self.network: Mapping[str, Any] | None = None
         """How `fit` ran the network, if it was given one."""
-        self._fitted: Fitted | None = None
+        self.advisor: Advisor | None = None
+        """The backbone and its read-outs, if `fit` had one."""
+        self._stages: list[Fitted] = []
+        self._video_groups: str | None = None
 
     def fit(
         self,
@@ -55,6 +73,12 @@ class QualityEstimator:
         ignore: int | Sequence[int] | None = None,
         groups: Any = None,
         *,
+        backbone: Any = None,
+        flips: bool = False,
+        video: bool = False,
+        patches: int | None = None,
+        bank_images: Any = None,
+        bank_labels: Any = None,
         heatmaps: Mapping[str, Any] | None = None,
         ensemble: Sequence[Any] = (),
         passes: Passes | None = None,
@@ -80,6 +104,10 @@ class QualityEstimator:
             or an `Inputs` that holds them all.
         ignore: the label values that mean "unlabelled". By default 255, wherever it cannot be a class.
         groups: a video or patient for each frame, or a pattern that finds it in the frame's name.
+        backbone: "dinov2", another Hugging Face name, or a folder: a frozen image model that gives second opinions.
+        flips, video: further second opinions; see `Inputs`.
+        patches: how many the backbone sees at once; 1024 by default. Fewer are faster.
+        bank_images, bank_labels: the network's own training set, from which the backbone's read-out also learns.
         heatmaps: further pixel scores by name, each a folder or a sequence. `assess` then needs them too.
         ensemble, passes: further members' outputs, or dropout passes, whose disagreement becomes such heatmaps.
         qipf, bank: a fitted QIPF, or the network's training outputs to fit one on. Its modes become features.
@@ -99,10 +127,14 @@ class QualityEstimator:
             heatmaps=heatmaps,
             ensemble=ensemble,
             passes=passes,
+            flips=flips or None,
+            video=video or None,
             conventions=options,
         )
         dataset = inputs.require_labels("Fitting").open()
-        self.learn(dataset, as_qipf(qipf, bank, dataset.spec, self.seed), device, scheduler)
+        advice = Advice.checked(backbone, patches, bank_images, bank_labels)
+        self.learn(dataset, as_qipf(qipf, bank, dataset.spec, self.seed), device, scheduler, advice)
+        self._video_groups = inputs.groups if inputs.video and isinstance(inputs.groups, str) else None
         if not quiet:
             print(self.summary())
         return self
@@ -113,9 +145,10 @@ class QualityEstimator:
         qipf: QIPF | None = None,
         device: str | None = None,
         scheduler: str | None = None,
+        advice: Advice | None = None,
     ) -> "QualityEstimator":
         """`fit` for an open dataset."""
-        self._fitted = fit_all(dataset, self.model, self.seed, qipf, device, scheduler)
+        self._stages, self.advisor = fit_stages(dataset, self.model, self.seed, advice, qipf, device, scheduler)
         self.network = dataset.network.settings if dataset.network else None
         return self
 
@@ -137,6 +170,8 @@ class QualityEstimator:
     ) -> Assessment:
         """Rate one frame, given as an array, a tensor or a path. With `pixels`, also each of its pixels.
 
+        scores: or the network, which is then run on `image`, for a model fitted with `flips` also flipped.
+        image: with it, a model that has a backbone uses that.
         valid: False for pixels without data.
         layout, kind, size, scale, mapping, image_mean, image_std: where this frame differs from those of `fit`.
         """
@@ -145,23 +180,94 @@ class QualityEstimator:
             spec = spec.amended(
                 Conventions(None, layout, kind, None, None, size, None, scale, mapping, image_mean, image_std)
             )
+        if callable(scores):
+            maps = {name: [each] for name, each in (heatmaps or {}).items()}
+            inputs = Inputs(
+                scores, None, None if image is None else [image], heatmaps=maps, video=False, conventions=spec.options
+            )
+            if valid is not None:
+                raise InputError(
+                    "valid goes with scores. Run the network first, or mark such pixels in the image's file."
+                )
+            return self.assess_frame(self.open(inputs)[0].load(), pixels)
         return self.assess_frame(as_frame(scores, None, image, valid, heatmaps, spec), pixels)
 
     def assess_frame(self, frame: Frame, pixels: bool = False) -> Assessment:
         """`assess` for a checked frame. If it has labels, the result also holds the truth."""
-        return assess(self.fitted, replace(frame, heatmaps=self._in_fitted_order(frame.heatmaps, frame.origin)), pixels)
+        frame = replace(frame, heatmaps=self._in_fitted_order(frame.heatmaps, frame.origin))
+        if len(self._stages) == 1:
+            return assess(self.fitted, frame, pixels)
+        frame = self.advisor.attach(frame) if self.advisor else frame
+        stage = richest(self._stages, frame.opinions)
+        return assess(stage, frame, pixels, tuple(each for each in self.opinions if each not in sources_of(stage)))
+
+    def video(self) -> "VideoAssessor":
+        """Something that rates one video frame by frame, with the frame before as an opinion, and tracks segments.
+
+        Returns
+        -------
+        VideoAssessor
+            Its `assess` takes scores, an image and `pixels`. Its segments have a `track` and its `age` in frames.
+        """
+        return VideoAssessor(self.assess_frame, self.fitted.spec)
+
+    @property
+    def opinions(self) -> list[str]:
+        """The sources of second opinions that it was fitted with: "backbone", "flips", "ensemble" and "video"."""
+        return sources_of(self.fitted)
+
+    def without(self, *sources: str) -> "QualityEstimator":
+        """This estimator without some of its `opinions`, with the thresholds and pass marks that hold then.
+
+        Parameters
+        ----------
+        *sources : str
+            By default all. Without the backbone, no other source is used either.
+
+        Returns
+        -------
+        QualityEstimator
+        """
+        if unknown := set(sources) - set(OPINIONS):
+            raise InputError(f"There is no source {unknown.pop()!r}. Choose from {', '.join(OPINIONS)}.")
+        dropped, other = set(sources or self.opinions), copy(self)
+        other._stages = [stage for stage in self._stages if dropped.isdisjoint(sources_of(stage))]
+        other.advisor = self.advisor if BACKBONE in other.opinions else None
+        return other
+
+    def serving(self, inputs: Inputs) -> "QualityEstimator":
+        """This estimator without the opinions that these inputs cannot give, or that they turn off."""
+        is_given = {
+            BACKBONE: inputs.images is not None,
+            FLIPS: inputs.flips is not False and network_format(inputs.outputs) is not None,
+            ENSEMBLE: bool(inputs.ensemble or inputs.passes),
+            VIDEO: inputs.video is not False,
+        }
+        lacking = [source for source in self.opinions if not is_given[source]]
+        return self.without(*lacking) if lacking else self
 
     def open(self, inputs: Inputs) -> Dataset:
         """Frames, read as `fit` read its own unless their conventions say otherwise."""
         heatmaps, computed = inputs.heatmaps or {}, dict.fromkeys(HEATMAPS if inputs.ensemble or inputs.passes else ())
         names = self._in_fitted_order({**heatmaps, **computed}, "the new frames")
-        ordered = {name: heatmaps[name] for name in names if name in heatmaps}
-        return replace(inputs, heatmaps=ordered).open(self.fitted.spec, self.network)
+        if inputs.flips and FLIPS not in self.opinions:
+            raise InputError("The model was fitted without --flips. Leave it out, or fit again with it.")
+        served = self.serving(inputs)
+        video = inputs.video or inputs.video is None and (VIDEO in self.opinions or self._video_groups is not None)
+        if served.advisor:
+            served.advisor.backbone.check()
+        return replace(
+            inputs,
+            heatmaps={name: heatmaps[name] for name in names if name in heatmaps},
+            flips=inputs.flips or FLIPS in served.opinions,
+            video=video,
+            groups=self._video_groups if video and inputs.groups is None else inputs.groups,
+        ).open(self.fitted.spec, self.network)
 
     def reading(self, dataset: Dataset) -> "QualityEstimator":
         """This estimator with the dataset's class names and background, which the user may have changed."""
         other = copy(self)
-        other._fitted = replace(self.fitted, spec=dataset.spec)
+        other._stages = [replace(stage, spec=dataset.spec) for stage in self._stages]
         return other
 
     def threshold(
@@ -275,7 +381,10 @@ class QualityEstimator:
             conventions=Conventions(ignore, classes=classes),
         )
         dataset = self.open(inputs.require_labels("Calibrating"))
-        self._fitted = calibrated(self.fitted, dataset)
+        if (served := self.serving(inputs)) is not self:
+            check_promise([source for source in self.opinions if source not in served.opinions])
+        advised = dataset.with_side_input(BACKBONE, lambda _: advisor) if (advisor := self.advisor) else dataset
+        self._stages = [calibrated(stage, advised if stage.extractor.opinions else dataset) for stage in self._stages]
         self.network = dataset.network.settings if dataset.network else self.network
         return self
 
@@ -285,17 +394,18 @@ class QualityEstimator:
 
     def summary(self) -> str:
         """How frames are read, and how well the estimator did on frames that it had not seen."""
-        return f"{self.fitted.spec.describe()}\n\n{summarise(self.validation)}"
+        return f"{self.fitted.spec.describe()}\n\n{summarise(self.validation)}\n{summarise_stages(self._stages)}"
 
     @property
     def is_fitted(self) -> bool:
-        return self._fitted is not None
+        return bool(self._stages)
 
     @property
     def fitted(self) -> Fitted:
-        if self._fitted is None:
+        """What was learned with all of its opinions."""
+        if not self._stages:
             raise InputError("This estimator is not fitted. Call fit, or read a fitted one with segtrust.load.")
-        return self._fitted
+        return self._stages[-1]
 
     @property
     def conventions(self) -> InputSpec:
@@ -319,7 +429,9 @@ class QualityEstimator:
             return np.random.default_rng().bytes(32).hex()
 
     def _state(self) -> dict[str, Any]:
-        return self.fitted.state() | {"seed": self.seed, "network": self.network}
+        stages = [stage.state() for stage in (*self._stages[:-1], self.fitted)]
+        shared = {"seed": self.seed, "network": self.network, "video_groups": self._video_groups}
+        return shared | {"stages": stages, "advisor": self.advisor and self.advisor.state()}
 
     def _in_fitted_order(self, heatmaps: Mapping[str, Any], origin: str) -> dict[str, Any]:
         if set(heatmaps) != set(self.fitted.heatmaps):
@@ -334,14 +446,36 @@ class QualityEstimator:
         return f"QualityEstimator(model={self.model!r}, seed={self.seed})"
 
 
-def load(path: Location) -> QualityEstimator:
-    """Read a file that `save` or `segtrust fit` wrote. A file from a stranger can run no code."""
+def load(path: Location, backbone: Any = None) -> QualityEstimator:
+    """Read a file that `save` or `segtrust fit` wrote. A file from a stranger can run no code.
+
+    Parameters
+    ----------
+    path : path or URL
+    backbone : str or path, optional
+        Another place for the weights of the model's backbone, or "none" to rate without it.
+
+    Returns
+    -------
+    QualityEstimator
+    """
 
     def restore(state: Mapping[str, Any]) -> QualityEstimator:
-        estimator = QualityEstimator(state["ensemble"]["spec"], state["seed"])
-        estimator._fitted, estimator.network = Fitted.restore(state), state["network"]
+        estimator = QualityEstimator(state["stages"][0]["ensemble"]["spec"], state["seed"])
+        estimator._stages = restore_stages(state["stages"], has_backbone=state["advisor"] is not None)
+        estimator.network, groups = state["network"], state["video_groups"]
+        estimator._video_groups = None if groups is None else str(groups)
+        if state["advisor"] is not None:
+            estimator.advisor = Advisor.restore(state["advisor"], estimator.fitted.spec.n_classes)
         if estimator.network is not None:
             Settings.restore(estimator.network)
         return estimator
 
-    return read_model(path, "estimator", restore)
+    estimator = read_model(path, "estimator", restore)
+    if backbone == NONE:
+        return estimator.without(BACKBONE)
+    if backbone is not None:
+        if estimator.advisor is None:
+            raise InputError(f"{path} was fitted without a backbone. Leave out --backbone, or fit again with it.")
+        estimator.advisor = replace(estimator.advisor, backbone=Backbone(backbone, estimator.advisor.backbone.weights))
+    return estimator

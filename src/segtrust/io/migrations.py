@@ -20,7 +20,13 @@ def _estimator_from_1(state: State) -> State:
     state["spec"] = _spec_from_1(state.pop("conventions"))
     state["qipf"] = state["qipf"] and _qipf_from_1(state["qipf"])
     state["heads"], state["fingerprints"] = _heads_from_1(state), None
-    return state
+    state |= {"missed": None, "repair": {"lead": None, "weights": None, "gain": 0.0}}
+    state["extractor"]["opinions"] = []
+    if state["ensemble"]["spec"] == "default":  # Its p_false was the network's alone.
+        for member in state["ensemble"]["members"]:
+            member |= {"false_trees": None, "slopes": None, "linear_share": 0.0}
+    shared = {name: state.pop(name) for name in ("seed", "network")}
+    return shared | {"stages": [state], "advisor": None, "video_groups": None}
 
 
 def _heads_from_1(state: State) -> State:

@@ -69,7 +69,7 @@ class Ensemble:
     def restore(cls, state: Mapping[str, Any], n_classes: int, features: int) -> "Ensemble":
         if not isinstance(state["spec"], str) or not 0 < len(state["members"]) <= FOLDS:
             raise ValueError("bad ensemble")
-        members = [new_model(state["spec"], n_classes, 0) for _ in state["members"]]
+        members = [new_model(state["spec"], n_classes) for _ in state["members"]]
         for member, stored in zip(members, state["members"], strict=True):
             member.restore(stored, features)
         return cls(members, float(np.clip(state["logit_scale"], 1, _LARGEST_LOGIT_SCALE)))

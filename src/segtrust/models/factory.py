@@ -1,5 +1,6 @@
 """From a name, a spec or a scikit-learn estimator to an unfitted model."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from segtrust.models.default.model import DefaultModel
@@ -9,15 +10,15 @@ from segtrust.models.paper.two_tasks import TwoTaskModel
 from segtrust.models.protocol import MetaModel, Needs
 
 
-def new_model(spec: Any, n_classes: int, image_columns: int) -> MetaModel:
-    """An unfitted meta-model from a name, a spec or a scikit-learn estimator."""
+def new_model(spec: Any, n_classes: int, groups: Sequence[str] = ()) -> MetaModel:
+    """An unfitted meta-model from a name, a spec or a scikit-learn estimator, for features of these groups."""
     is_default = isinstance(spec, str) and spec == DefaultModel.spec
-    return DefaultModel(n_classes, image_columns) if is_default else make_model(spec)
+    return DefaultModel(n_classes, groups) if is_default else make_model(spec)
 
 
 def needs_of(spec: Any) -> Needs:
     """What the model wants of the frames. A misspelt name is refused here, before any frame is read."""
-    return new_model(spec, 2, 0).needs
+    return new_model(spec, 2).needs
 
 
 def make_model(spec: Any) -> TwoTaskModel:

@@ -1,14 +1,24 @@
 """From a frame to what the estimator's models see of it."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from segtrust._learn.logistic import log_odds, sigmoid
+from segtrust._runtime.arrays import beside
+from segtrust._runtime.tensors import on_host
 from segtrust.data.frame import Frame
+from segtrust.data.opinion import softmax
 from segtrust.models.protocol import View
+from segtrust.pixels.softmax import logits_at
+from segtrust.segments.agreement import Agreement, Witness, agreements, segment_pixels, support
 from segtrust.segments.appearance import Appearance
 from segtrust.segments.context import Block, class_slots, context_blocks
 from segtrust.segments.graph import SegmentGraph, build_graph, scanner
+
+_CONTRADICTED = "a second opinion sees something else there"
 
 
 @dataclass(frozen=True)
@@ -19,9 +29,21 @@ class FeatureExtractor:
     """The side of the context grid's cells, or 0 for the paper's features alone."""
     bands: int
     """Those of the images that features are read from, or 0."""
+    opinions: tuple[str, ...] = ()
+    """The second opinions whose agreement gives features."""
 
-    def extract(self, frame: Frame, bias: np.ndarray | None = None) -> tuple[SegmentGraph, View, list[Block]]:
-        """The frame's graph, its view, and the view's features in blocks. `bias` is added to the logits."""
+    def witnesses(self, frame: Frame) -> list[Witness | None]:
+        return [
+            None if (opinion := frame.opinions[name]) is None else Witness(opinion, frame) for name in self.opinions
+        ]
+
+    def extract(
+        self, frame: Frame, bias: np.ndarray | None = None, witnesses: Sequence[Witness | None] | None = None
+    ) -> tuple[SegmentGraph, View, list[Block]]:
+        """The frame's graph, its view, and the view's features in blocks.
+
+        `bias` is added to the logits. The frame's `witnesses` may be given, to share them among such copies.
+        """
         scan = scanner(frame)(frame, self.cell, bias)
         graph = build_graph(frame, scan)
         slots = class_slots(graph)
@@ -36,6 +58,14 @@ class FeatureExtractor:
             ]
         else:
             blocks = _paper_blocks(graph)
+        of_frame: dict[str, Any] = {}
+        if self.opinions:
+            pixels = segment_pixels(graph)
+            found = agreements(witnesses or self.witnesses(frame), graph, pixels, frame.n_classes)
+            blocks = [*_agreement_blocks(frame, graph, pixels, bias, found, slots if self.cell else None), *blocks]
+            of_frame["class_features"] = np.hstack([each.classes for each in found])
+            agreed = [graph.sizes @ sigmoid(each.segments[:, 1]) / max(graph.sizes.sum(), 1) for each in found]
+            of_frame["opinion_traits"] = log_odds(np.array(agreed, np.float32), 0.01)
         tables = [block.values.reshape(len(graph), block.width) for block in blocks]
         view = View(
             np.concatenate(tables, axis=1, dtype=np.float32),
@@ -46,8 +76,31 @@ class FeatureExtractor:
             slots=slots,
             probabilities=probabilities,
             shares=None if graph.truth is None else graph.truth.shares(slots) * counted,
+            **of_frame,
         )
         return graph, view, blocks
+
+
+def _agreement_blocks(
+    frame: Frame,
+    graph: SegmentGraph,
+    pixels: np.ndarray,
+    bias: np.ndarray | None,
+    found: Sequence[Agreement],
+    slots: np.ndarray | None,
+) -> Iterator[Block]:
+    """Without `slots` they are for the paper's models, which take no missing values."""
+    logits = on_host(logits_at(frame, beside(pixels.ravel(), frame.scores))) + (0 if bias is None else bias)
+    points = softmax(logits).reshape(*pixels.shape, frame.n_classes)
+    own, doubt = support(points[np.arange(len(graph)), :, graph.classes]), "the network's doubt inside it"
+    yield from (Block("highest", doubt, own[:, 0]), Block("mean", doubt, own[:, 1]))
+    yield Block("size", "its size", np.log(graph.sizes))
+    others = np.stack([each.segments for each in found], 1)
+    others = np.nan_to_num(others) if slots is None else others
+    for group, columns in (("highest", 0), ("mean", 1), ("agreement", slice(2, None))):
+        yield Block(group, _CONTRADICTED, others[..., columns])
+    if slots is not None:
+        yield Block("agreement", _CONTRADICTED, np.take_along_axis(found[0].probabilities, slots, 1).clip(0.002))
 
 
 def _advantage(slots: np.ndarray, probabilities: np.ndarray, bias: np.ndarray | None) -> Block:

@@ -1,7 +1,7 @@
 """What every meta-model takes and gives."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -33,6 +33,10 @@ class View(Graph):
     """(segments, slots): their mean probability, and 0 where the own class comes a second time."""
     shares: np.ndarray | None = None
     """(segments, slots): the share of the labelled pixels that each truly has, in the same form."""
+    class_features: np.ndarray | None = None
+    """(classes, features): what second opinions say of each class in the whole frame."""
+    opinion_traits: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
+    """For each opinion, how far it agrees with the frame as a whole."""
     variants: Sequence["View"] = ()
     """The same frame with perturbed logits, to train on."""
 

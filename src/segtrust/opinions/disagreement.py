@@ -12,6 +12,7 @@ from segtrust._runtime.errors import InputError
 from segtrust._runtime.tensors import library, on_host
 from segtrust.data.conventions import Conventions
 from segtrust.data.frame import Frame
+from segtrust.data.opinion import GridOpinion, Opinion
 from segtrust.data.reading import as_frame
 from segtrust.io.limits import dimensions
 from segtrust.pixels.maps import FAINTEST
@@ -41,6 +42,10 @@ class Disagreement:
         """The mean of `class_dice`: larger is more certain."""
         known = self.class_dice[~np.isnan(self.class_dice)]
         return float(known.mean()) if len(known) else math.nan
+
+    def opinion(self) -> Opinion:
+        """The passes' mean, as a second opinion."""
+        return GridOpinion(np.moveaxis(np.log(on_host(self.mean).clip(FAINTEST)), 0, -1), tuple(self.mean.shape[1:]))
 
     @property
     def heatmaps(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Datasets whose frames carry the disagreement of an ensemble, or of dropout passes, as heatmaps."""
+"""An ensemble's other members, or dropout passes: their disagreement as heatmaps, and their mean as an opinion."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,7 +15,7 @@ from segtrust.networks.network import Network
 from segtrust.networks.outputs import as_outputs
 from segtrust.opinions.disagreement import Disagreement, disagreement_of
 
-DISAGREEMENT = "disagreement"
+ENSEMBLE = "ensemble"
 Passes = Callable[[Any], Iterable[Any]]
 """From an image to scores, such as `functools.partial(dropout_passes, module, passes=20)`."""
 
@@ -34,7 +34,7 @@ def with_disagreement(dataset: Dataset, ensemble: Sequence[Any] = (), passes: Pa
     if dataset.images is None and (passes or any(isinstance(member, Network) for member in members)):
         raise InputError("Networks in an ensemble, and dropout passes, need the images. Pass them too.")
     columns = [member if isinstance(member, Network) else _paired(dataset, member) for member in members]
-    return dataset.with_side_input(DISAGREEMENT, partial(_of_frame, columns, passes))
+    return dataset.with_side_input(ENSEMBLE, partial(_of_frame, columns, passes))
 
 
 def _paired(dataset: Dataset, member: Any) -> list[Any]:
@@ -65,7 +65,9 @@ class OtherPasses:
     passes: Passes | None
 
     def attach(self, frame: Frame, source: Source) -> Frame:
-        return replace(frame, heatmaps={**frame.heatmaps, **self.disagreement(frame, source).heatmaps})
+        found = self.disagreement(frame, source)
+        opinions = {**frame.opinions, ENSEMBLE: found.opinion()}
+        return replace(frame, heatmaps={**frame.heatmaps, **found.heatmaps}, opinions=opinions)
 
     def disagreement(self, own: Frame, source: Source) -> Disagreement:
         def frames() -> Iterator[Frame]:

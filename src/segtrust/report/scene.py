@@ -18,6 +18,8 @@ MOST_PIXELS = 2**22
 MOST_VOXELS = 2**24
 MOST_EXPLAINED = 500
 """So many of a frame's largest segments get their reasons."""
+MOST_MISSED, LEAST_P_MISSED = 20, 0.05
+"""The page shows so many of a frame's proposals for missed objects, from this probability on."""
 THUMBNAIL = (400, 300)
 
 
@@ -32,6 +34,7 @@ def scene_script(
     image: np.ndarray | None,
     p_error: np.ndarray | None,
     labels: np.ndarray | None,
+    missed: Mapping[str, np.ndarray] | None,
 ) -> bytes:
     index = views.reduction(segment_map.shape, MOST_PIXELS if segment_map.ndim == 2 else MOST_VOXELS)
     ids = segment_map[index]
@@ -46,6 +49,7 @@ def scene_script(
         "slice": views.most_doubtful_slice(ids.reshape(shape), segments),
         "segments": columns | {"reasons": [explained.get(row, ()) for row in range(len(centres))]},
         "edges": edges.tolist(),
+        "missed": None if missed is None else _likeliest(missed),
         "ids": _packed(ids.astype(np.int16 if len(centres) < 2**15 else np.int32)),
         "pError": None if p_error is None else _packed(as_bytes(p_error[index])),
         "labels": None if labels is None else _packed(labels[index]),
@@ -61,6 +65,10 @@ def thumbnail(segment_map: np.ndarray, segments: views.Columns, image: np.ndarra
     picture = Image.fromarray(views.quality_view(rgb, segment_map[plane], segments))
     picture.thumbnail(THUMBNAIL)
     return _jpeg(picture)
+
+
+def _likeliest(missed: Mapping[str, np.ndarray]) -> dict[str, list[Any]]:
+    return {name: _plain(values[missed["p_missed"] >= LEAST_P_MISSED][:MOST_MISSED]) for name, values in missed.items()}
 
 
 def _jpeg(picture: Image.Image) -> bytes:

@@ -37,7 +37,7 @@ class _Split:
     groups: np.ndarray
     test: list[View]
     n_classes: int
-    image_columns: int
+    feature_groups: list[str]
 
 
 def compare(
@@ -100,7 +100,7 @@ def compare_models(
     """`compare` for open datasets."""
     if not isinstance(models, list | tuple) or not models or seeds < 1:
         raise InputError('Give a list of models, such as ["linear", "LS"], and at least one seed.')
-    names = [new_model(model, 2, 0).spec for model in models]
+    names = [new_model(model, 2).spec for model in models]
     # Models with the same needs share one set of graphs.
     kinds = {needs_of(model): model for model in models}
     splits = {kind: _split(dataset, test, model, scheduler) for kind, model in kinds.items()}
@@ -117,7 +117,7 @@ def compare_models(
 
 def _split(dataset: Dataset, test: Dataset | None, model: Any, scheduler: str | None) -> _Split:
     first = dataset[0].load()
-    extractor, image_columns = extractor_for(model, first)
+    extractor, feature_groups = extractor_for(model, first)
     examples, units, _ = collect(dataset, extractor, perturb=needs_of(model).perturbed_copies, scheduler=scheduler)
     views = [part for example in examples for part in example.parts]
     if test is None:
@@ -128,7 +128,7 @@ def _split(dataset: Dataset, test: Dataset | None, model: Any, scheduler: str | 
     test_views = [without_background(view, dataset.spec.background) for view in test_views]
     if not units.any() or not all(known_targets(part, "iou")[1].any() for part in (views, test_views)):
         raise InputError("There are too few labelled segments to both train and test. Give more frames or groups.")
-    return _Split(views, units, test_views, first.n_classes, image_columns)
+    return _Split(views, units, test_views, first.n_classes, feature_groups)
 
 
 def _run(splits: Mapping[Needs, _Split], device: str, job: tuple[Any, int]) -> dict[str, float]:
@@ -147,7 +147,7 @@ def _run(splits: Mapping[Needs, _Split], device: str, job: tuple[Any, int]) -> d
 def _estimates(split: _Split, spec: Any, seed: int, device: str) -> tuple[list[Any], int]:
     """(p_false, IoU) for each test frame, or nothing if every run collapsed; and how many runs did."""
     if needs_of(spec).ensemble:
-        new = partial(new_model, spec, split.n_classes, split.image_columns)
+        new = partial(new_model, spec, split.n_classes, split.feature_groups)
         ensemble = Ensemble.fit(new, split.training, split.groups, seed, device)
         return [ensemble.rate(view)[:2] for view in split.test], 0
     model = make_model(spec)

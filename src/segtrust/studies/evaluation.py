@@ -19,6 +19,7 @@ from segtrust.data.source import Source
 from segtrust.decisions.fingerprints import fingerprint, independent_units, seen_before
 from segtrust.estimator.calibrating import ALL_SEEN, unseen_frames
 from segtrust.estimator.examples import least_doubt
+from segtrust.estimator.heads import rated_classes
 from segtrust.estimator.quality_estimator import QualityEstimator
 from segtrust.inputs import gather_inputs
 from segtrust.io.files import Location, join
@@ -26,6 +27,7 @@ from segtrust.io.names import readable
 from segtrust.io.tables import write_table
 from segtrust.metrics.bootstrap import Bootstrap
 from segtrust.metrics.breakdown import frame_summary, segment_breakdown, structure_summary
+from segtrust.metrics.masks import FrameMisses, class_counts, missed_summary, repair_summary
 from segtrust.metrics.pixels import PixelMetrics
 from segtrust.opinions.ensembles import Passes
 
@@ -118,7 +120,7 @@ def evaluate(
         outputs, labels, images, groups=groups, heatmaps=heatmaps, ensemble=ensemble, passes=passes, conventions=options
     )
     dataset = estimator.open(inputs.require_labels("An evaluation"))
-    estimator = estimator.reading(dataset)
+    estimator = estimator.serving(inputs).reading(dataset)
     known, found, pixel_metrics = estimator.fitted.fingerprints, [], PixelMetrics()
     results = bounded_map(partial(_assess, estimator, pixels), dataset, scheduler)
     for each in track(results, "Assessing", len(dataset)):
@@ -154,6 +156,9 @@ def evaluate(
         metrics["foreground_dice"] = frame_summary(frames, "dice", bootstrap)
     if estimator.fitted.heads.class_intervals:
         metrics["structures"] = structure_summary(classes, bootstrap)
+    if estimator.fitted.missed:
+        metrics["missed"] = missed_summary([found[i].missed for i in unseen])
+    metrics["repair"] = repair_summary([found[i].repair_counts for i in unseen], rated_classes(spec))
     if pixels:
         metrics["pixels"] = {
             name: None if np.isnan(value) else value for name, value in pixel_metrics.summary().items()
@@ -178,6 +183,8 @@ class _Assessed(NamedTuple):
     fingerprint: np.ndarray
     pixel_maps: tuple[Any, ...] | None
     """What `PixelMetrics.add` takes."""
+    missed: Any
+    repair_counts: np.ndarray
 
 
 def _assess(estimator: QualityEstimator, pixels: bool, source: Source) -> _Assessed:
@@ -201,4 +208,12 @@ def _assess(estimator: QualityEstimator, pixels: bool, source: Source) -> _Asses
         labelled = (frame.labels != UNLABELLED) & (result.predicted >= 0)
         pixel_maps = result.p_error, result.predicted != frame.labels, labelled
     segments = {name: column[has_target] for name, column in columns.items()}
-    return _Assessed(row, segments, result.class_columns, mark, pixel_maps)
+    missed = None
+    if (objects := result.missed_objects) and result.true_misses:
+        found, count = result.true_misses.found, len(result.true_misses.objects)
+        missed = FrameMisses(objects.p_missed, found, count, float(objects.expected().sum()))
+    assert frame.labels is not None
+    counts = np.stack(
+        [class_counts(mask, frame.labels, frame.n_classes) for mask in (result.predicted, result.repaired())]
+    )
+    return _Assessed(row, segments, result.class_columns, mark, pixel_maps, missed, counts)

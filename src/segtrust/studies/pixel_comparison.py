@@ -20,7 +20,7 @@ from segtrust.data.source import Source
 from segtrust.inputs import gather_inputs
 from segtrust.metrics.patches import SWEEP, PatchMetrics
 from segtrust.metrics.pixels import PixelMetrics
-from segtrust.opinions.ensembles import DISAGREEMENT, Passes, with_disagreement
+from segtrust.opinions.ensembles import ENSEMBLE, Passes, with_disagreement
 from segtrust.pixels.method import segment_map_of, segment_means
 from segtrust.pixels.softmax import softmax_maps
 from segtrust.report.pixel_plots import Picture, curves_plot, maps_plot
@@ -135,7 +135,7 @@ def _cases(dataset: Dataset, ensemble: Sequence[Any], passes: Passes | None) -> 
     return [
         _Case(
             source,
-            {name: frames.side_inputs[DISAGREEMENT](i) for name, frames in sets.items() if frames is not dataset},
+            {name: frames.side_inputs[ENSEMBLE](i) for name, frames in sets.items() if frames is not dataset},
         )
         for i, source in enumerate(dataset)
     ]

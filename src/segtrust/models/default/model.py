@@ -1,49 +1,84 @@
-"""The default meta-model: a gated network on context features, and boosted trees that help it with the IoU."""
+"""The default meta-model: a gated network, boosted trees and, with second opinions, a logistic regression.
+
+The network knows the fitting scenes best. The trees, and the regression even more, hold better on other scenes and on
+little data. Their shares are fixed, because validation on scenes like the fitting ones would always choose the network.
+"""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from segtrust._learn.boosting import boosted_trees
+from segtrust._learn.logistic import fit_logistic
 from segtrust._learn.stored import checked
 from segtrust._learn.trees import Trees
 from segtrust.models.default import gated
 from segtrust.models.protocol import Needs, View
 from segtrust.segments.context import slot_count
 
-_SAMPLE = 8000
+_SCALING_ROWS, _TREE_ROWS = 8000, 20_000
 _FEWEST_OF_A_CLASS = 20
 """Classes with fewer segments share their weights, which would otherwise learn those segments by heart."""
 _STRIPE = 8192
 """Segments that are rated together, so that memory stays bounded."""
+_NOT_FOR_TREES = ("sides", "image")
+"""These tell a scene more than a mistake, and the image may be missing."""
+
+# Chosen on the fitting parts of all workloads, with whole groups left out.
+_TREES_IN_P_FALSE, _TREES_IN_IOU = 0.6, 0.5
+_LINEAR_SHARE, _LINEAR_SHARE_WITHOUT_DATA, _HALFWAY_SEGMENTS = 0.35, 0.75, 300
+_PRIOR_SLOPE, _L2_PENALTY = -1.0, 20.0
+"""Before any label, the log-odds of a false segment fall with the mean of the voices' highest log-odds for it."""
 
 
 class DefaultModel:
     spec = "default"
     needs = Needs(context=True, perturbed_copies=True, ensemble=True)
 
-    def __init__(self, n_classes: int, image_columns: int) -> None:
-        """The last `image_columns` features come from the image, and may be missing."""
-        self._n_classes, self._image_columns = n_classes, image_columns
+    def __init__(self, n_classes: int, groups: Sequence[str]) -> None:
+        """`groups` name each feature's group. Those of the image come last, and may be missing."""
+        self._n_classes, self._groups = n_classes, np.array(groups, str)
 
     def fit(self, graphs: Sequence[View], groups: np.ndarray, seed: int, device: str = "cpu") -> None:
         from segtrust.models.default.gated_training import train
-        from segtrust.models.paper import scikit
 
-        features, iou, own = (
-            np.concatenate([getattr(graph, name) for graph in graphs]) for name in ("features", "iou", "classes")
-        )
-        self._scaling = gated.fit_scaling(features[:: len(features) // _SAMPLE + 1])
+        features, iou, own = _stacked(graphs)
+        self._scaling = gated.fit_scaling(features[:: len(features) // _SCALING_ROWS + 1])
         is_common = np.bincount(own, minlength=self._n_classes) >= _FEWEST_OF_A_CLASS
         self._rows = is_common.cumsum(dtype=np.int64) * is_common
-        self._weights = train(graphs, self._scaling, self._rows, self._image_columns, seed, device)
+        self._weights = train(graphs, self._scaling, self._rows, int((self._groups == "image").sum()), seed, device)
+        self._fit_trees(graphs, len(iou), seed)
+        self._fit_linear(features[~np.isnan(iou)], iou[~np.isnan(iou)] == 0)
 
-        known = np.flatnonzero(~np.isnan(iou))
-        self._trees, self._tree_share = None, 0.15 + 0.65 * 500 / (500 + len(known))
-        if len(known):
-            rows = np.random.default_rng(seed).permutation(known)[:_SAMPLE]
-            columns = gated.scaled(features[rows], self._scaling)[:, : features.shape[1] - self._image_columns]
-            self._trees = scikit.boosted_trees(columns, iou[rows])
+    def _fit_trees(self, graphs: Sequence[View], segments: int, seed: int) -> None:
+        copies = max(_TREE_ROWS // max(segments, 1) - 1, 0)
+        features, iou, own = _stacked([each for graph in graphs for each in (graph, *graph.variants[:copies])])
+        rows = np.random.default_rng(seed).permutation(np.flatnonzero(~np.isnan(iou)))[:_TREE_ROWS]
+        columns = np.flatnonzero(~np.isin([*self._groups, "class"], _NOT_FOR_TREES)).astype(np.uint32)
+        table = _with_class(gated.scaled(features[rows], self._scaling), own[rows])[:, columns]
+
+        def boosted(targets: np.ndarray) -> Trees | None:
+            if len(np.unique(targets)) < 2:
+                return None
+            trees = boosted_trees(table, targets, seed)
+            return replace(trees, feature=columns[trees.feature])
+
+        self._false_trees, self._trees, self._tree_share = boosted(iou[rows] == 0), boosted(iou[rows]), _TREES_IN_IOU
+
+    def _fit_linear(self, features: np.ndarray, is_false: np.ndarray) -> None:
+        self._slopes, self._linear_share = None, 0.0
+        if not (highest := self._groups == "highest").any():
+            return
+        used = np.flatnonzero(highest | np.isin(self._groups, ("mean", "size")))
+        rows = np.column_stack([np.nan_to_num(features[:, used]), np.ones(len(features))])
+        prior = np.append(_PRIOR_SLOPE * highest[used] / highest.sum(), 0)
+        found = fit_logistic(rows, is_false, prior, np.append(np.full(len(used), _L2_PENALTY), 0.1))
+        self._slopes = np.zeros(features.shape[1] + 1, np.float32)
+        self._slopes[[*used, -1]] = found
+        scarcity = _HALFWAY_SEGMENTS / (_HALFWAY_SEGMENTS + len(rows))
+        self._linear_share = _LINEAR_SHARE + scarcity * (_LINEAR_SHARE_WITHOUT_DATA - _LINEAR_SHARE)
 
     def rate(self, graph: View) -> np.ndarray:
         """For each segment: p_false, the IoU, and the true share of each of its slots."""
@@ -54,21 +89,50 @@ class DefaultModel:
         features, own = gated.scaled(graph.features[stripe], self._scaling), graph.classes[stripe]
         nodes = gated.class_nodes(own, graph.sizes[stripe])
         inputs = gated.Inputs(features, self._rows[own], self._rows[graph.runner_up[stripe]], *nodes)
-        odds = np.exp(gated.forward(self._weights, inputs, gated.KERNELS)[:, : graph.slots.shape[1] + 3].clip(-30, 30))
+        logits = gated.forward(self._weights, inputs, gated.KERNELS)[:, : graph.slots.shape[1] + 3]
+        table, false = _with_class(features, own), logits[:, 0]
+        if self._false_trees:
+            false += _TREES_IN_P_FALSE * (self._false_trees.predict(table) - false)
+        if self._slopes is not None:
+            linear = np.einsum("sf,f", np.nan_to_num(graph.features[stripe]), self._slopes[:-1]) + self._slopes[-1]
+            false += self._linear_share * (linear - false)
+        odds = np.exp(logits.clip(-30, 30))
         odds[:, :2] /= 1 + odds[:, :2]
         odds[:, 2:] /= odds[:, 2:].sum(1, keepdims=True)
         if self._trees:
-            odds[:, 1] += self._tree_share * (self._trees.predict(features).clip(0, 1) - odds[:, 1])
+            odds[:, 1] += self._tree_share * (self._trees.predict(table).clip(0, 1) - odds[:, 1])
         return odds[:, :-1]
 
     def state(self) -> dict[str, Any]:
-        trees = {"trees": self._trees and self._trees.state(), "tree_share": self._tree_share}
-        return {"scaling": self._scaling, "rows": self._rows, "weights": self._weights} | trees
+        return {
+            "scaling": self._scaling,
+            "rows": self._rows,
+            "weights": self._weights,
+            "trees": self._trees and self._trees.state(),
+            "tree_share": self._tree_share,
+            "false_trees": self._false_trees and self._false_trees.state(),
+            "slopes": self._slopes,
+            "linear_share": self._linear_share,
+        }
 
     def restore(self, state: Mapping[str, Any], features: int) -> None:
         self._scaling = checked(state["scaling"], np.float32, 3, features)
         self._rows = checked(state["rows"], np.int64, self._n_classes).clip(0)
         shapes = gated.weight_shapes(features, self._rows.max() + 1, slot_count(self._n_classes))
         self._weights = {name: checked(state["weights"][name], np.float32, *shape) for name, shape in shapes.items()}
-        self._trees = None if state["trees"] is None else Trees.restore(state["trees"], features)
-        self._tree_share = float(np.clip(state["tree_share"], 0, 1))
+        self._trees, self._false_trees = (
+            None if state[name] is None else Trees.restore(state[name], features + 1)
+            for name in ("trees", "false_trees")
+        )
+        self._slopes = None if state["slopes"] is None else checked(state["slopes"], np.float32, features + 1)
+        self._tree_share, self._linear_share = (
+            float(np.clip(state[name], 0, 1)) for name in ("tree_share", "linear_share")
+        )
+
+
+def _stacked(graphs: Sequence[View]) -> list[np.ndarray]:
+    return [np.concatenate([getattr(graph, name) for graph in graphs]) for name in ("features", "iou", "classes")]
+
+
+def _with_class(features: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    return np.concatenate([features, classes[:, None]], axis=1, dtype=np.float32)

@@ -72,12 +72,6 @@ def fit(template: Any, task: Task, rows: np.ndarray, targets: np.ndarray, seed: 
         return _copy(Live(estimator, task), rows[:: len(rows) // 2000 + 1])
 
 
-def boosted_trees(rows: np.ndarray, targets: np.ndarray) -> Trees:
-    """The baseline's regressor, with coarser bins for speed."""
-    with threadpool_limits(1, "openmp"):
-        return Trees.from_sklearn(baseline("boosting", "iou").set_params(max_bins=63).fit(rows, targets))
-
-
 def _copy(live: Live, rows: np.ndarray) -> Rater:
     """The estimator as plain arrays if these give its very predictions on `rows`, and else the estimator itself.
 

@@ -13,10 +13,12 @@ from segtrust._runtime.errors import InputError, nothing_labelled
 from segtrust._runtime.parallel import spans, together
 from segtrust._runtime.tensors import library, on_host
 from segtrust.data.frame import Frame
-from segtrust.models.protocol import Estimates
 from segtrust.pixels.error_map.sampling import PixelSample
 from segtrust.pixels.error_map.surroundings import Surroundings, column_kinds
 from segtrust.segments.graph import SegmentGraph
+
+Estimates = tuple[np.ndarray, np.ndarray]
+"""Each segment's p_false and IoU."""
 
 _NOISE = 0.7
 _WIDTHS = (64, 32)
@@ -29,8 +31,8 @@ _FOLLOW = 0.6  # How much of a change in the softmax's log-odds the perceptron's
 _HOST_CHUNK, _DEVICE_CHUNK = 2048, 2**19
 
 
-def _kinds(n_classes: int, dimensions: int, heatmaps: int) -> list[str]:
-    return column_kinds(n_classes, dimensions, heatmaps) + ["wide"] * _SEGMENT_COLUMNS
+def _kinds(n_classes: int, dimensions: int, heatmaps: int, opinions: int) -> list[str]:
+    return column_kinds(n_classes, dimensions, heatmaps, opinions) + ["wide"] * _SEGMENT_COLUMNS
 
 
 def _segment_columns(p_false: np.ndarray, iou: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -45,6 +47,7 @@ class ErrorMap:
     with_image: Perceptron | None
     dimensions: int
     heatmaps: tuple[str, ...]
+    opinions: tuple[str, ...] = ()
 
     @classmethod
     def fit(
@@ -61,11 +64,11 @@ class ErrorMap:
             rows[:, :-_SEGMENT_COLUMNS] = sample.features
             rows[:, -_SEGMENT_COLUMNS:] = _segment_columns(p_false[sample.segment], iou[sample.segment], sample.sizes)
         examples = Examples(features, *map(np.concatenate, zip(*(sample[1:5] for sample in samples), strict=True)))
-        kinds = np.array(_kinds(first.n_classes, first.dimensions, len(first.heatmaps)))
+        kinds = np.array(_kinds(first.n_classes, first.dimensions, len(first.heatmaps), len(first.opinions)))
         unseen = [kinds == "image", False] if all(sample.has_image for sample in samples) else [kinds == "image"]
         # A frame has few wide features for its many pixels, so without noise they would be learned by heart.
         plain, *with_image = train(examples, first.n_classes, _WIDTHS, seed, _NOISE * (kinds == "wide"), unseen, device)
-        return cls(plain, with_image[0] if with_image else None, first.dimensions, first.heatmaps)
+        return cls(plain, with_image[0] if with_image else None, first.dimensions, first.heatmaps, first.opinions)
 
     def predict(self, frame: Frame, graph: SegmentGraph, estimates: Estimates) -> np.ndarray:
         """The map, float32 on the host. It is 0 where there is no data.
@@ -77,7 +80,7 @@ class ErrorMap:
         if not len(graph):
             return np.zeros(frame.shape, np.float32)
         net = self.plain if frame.image is None or self.with_image is None else self.with_image
-        around = Surroundings(frame)
+        around = Surroundings(frame, self.opinions)
         xp, segments = library(around.prior), beside(graph.segment_map.reshape(-1), around.prior)
         table, has_data = beside(_segment_columns(*estimates, graph.sizes), around.prior), segments >= 0
         rated, step = xp.zeros_like(around.prior), _DEVICE_CHUNK if frame.on_device else _HOST_CHUNK
@@ -91,7 +94,7 @@ class ErrorMap:
 
             together(rate_span, spans(len(pixels), 0 if frame.on_device else 200 * len(pixels)))
 
-        if len(rated) <= _SMALL_FRAME:
+        if len(rated) <= _SMALL_FRAME or self.opinions:  # An opinion changes where the softmax does not.
             rate(xp.where(has_data)[0])
             return on_host(sigmoid(rated) * has_data).reshape(frame.shape)
         middles, middle_of = _middles(frame.shape, rated)
@@ -118,14 +121,14 @@ class ErrorMap:
         return vars(self) | {"plain": self.plain._asdict(), "with_image": with_image, "heatmaps": list(self.heatmaps)}
 
     @classmethod
-    def restore(cls, state: Mapping[str, Any], n_classes: int) -> "ErrorMap":
+    def restore(cls, state: Mapping[str, Any], n_classes: int, opinions: tuple[str, ...] = ()) -> "ErrorMap":
         """Take back a `state()` that may be hostile."""
         dimensions, heatmaps = state["dimensions"], tuple(map(str, state["heatmaps"]))
         if dimensions not in (2, 3):
             raise ValueError("bad error map")
-        count = len(_kinds(n_classes, dimensions, len(heatmaps)))
+        count = len(_kinds(n_classes, dimensions, len(heatmaps), len(opinions)))
         with_image = None if state["with_image"] is None else Perceptron.restore(state["with_image"], count, n_classes)
-        return cls(Perceptron.restore(state["plain"], count, n_classes), with_image, dimensions, heatmaps)
+        return cls(Perceptron.restore(state["plain"], count, n_classes), with_image, dimensions, heatmaps, opinions)
 
 
 def _middles(shape: tuple[int, ...], other: Any) -> tuple[Any, Any]:

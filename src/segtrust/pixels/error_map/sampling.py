@@ -29,6 +29,7 @@ class PixelSample(NamedTuple):
     dimensions: int
     heatmaps: tuple[str, ...]
     has_image: bool
+    opinions: tuple[str, ...]
 
 
 def pixels_per_frame(frames: int) -> int:
@@ -50,14 +51,16 @@ def draw_pixels(doubt: np.ndarray, labels: np.ndarray, count: int, seed: Any) ->
     return labelled[chosen], 1 / np.minimum(chance[chosen], 1)
 
 
-def sample_pixels(frame: Frame, graph: SegmentGraph, count: int, seed: Any) -> PixelSample:
+def sample_pixels(
+    frame: Frame, graph: SegmentGraph, count: int, seed: Any, opinions: tuple[str, ...] = ()
+) -> PixelSample:
     """What `ErrorMap.fit` needs of a labelled frame. Give each frame a seed of its own."""
     assert frame.labels is not None
-    around = Surroundings(frame)
+    around = Surroundings(frame, opinions)
     pixels, weight = draw_pixels(on_host(around.doubt), frame.labels, count, seed)
     there = beside(pixels, around.doubt)
     features = on_host(library(there).concatenate(around.describe(there), 1)).astype(np.float16)
     predicted, runner_up = on_host(around.predicted[there]), on_host(around.runner_up[there])
     wrong, segment = predicted != frame.labels.reshape(-1)[pixels], graph.segment_map.reshape(-1)[pixels]
-    about = frame.n_classes, len(frame.shape), tuple(frame.heatmaps), frame.image is not None
+    about = frame.n_classes, len(frame.shape), tuple(frame.heatmaps), frame.image is not None, opinions
     return PixelSample(features, predicted, runner_up, wrong, weight, segment, graph.sizes[segment], *about)

@@ -3,15 +3,17 @@
 All come from probabilities, so logits and their softmax give the same. They are written for NumPy and PyTorch alike.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from segtrust._learn.logistic import log_odds
 from segtrust._runtime.arrays import beside, rows_of, signed_log
-from segtrust._runtime.tensors import library
+from segtrust._runtime.tensors import library, on_host
 from segtrust.data.frame import Frame
+from segtrust.data.images import as_rgb
+from segtrust.data.opinion import Opinion
 from segtrust.pixels.error_map import rings
 from segtrust.pixels.maps import CELL
 from segtrust.pixels.softmax import logits_at, softmax_maps
@@ -19,21 +21,28 @@ from segtrust.segments.context import MOST_CLASS_COLUMNS
 
 _REACHES = (1, 3, 8)  # Windows reach this many cells to each side.
 _CLASS_WINDOWS = (0, 2)  # Those in which every class has a column.
+_OPINION_COLUMNS = 3
 _LOWEST_LOGIT = -16.0  # Below the top one. Probabilities in float16 end here.
 
 
-def column_kinds(n_classes: int, dimensions: int, heatmaps: int) -> list[str]:
+def column_kinds(n_classes: int, dimensions: int, heatmaps: int, opinions: int) -> list[str]:
     """Whether each column is "near" the pixel, from the "image", or "wide": shared with many other pixels."""
     each_class = n_classes if n_classes <= MOST_CLASS_COLUMNS else 0
     near, image = 3 + rings.FIRST_FROM_IMAGE, rings.COLUMNS - rings.FIRST_FROM_IMAGE
     wide = 3 * len(_REACHES) + dimensions + len(_CLASS_WINDOWS) * each_class
-    return ["near"] * near + ["image"] * image + ["wide"] * wide + ["near"] * (each_class + heatmaps)
+    return (
+        ["near"] * near
+        + ["image"] * image
+        + ["wide"] * wide
+        + ["near"] * (each_class + heatmaps + _OPINION_COLUMNS * opinions)
+    )
 
 
 class Surroundings:
     """A frame, prepared once so that any of its pixels can be described."""
 
-    def __init__(self, frame: Frame) -> None:
+    def __init__(self, frame: Frame, opinions: Sequence[str] = ()) -> None:
+        self._opinions = [frame.opinions[name] for name in opinions]
         self._frame, maps = frame, softmax_maps(frame)
         self.predicted, self.runner_up, self.doubt, self._second, self._entropy = (m.reshape(-1) for m in maps[:5])
         self.prior = log_odds(self.doubt, 1e-5)
@@ -73,7 +82,17 @@ class Surroundings:
         # The user's heatmaps come in any unit, and may have long tails.
         if self._heatmaps:
             blocks.append(signed_log(xp.stack([heat[pixels] for heat in self._heatmaps], 1)))
-        return blocks
+        return blocks + [beside(self._opinion_columns(each, pixels), self.doubt) for each in self._opinions]
+
+    def _opinion_columns(self, opinion: Opinion | None, pixels: Any) -> np.ndarray:
+        """Its log-odds for the predicted class, for the runner-up, and for its own first choice among the others."""
+        if opinion is None:
+            return np.zeros((len(pixels), _OPINION_COLUMNS), np.float32)
+        probabilities, rows = opinion.probabilities_at(on_host(pixels)), np.arange(len(pixels))
+        own, rival = on_host(self.predicted[pixels]), on_host(self.runner_up[pixels])
+        for_own, for_rival = probabilities[rows, own], probabilities[rows, rival]
+        probabilities[rows, own] = 0
+        return log_odds(np.stack([for_own, for_rival, probabilities.max(1)], 1), 1e-4)
 
     def _cells_of(self, pixels: Any) -> Any:
         cell, stride = 0, 1
@@ -100,16 +119,8 @@ def _window_means(cells: Any) -> Iterator[Any]:
 
 
 def _colours(frame: Frame, other: Any) -> Any:
-    """(pixels, 3) uint8, beside `other`. Any image but RGB bytes has its bands stretched, and pooled into three."""
+    """(pixels, 3) uint8, beside `other`."""
     xp = library(other)
     if frame.image is None:
         return xp.zeros((len(other), 3), dtype=xp.uint8, device=other.device)
-    bands = frame.image.reshape(len(other), -1)
-    if bands.dtype != np.uint8 or bands.shape[1] != 3:
-        known = np.arange(len(bands)) if frame.valid is None else np.flatnonzero(frame.valid)
-        some = bands[known[:: len(known) // 10_000 | 1]] if len(known) else bands[:1]
-        low, high = np.percentile(some, (0.5, 99.5), axis=0).astype(np.float32)
-        stretched = (bands - low).clip(0, high - low) * (255 / np.maximum(high - low, 1e-30))
-        groups = np.array_split(stretched, min(3, bands.shape[1]), axis=1)
-        bands = np.stack([groups[i % len(groups)].mean(1).round().astype(np.uint8) for i in range(3)], 1)
-    return beside(np.require(bands, requirements=("C", "W")), other)
+    return beside(np.require(as_rgb(frame.image, frame.valid).reshape(-1, 3), requirements=("C", "W")), other)

@@ -12,6 +12,17 @@ const classLegend = (indices) =>
     .map((index) => entry(classColours[index], classNames[index]));
 const predictedLegend = (plane) => classLegend(plane.segments.map((segment) => segment.class));
 
+/** The proposals for missed objects that the plane cuts, with their boxes in its pixels. */
+function missedIn({ scene, index: slice }) {
+  return scene.missed.box
+    .map((box, row) => ({ class: scene.missed.class[row], p: scene.missed.p_missed[row], box }))
+    .filter(({ box }) => box.length === 4 || (box[0] < (slice + 1) * scene.step && slice * scene.step < box[3]))
+    .map(({ box, ...rest }) => {
+      const half = box.length / 2;
+      return { ...rest, box: [half - 2, half - 1, -2, -1].map((index) => box.at(index) / scene.step) };
+    });
+}
+
 const LAYERS = [
   { name: "Image", legend: () => [] },
   {
@@ -49,5 +60,14 @@ const LAYERS = [
     needs: "labels",
     colour: (plane) => (_, pixel) => plane.labels[pixel] !== folder.background && classColours[plane.labels[pixel]],
     legend: (plane) => classLegend(plane.labels),
+  },
+  {
+    name: "Missed",
+    needs: "missed",
+    boxes: true,
+    legend: (plane) => [
+      ...classLegend(missedIn(plane).map((each) => each.class)),
+      element("span.quiet", missedIn(plane).length ? "Boxes: objects that may be missed" : "No likely miss here"),
+    ],
   },
 ];

@@ -101,6 +101,24 @@ const stage = {
     context.drawImage(image, 0, 0, width, height);
     Object.assign(context, { globalCompositeOperation: "source-over", filter: "none" });
     if (this.layer.graph) this.drawGraph(context, dot);
+    if (this.layer.boxes) this.drawMissed(context, dot);
+  },
+
+  drawMissed(context, dot) {
+    context.font = `${13 * dot}px sans-serif`;
+    for (const each of missedIn(this.plane).reverse()) {
+      const [top, left, bottom, right] = each.box;
+      const [path, text] = [new Path2D(), `${classNames[each.class]} ${Math.round(100 * each.p)}%`];
+      path.rect(left, top, right - left, bottom - top);
+      stroke(context, path, "#000", 4 * dot);
+      stroke(context, path, css(classColours[each.class]), 2 * dot);
+      const width = context.measureText(text).width + 6 * dot;
+      const [x, y] = [Math.min(left, this.plane.width - width), Math.max(top - 19 * dot, 0)];
+      context.fillStyle = "#000c";
+      context.fillRect(x, y, width, 17 * dot);
+      context.fillStyle = "#fff";
+      context.fillText(text, x + 3 * dot, y + 13 * dot);
+    }
   },
 
   fill(context, operation, style) {
