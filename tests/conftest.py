@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import numpy as np
@@ -51,3 +52,24 @@ def estimator(workspace):
 def model_file(estimator, workspace):
     estimator.save(workspace / "model.segtrust")
     return workspace / "model.segtrust"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """Tests leave the user's cache alone, but for downloaded models."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HOME", os.environ.get("HF_HOME") or str(Path.home() / ".cache" / "huggingface"))
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    """The folder of a tiny DINOv2 with random weights. Its features still tell the scenes' colours apart."""
+    import torch
+    from transformers import Dinov2Config, Dinov2Model
+
+    torch.manual_seed(0)
+    config = Dinov2Config(hidden_size=16, num_hidden_layers=2, num_attention_heads=2, image_size=28, patch_size=4)
+    Dinov2Model(config).save_pretrained(folder := tmp_path_factory.mktemp("backbone"))
+    return folder

@@ -38,6 +38,8 @@ class Cells:
     border: np.ndarray
     log_p: np.ndarray
     """(cells, classes): the mean log probability at a few evenly spread pixels."""
+    opinions: list[np.ndarray]
+    """The same under each second opinion."""
     segment: np.ndarray
     """The predicted segment."""
 
@@ -63,8 +65,8 @@ def cut(frame: Frame, stencils: np.ndarray | None = None) -> Cells:
     segment = merge(runs.count, edges, classes[edges[:, 0]] == classes[edges[:, 1]])
     centres = moments[:, :3] / (1, *frame.shape)[-3:]
     boxes = boxes.reshape(-1, 2, 3)[:, :, -dimensions:]
-    log_p = _log_probabilities(frame, runs, sizes)
-    return Cells(runs, classes, labels, stencil, sizes, boxes, centres, edges, border, log_p, segment)
+    log_p, *opinions = _log_probabilities(frame, runs, sizes)
+    return Cells(runs, classes, labels, stencil, sizes, boxes, centres, edges, border, log_p, opinions, segment)
 
 
 @kernel
@@ -103,7 +105,8 @@ def merge(count: int, edges: np.ndarray, joined: np.ndarray) -> np.ndarray:
     return parent
 
 
-def _log_probabilities(frame: Frame, runs: Runs, sizes: np.ndarray) -> np.ndarray:
+def _log_probabilities(frame: Frame, runs: Runs, sizes: np.ndarray) -> list[np.ndarray]:
+    """Under the network, then under each of the frame's opinions."""
     counts = np.minimum(np.ceil(np.sqrt(sizes) / 2), _MOST_SAMPLES).astype(int)
     owner = np.repeat(np.arange(len(sizes)), counts)
     starts = counts.cumsum() - counts
@@ -113,5 +116,6 @@ def _log_probabilities(frame: Frame, runs: Runs, sizes: np.ndarray) -> np.ndarra
     if frame.kind == "logits":
         scores = np.exp(scores - scores.max(0))
         scores /= scores.sum(0)
-    log_p = np.log(scores.clip(_FAINT))
-    return np.add.reduceat(log_p, starts, 1).T / counts[:, None]
+    pixels = np.ravel_multi_index(points, frame.shape)
+    voices = [scores, *(opinion.probabilities_at(pixels).T for opinion in frame.opinions.values() if opinion)]
+    return [np.add.reduceat(np.log(each.clip(_FAINT)), starts, 1).T / counts[:, None] for each in voices]

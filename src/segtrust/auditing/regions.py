@@ -74,6 +74,12 @@ def _contents(
         columns += chance, np.log(chance + 1e-4)
     for sureness in (mean(for_prediction), mean(_over(cells.segment, for_prediction, cells))):
         columns += sureness, np.log(0.01 - sureness)
+    for log_p in cells.opinions:
+        # Where an opinion sides with the label the network is wrong, and where it sides with the network the label is.
+        theirs = log_p[rows, cells.predicted]
+        label = np.where(labels >= 0, log_p[rows, labels], np.log(1e-4 - np.expm1(theirs)))
+        for values in (label, theirs, _over(own, label, cells)):
+            columns += np.log(0.1 - mean(values)), mean(np.exp(values))
     return [*columns, mean(_over(own, for_label, cells))]
 
 

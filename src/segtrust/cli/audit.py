@@ -19,6 +19,7 @@ def audit(
     crops: Annotated[int, typer.Option(min=0, metavar="N", help="Draw so many regions, three a frame at most.")] = 50,
     min_size: Annotated[int, typer.Option(min=1, metavar="PIXELS", help="Leave out smaller disagreements.")] = 10,
     unlabelled: Annotated[bool, typer.Option("--unlabelled", help="Also look for objects left unlabelled.")] = False,
+    backbone: options.Backbone = None,
     seed: options.Seed = 0,
     device: network.Device = None,
     *,
@@ -34,6 +35,7 @@ def audit(
     with showing():
         result = auditing.audit(
             frames.inputs(outputs, labels, device),
+            backbone=backbone,
             min_size=min_size,
             unlabelled=unlabelled,
             seed=seed,

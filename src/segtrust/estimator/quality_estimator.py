@@ -21,7 +21,6 @@ from segtrust.estimator.fit import Fitted, fit_again
 from segtrust.estimator.predict import assess
 from segtrust.estimator.stages import (
     OPINIONS,
-    Advice,
     fit_stages,
     restore_stages,
     richest,
@@ -37,6 +36,7 @@ from segtrust.models.factory import needs_of
 from segtrust.networks.backbone import NONE, Backbone
 from segtrust.networks.runners import network_format
 from segtrust.networks.settings import Settings
+from segtrust.opinions.advice import Advice
 from segtrust.opinions.advisor import BACKBONE, Advisor
 from segtrust.opinions.disagreement import HEATMAPS
 from segtrust.opinions.ensembles import ENSEMBLE, Passes
@@ -132,7 +132,7 @@ class QualityEstimator:
             conventions=options,
         )
         dataset = inputs.require_labels("Fitting").open()
-        advice = Advice.checked(backbone, patches, bank_images, bank_labels)
+        advice = Advice.checked(dataset, backbone, patches, bank_images, bank_labels)
         self.learn(dataset, as_qipf(qipf, bank, dataset.spec, self.seed), device, scheduler, advice)
         self._video_groups = inputs.groups if inputs.video and isinstance(inputs.groups, str) else None
         if not quiet:

@@ -26,6 +26,7 @@ from segtrust.io.atomic import remove_partial_files, writing
 from segtrust.io.files import Location, check_apart, join
 from segtrust.io.names import readable
 from segtrust.io.tables import write_table
+from segtrust.opinions.advice import Advice
 from segtrust.report.crops import crop, write_crops_page
 
 FILES = REGIONS, FRAMES, PAGE, CROPS = "audit_regions.csv", "audit_frames.csv", "audit.html", "audit_crops"
@@ -107,6 +108,7 @@ def audit(
     ignore: int | Sequence[int] | None = None,
     groups: Any = None,
     *,
+    backbone: Any = None,
     min_size: int = 10,
     unlabelled: bool = False,
     seed: int = 0,
@@ -119,9 +121,10 @@ def audit(
 ) -> Audit:
     """Rank the regions where a trusted prediction and the label disagree, in frames that the network never trained on.
 
+    backbone: as for `fit`. Its opinion of the images tells a wrong label from a wrong network.
     min_size: disagreements of fewer pixels are left out.
     unlabelled: also look for objects that were left unlabelled.
-    The other arguments are those of `QualityEstimator.fit`. Images serve only the pictures.
+    The other arguments are those of `QualityEstimator.fit`. Without a backbone, images serve only the pictures.
     """
     if min_size < 1 or seed < 0:
         raise InputError(f"min_size must be 1 or more and seed 0 or more, not {min_size} and {seed}.")
@@ -129,12 +132,15 @@ def audit(
     inputs = gather_inputs(outputs, labels, images, groups=groups, conventions=options)
     # A single frame whose labels are flipped is what the audit is to find, so it must not stop the run.
     dataset = replace(inputs.require_labels("An audit").open(), checks_labels=False)
-    folds = assign_folds(group_numbers(dataset.names, dataset.groups), FOLDS)
+    units, advised = group_numbers(dataset.names, dataset.groups), dataset
+    if advice := Advice.checked(dataset, backbone):
+        advised = advice.teach(dataset.keeping_scores(), units, seed)[1]
+    folds = assign_folds(units, FOLDS)
     search, step = Search(min_size, unlabelled, dataset.spec.background), len(dataset) // _PLANTED_FRAMES or 1
     rounds = min(round(_ROUNDS * step / len(dataset)), _MOST_ROUNDS)
 
     def look(place: int) -> Findings:
-        frame = dataset[place].load()
+        frame = advised[place].load()
         if frame.labels is None:
             raise InputError(f"{frame.origin} has no labels. An audit needs them for every frame.")
         return examine(frame, search, rounds * (place % step == 0), np.random.default_rng((seed, place)))

@@ -1,0 +1,65 @@
+"""From a user's choice of backbone to its opinions on their labelled frames."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from segtrust._learn.folds import FOLDS, frame_folds
+from segtrust._runtime.errors import InputError
+from segtrust.data.dataset import Dataset
+from segtrust.networks.backbone import NONE, Backbone
+from segtrust.opinions.advisor import BACKBONE, Advisor
+from segtrust.opinions.patches import PATCHES, Patching
+
+
+@dataclass(frozen=True)
+class Advice:
+    """A backbone, and further labelled images for its read-out."""
+
+    backbone: Backbone
+    patches: int
+    bank_images: Any
+    bank_labels: Any
+
+    @classmethod
+    def checked(
+        cls,
+        dataset: Dataset,
+        backbone: Any,
+        patches: int | None = None,
+        bank_images: Any = None,
+        bank_labels: Any = None,
+    ) -> "Advice | None":
+        if backbone in (None, NONE):
+            if not patches is bank_images is bank_labels is None:
+                raise InputError(
+                    "--patches, --bank-images and --bank-labels are for the backbone. Give --backbone too."
+                )
+            return None
+        if dataset.images is None:
+            raise InputError("The backbone looks at the images. Give them with --images.")
+        if (bank_images is None) != (bank_labels is None):
+            raise InputError("Give both --bank-images and --bank-labels.")
+        if patches is not None and not 16 <= patches <= 4096:
+            raise InputError(f"patches must be from 16 to 4096, not {patches}.")
+        backbone = backbone if isinstance(backbone, Backbone) else Backbone(backbone)
+        backbone.check()
+        return cls(backbone, patches or PATCHES, bank_images, bank_labels)
+
+    def teach(
+        self, dataset: Dataset, units: np.ndarray, seed: int, scheduler: str | None = None
+    ) -> tuple[Advisor, Dataset]:
+        """The advisor for new frames, and the dataset with the opinions of read-outs that never saw each frame's unit."""
+        from segtrust.opinions.teaching import Sampler, bank_pictures, picture_of, teach
+
+        bare = replace(dataset, side_inputs={}, heatmaps={}, predecessors=None, checks_labels=False)
+        pictures: list[Any] = [partial(picture_of, source) for source in bare]
+        if self.bank_images is not None:
+            pictures += bank_pictures(self.bank_images, self.bank_labels, dataset.spec)
+        patching = Patching.suiting(bare[0].load(), self.patches)
+        sampler = Sampler(self.backbone, patching, dataset.spec.n_classes, len(pictures), seed)
+        folds = frame_folds(units) if units.max() + 1 >= (FOLDS if dataset.groups is None else 2) else None
+        advisors = teach(sampler, sampler.samples(pictures, scheduler), len(dataset), folds)
+        return advisors.for_new_frames, dataset.with_side_input(BACKBONE, advisors.out_of_fold.__getitem__)
