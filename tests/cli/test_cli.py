@@ -24,11 +24,6 @@ def test_the_version_is_the_installed_one():
     assert run("--version") == f"segtrust {version('segtrust')}\n"
 
 
-def test_masks_in_place_of_scores_are_explained(workspace, tmp_path):
-    with pytest.raises(InputError, match="masks will not do"):
-        run("fit", *[workspace / "labelled" / "labels"] * 2, "-o", tmp_path / "model")
-
-
 def test_a_missing_extra_comes_with_its_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "rasterio.features", None)
     with pytest.raises(InputError, match=r"\[geo\] extra.*pip install rasterio$"):

@@ -185,11 +185,10 @@ def test_nnunet_2d_with_png_and_zeros_outside_its_crop(tmp_path):
     assert_same(open_folders(tmp_path)[0].load(), cropped, LABELS)
 
 
-def test_nnunet_hard_predictions_are_refused(tmp_path):
+def test_nnunet_hard_predictions_are_masks(tmp_path):
     nnunet_case(tmp_path, "a", (8, 10, 12))
     (tmp_path / "outputs" / "a.npz").unlink()
-    with refused("predicted classes"):
-        open_folders(tmp_path)
+    assert open_folders(tmp_path).spec.masks
 
 
 @pytest.mark.parametrize("shape", [(8, 10, 12), (24, 24, 24)])

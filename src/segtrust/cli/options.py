@@ -27,7 +27,7 @@ Layout = Annotated[
 Kind = Annotated[
     str | None,
     typer.Option(
-        metavar="logits|probabilities|weights", help="What the outputs are. Weights are divided by their sum."
+        metavar="logits|probabilities|weights|masks", help="What the outputs are. Weights are divided by their sum."
     ),
 ]
 Classes = Annotated[

@@ -11,6 +11,9 @@ from segtrust.data.frame import Shape
 from segtrust.data.images import bands_last, denormalised, image_views
 from segtrust.data.labels.masks import mask_shapes
 from segtrust.data.labels.schemes import ClassTable, table_for
+from segtrust.data.predicted.signs import refuse_mask
+from segtrust.data.predicted.softening import mask_as_scores
+from segtrust.data.predicted.structures import read_structures
 from segtrust.data.producers import placed_by_mask
 from segtrust.data.scores.channels import from_regions
 from segtrust.data.scores.extents import Located, locate
@@ -50,10 +53,24 @@ class Arranged(NamedTuple):
 
 
 def read_parts(
-    scores: Any, labels: Any, image: Any, valid: Any, heatmaps: Mapping[str, Any] | None, origin: str
+    scores: Any,
+    labels: Any,
+    image: Any,
+    valid: Any,
+    heatmaps: Mapping[str, Any] | None,
+    origin: str,
+    conventions: Conventions | InputSpec,
 ) -> Parts:
-    """From arrays, tensors or paths."""
-    scores = scores if isinstance(scores, Raster) else as_raster(scores, "scores", origin)
+    """From arrays, tensors or paths. Where a spec says that the outputs are masks, they become scores here."""
+    spec = conventions if isinstance(conventions, InputSpec) else None
+    if spec and spec.masks:
+        mask = read_structures(scores, spec) if _are_paths(scores) else as_raster(scores, "masks", origin)
+        scores = mask_as_scores(mask, spec)
+        labels = read_structures(labels, spec, as_ids=True) if _are_paths(labels) else labels
+    else:
+        scores = as_raster(scores, "scores", origin)
+        if spec:
+            refuse_mask(scores, spec)
     origin = scores.origin
     return Parts(
         scores,
@@ -65,6 +82,10 @@ def read_parts(
             for name, each in (heatmaps or {}).items()
         },
     )
+
+
+def _are_paths(given: Any) -> bool:
+    return type(given) is tuple and bool(given) and isinstance(given[0], str)
 
 
 def arrange(parts: Parts, options: Conventions, spec: InputSpec | None) -> Arranged:

@@ -13,9 +13,12 @@ from segtrust._runtime.errors import InputError
 from segtrust._runtime.tensors import is_tensor
 from segtrust.data.images import find_images
 from segtrust.data.pairing import Listing, Partner, Unpaired, find_files, frame_names, listed, pair
+from segtrust.data.predicted.signs import shows_mask
+from segtrust.data.predicted.structures import Cases, structure_cases
 from segtrust.data.producers import metaseg_names
 from segtrust.data.source import Item
 from segtrust.io.files import join
+from segtrust.io.geometry import Raster
 
 Column = Callable[[int], Any]
 
@@ -52,7 +55,7 @@ def _items(given: Any, role: str) -> Any:
         raise InputError(
             f"Give the {role} as a folder or a sequence with an item for each frame, not a {type(given).__name__}."
         )
-    if role == "scores" and getattr(given, "ndim", 4) < 4:
+    if role == "scores" and getattr(given, "ndim", 4) < 4 and not shows_mask(Raster(given, role)):
         raise InputError("The outputs are one array, not a sequence of frames. Put each frame's scores in a list.")
     if not (hasattr(given, "__len__") and hasattr(given, "__getitem__")):
         given = list(given)
@@ -68,13 +71,29 @@ def _column(items: Any) -> Column:
     return partial(operator.getitem if in_memory else Item, items)
 
 
-def output_column(outputs: Any) -> tuple[Frames, Column]:
-    items = _items(outputs, "scores")
+def output_column(outputs: Any, role: str = "scores") -> tuple[Frames, Column]:
+    """The role is "masks" where the outputs are known to be those."""
+    items = _items(outputs, role)
     if not isinstance(items, Listing):
         return Frames([str(i) for i in range(len(items))], None, False), _column(items)
     if isinstance(outputs, str | os.PathLike):
         return Frames(frame_names(items), items, True), _column(items)
     return Frames([items.name(i) for i in range(len(items))], items, False), _column(items)
+
+
+def case_column(cases: Cases) -> tuple[Frames, Column]:
+    """Frames that have a file for each structure."""
+    return Frames(list(cases), None, True), list(cases.values()).__getitem__
+
+
+def structure_labels(frames: Frames, given: Any, names: Sequence[str]) -> Column | None:
+    """The labels of such frames, if they too have a file for each of these structures."""
+    if not isinstance(given, str | os.PathLike) or not (cases := structure_cases(find_files(given, "labels"), names)):
+        return None
+    if len(cases) == len(frames.names) == 1:
+        return list(cases.values()).__getitem__
+    lacking = (Unpaired(f"{given} has no folder {name} with its labels.") for name in frames.names)
+    return list(map(cases.get, frames.names, lacking)).__getitem__
 
 
 def partner_column(frames: Frames, given: Any, role: str, strict: bool) -> Column | None:

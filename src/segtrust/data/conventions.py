@@ -12,7 +12,8 @@ from segtrust.data.labels.schemes import ClassTable, class_table
 from segtrust.io.limits import MAX_CLASSES
 
 LAYOUTS = ("first", "last", "single")
-KINDS = ("logits", "probabilities", "weights")
+MASKS = "masks"
+KINDS = ("logits", "probabilities", "weights", MASKS)
 MAPPINGS = ("resize", "pad", "pad-centre", "letterbox", "letterbox-corner", "crop", "crop-corner", "resize-crop")
 NO_BACKGROUND = -1
 
@@ -27,8 +28,8 @@ class Conventions:
         Label values that mean "unlabelled". By default 255, wherever it cannot be a class.
     layout : {"first", "last", "single"}, optional
         The axis of the scores that holds the classes, or a single channel for a binary task.
-    kind : {"logits", "probabilities", "weights"}, optional
-        What the scores are. Weights are never negative, and are divided by their sum.
+    kind : {"logits", "probabilities", "weights", "masks"}, optional
+        What the outputs are. Weights are never negative, and are divided by their sum. Masks hold predicted classes.
     classes : str, path or list of str, optional
         A scheme's name, a class table's path, or the classes' names.
     background : int, optional

@@ -14,17 +14,33 @@ import numpy as np
 from segtrust._learn.folds import group_numbers
 from segtrust._runtime.errors import InputError
 from segtrust.data.arranging import arrange
-from segtrust.data.columns import Column, Frames, named_images, output_column, partner_column
-from segtrust.data.conventions import NO_OPTIONS, Conventions
+from segtrust.data.columns import (
+    Column,
+    Frames,
+    case_column,
+    named_images,
+    output_column,
+    partner_column,
+    structure_labels,
+)
+from segtrust.data.conventions import MASKS, NO_OPTIONS, Conventions
 from segtrust.data.frame import Frame
 from segtrust.data.inference import Evidence, evidence_of, for_other_labels, infer_spec, is_enough
 from segtrust.data.labels.agreement import check_set
+from segtrust.data.pairing import Unpaired
+from segtrust.data.predicted.signs import says_scores
+from segtrust.data.predicted.structures import structure_cases, structure_name
+from segtrust.data.predicted.survey import are_masks, mask_spec, structure_spec
 from segtrust.data.producers import nnunet_classes
 from segtrust.data.source import SideInput, Source
 from segtrust.data.spec import InputSpec
+from segtrust.io.geometry import Raster
+from segtrust.io.rasters import as_raster
 
 _KEPT_BYTES = 2**31
 _MOST_SAMPLED, _MOST_UNREADABLE, _FRAMES_FOR_AGREEMENT = 24, 6, 8
+_MOST_SURVEYED = 1000
+"""So many masks are read to find their classes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,9 +176,9 @@ def _picked(column: Column, rows: Sequence[int], index: int) -> Any:
     return column(rows[index])
 
 
-def sample_positions(frames: int) -> list[int]:
+def sample_positions(frames: int, most: int = _MOST_SAMPLED) -> list[int]:
     """A few positions, the first among them, in an order whose every beginning is spread over all frames."""
-    places = np.linspace(0, frames - 1, min(_MOST_SAMPLED, frames)).round().astype(int)
+    places = np.linspace(0, frames - 1, min(most, frames)).round().astype(int)
     return places[np.argsort(np.arange(len(places)) * 0.618 % 1)].tolist()
 
 
@@ -186,16 +202,40 @@ def open_dataset(
         sampled = sample_positions(len(names)) if labels is not None or not stored else []
         scores = network.score_column([image_column(i) for i in range(len(names))], options, sampled)
     else:
-        frames, scores = output_column(outputs)
+        frames, scores = output_column(
+            outputs, "masks" if options.kind == MASKS or stored and stored.masks else "scores"
+        )
     if not frames.names:
         raise InputError("There are no frames: the outputs are empty.")
+    if network and (options.kind == MASKS or stored and stored.masks):
+        raise InputError("A network gives scores, not masks. Give its saved masks, or fit on the network itself.")
+    of_masks, label_column = stored if stored and stored.masks else None, None
+    if frames.files and frames.from_folder and (of_masks or not (stored or says_scores(options))):
+        known = of_masks.class_names[1:] if of_masks else ()
+        if cases := structure_cases(frames.files, known):
+            frames, scores = case_column(cases)
+            names = [structure_name(path) for paths in cases.values() for path in paths]
+            of_masks = of_masks or structure_spec(names, options)
+            label_column = structure_labels(frames, labels, of_masks.class_names[1:])
     partners = partial(partner_column, frames, strict=not stored)
-    columns = (scores, partners(labels, "labels"), image_column if network else partners(images, "image"))
+    columns = (
+        scores,
+        label_column or partners(labels, "labels"),
+        image_column if network else partners(images, "image"),
+    )
     maps = {name: column for name, given in (heatmaps or {}).items() if (column := partners(given, "heatmap"))}
+
+    def read(column: Column | None, role: str, most: int) -> Iterator[Raster]:
+        return _readable(column, role, frames.names, most) if column else iter(())
+
+    if not (stored or network or of_masks) and are_masks(read(scores, "scores", _MOST_SAMPLED), options):
+        of_masks = mask_spec(read(scores, "masks", _MOST_SURVEYED), read(columns[1], "labels", _MOST_SURVEYED), options)
+    if of_masks and not stored:
+        options = of_masks.options
 
     def source(i: int) -> Source:
         own, its_labels, image = (column and column(i) for column in columns)
-        return Source(frames.names[i], own, its_labels, image, network=network)
+        return Source(frames.names[i], own, its_labels, image, spec=of_masks or NO_OPTIONS, network=network)
 
     def sample(options: Conventions) -> list[Evidence]:
         return _evidence(map(source, sample_positions(len(frames.names))), options, stored)
@@ -203,6 +243,8 @@ def open_dataset(
     spec = stored
     if spec and labels is not None:
         spec = for_other_labels(spec, sample(options))
+    if not spec and of_masks:
+        spec = replace(infer_spec(sample(options), options), masks=of_masks.masks)
     if not spec and frames.files and not options.classes and (table := nnunet_classes(frames.files)):
         with_table = replace(options, classes=table)
         try:
@@ -211,6 +253,19 @@ def open_dataset(
             if table.regions:
                 raise
     return Dataset(frames.names, *columns, maps, spec or infer_spec(sample(options), options), network)
+
+
+def _readable(column: Column, role: str, names: Sequence[str], most: int) -> Iterator[Raster]:
+    """One part of some frames. A damaged file will say so when its frame is read, unless all are."""
+    errors, positions = [], sample_positions(len(names), most)
+    for position in positions:
+        try:
+            if not isinstance(part := column(position), Unpaired):
+                yield as_raster(part() if callable(part) else part, role, f"frame {names[position]}", role == "labels")
+        except InputError as error:
+            errors.append(error)
+    if len(errors) == len(positions):
+        raise errors[0]
 
 
 def _evidence(sources: Iterator[Source], options: Conventions, stored: InputSpec | None) -> list[Evidence]:

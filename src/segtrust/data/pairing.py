@@ -12,7 +12,7 @@ from segtrust._runtime.errors import InputError
 from segtrust.data.file_names import CITYSCAPES, Name, files_of_role, parse
 from segtrust.data.nnunet_files import channel_files, declared_channels, without_hard_masks, without_training_files
 from segtrust.io.files import Location, exists, files_below, is_folder, is_url, join, split_chain, split_suffix
-from segtrust.io.readers import SCAN_SUFFIXES, SUFFIXES
+from segtrust.io.readers import MASK_PICTURES, SCAN_SUFFIXES, SUFFIXES
 
 _NNUNET_IMAGES = re.compile(r"/images(Tr|Ts|Val)[^/]*/[^/]+$")
 # These formats can hold an image and its labels, each under its own key.
@@ -59,13 +59,18 @@ def find_files(location: Location, role: str) -> Listing:
         return listed([root])
     suffixes, everything = SUFFIXES[role], sorted(files_below(root))
     files = without_hard_masks(without_training_files(root, everything)) if role == "scores" else everything
-    if files := files_of_role([name for name in files if name.lower().endswith(suffixes)], role):
-        return Listing(root, files)
+    if role == "masks":  # nnU-Net's lie beside its probabilities.
+        hard = set(files) - set(without_hard_masks(files))
+        files, role, suffixes = sorted(hard) or files, "scores", SUFFIXES["scores"]
+    # Beside arrays of scores, pictures are mere previews.
+    for wanted in (suffixes, MASK_PICTURES) if role == "scores" else (suffixes,):
+        if found := files_of_role([name for name in files if name.lower().endswith(wanted)], role):
+            return Listing(root, found)
     hint = ""
     if any(name.lower().endswith((".mhd", ".nhdr")) for name in everything):
         hint = " A header with its voxels in another file is not read: save both as one .mha or .nrrd file."
     elif role == "scores" and any(name.lower().endswith(SUFFIXES["image"]) for name in everything):
-        hint = " Pictures and predicted masks will not do: give logits, or the network with --images."
+        hint = " Masks may be PNG or BMP too. Photographs go to --images."
     raise InputError(
         f"{location}: there are no {role.removesuffix('s')} files here. They end in {', '.join(suffixes)}.{hint}"
     )

@@ -1,6 +1,7 @@
 """Applying an InputSpec: from whatever the user has to a Frame."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +15,8 @@ from segtrust.data.frame import UNLABELLED, Frame, Shape
 from segtrust.data.images import as_image
 from segtrust.data.inference import evidence_of, infer_spec
 from segtrust.data.labels.masks import as_classes
+from segtrust.data.predicted.softening import mask_as_scores
+from segtrust.data.predicted.survey import are_masks, mask_spec
 from segtrust.data.scores.binary import two_classes, with_threshold
 from segtrust.data.scores.channels import merged
 from segtrust.data.scores.kinds import Scores, decoded, plain_kind, verified_encoding
@@ -37,7 +40,7 @@ def as_frame(
 
     `conventions` are a decided spec, or else the user's options, and this frame is then the sample.
     """
-    return frame_of(read_parts(scores, labels, image, valid, heatmaps, origin), conventions)
+    return frame_of(read_parts(scores, labels, image, valid, heatmaps, origin, conventions), conventions)
 
 
 def frame_of(parts: Parts, conventions: Conventions | InputSpec) -> Frame:
@@ -46,8 +49,13 @@ def frame_of(parts: Parts, conventions: Conventions | InputSpec) -> Frame:
         return _to_frame(arrange(parts, conventions.options, conventions), conventions)
     if frame := _plain_frame(parts, conventions):
         return frame
+    form = None
+    if are_masks([parts.scores], conventions):
+        of_masks = mask_spec([parts.scores], filter(None, [parts.labels]), conventions)
+        parts = parts._replace(scores=mask_as_scores(parts.scores, of_masks))
+        conventions, form = of_masks.options, of_masks.masks
     arranged = arrange(parts, conventions, None)
-    return _to_frame(arranged, infer_spec([evidence_of(arranged, conventions)], conventions))
+    return _to_frame(arranged, replace(infer_spec([evidence_of(arranged, conventions)], conventions), masks=form))
 
 
 def _plain_frame(parts: Parts, options: Conventions) -> Frame | None:

@@ -78,7 +78,8 @@ class Source:
                 raise InputError(f"{self.origin}: {part.problem}")
         scores, labels, image, *heatmaps = (part() if callable(part) else part for part in self._given)
         scores = Raster(scores, self.origin, "first") if self.network else scores
-        return read_parts(scores, labels, image, None, dict(zip(self.heatmaps, heatmaps, strict=True)), self.origin)
+        maps = dict(zip(self.heatmaps, heatmaps, strict=True))
+        return read_parts(scores, labels, image, None, maps, self.origin, self.spec)
 
     def with_scores(self, scores: Any, network: Any = None) -> "Source":
         """Other scores for the same frame. Beside its label and image, they are turned and placed as its own are."""

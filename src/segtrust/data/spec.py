@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from segtrust._runtime.errors import InputError
-from segtrust.data.conventions import KINDS, LAYOUTS, MAPPINGS, NO_OPTIONS, Conventions, check_background
+from segtrust.data.conventions import KINDS, LAYOUTS, MAPPINGS, MASKS, NO_OPTIONS, Conventions, check_background
 from segtrust.data.frame import Shape
 from segtrust.data.labels.schemes import ClassTable, distinct_colours, table_for
 from segtrust.io.limits import MAX_CLASSES, MAX_PIXELS, dimensions
@@ -39,6 +39,20 @@ class Resizing(NamedTuple):
     """Both sizes, if they were always the same."""
 
 
+class MaskForm(NamedTuple):
+    """How predicted masks hold their classes. Labels may do so in another way."""
+
+    ids: tuple[tuple[int, int], ...] = ()
+    """(value, class). If there are none, each value is its class."""
+    by_colour: bool = False
+    """Whether a palette's colours tell the classes, and not its indices."""
+    marks_with_255: bool = False
+    is_open: bool = False
+    """Whether the last class is a spare one, which takes those that were not seen when this was decided."""
+    by_structure: bool = False
+    """Whether each frame is a folder with a file for each structure."""
+
+
 @dataclass(frozen=True)
 class InputSpec:
     """Where the classes are, what the numbers are, how scores map onto the frame, and what labels' values mean."""
@@ -66,6 +80,8 @@ class InputSpec:
     """The images were "uint8", or else "float32" once read."""
     image_peak: float | None = None
     """The largest magnitude in the sample's images."""
+    masks: MaskForm | None = None
+    """If the outputs are predicted masks, and not scores."""
 
     @property
     def n_channels(self) -> int:
@@ -79,7 +95,10 @@ class InputSpec:
 
     @property
     def class_names(self) -> list[str]:
-        return list(self.table.names) if self.table else [str(c) for c in range(self.n_classes)]
+        if self.table:
+            return list(self.table.names)
+        *names, last = map(str, range(self.n_classes))
+        return [*names, f"{last} or more" if self.masks and self.masks.is_open else last]
 
     @property
     def class_colours(self) -> np.ndarray:
@@ -97,6 +116,10 @@ class InputSpec:
         """This spec for other files, of which the user says something new."""
         if options is None or options == NO_OPTIONS:
             return self
+        if options.kind and (options.kind == MASKS) != bool(self.masks):
+            fitted = "masks" if self.masks else "scores"
+            raise InputError(f"The model was fitted on {fitted}, so it cannot rate {options.kind}. Fit again on those.")
+        options = replace(options, kind=None) if self.masks else options
         earlier = replace(self.options, scale=None) if options.kind else self.options
         changes: dict[str, Any] = {"options": earlier.amended(options)}
         if options.kind:
@@ -128,11 +151,23 @@ class InputSpec:
 
     def describe(self) -> str:
         """A few lines on how frames are read."""
-        lines = {"Scores": self._scores(), "Size": self._size(), "Labels": self._labels(), "Images": self._images()}
+        lines = {"Masks": self._masks(self.masks)} if self.masks else {"Scores": self._scores()}
+        lines |= {"Size": self._size(), "Labels": self._labels(), "Images": self._images()}
         return "\n".join(f"{title + ':':8}{line}" for title, line in lines.items())
 
     def __str__(self) -> str:
         return self.describe()
+
+    def _masks(self, form: MaskForm) -> str:
+        meanings = {
+            "a file for each structure": form.by_structure,
+            "palette colours by the class table": form.by_colour,
+            "ids by the class table": form.ids,
+            "255 is the object": form.marks_with_255,
+        }
+        meaning = next((text for text, holds in meanings.items() if holds), "each value is its class")
+        count = f"{self.n_classes - form.is_open} classes" + " and a spare one for any other" * form.is_open
+        return f"predicted classes without scores, {meaning}, {self.dimensions}D, {count}"
 
     def _scores(self) -> str:
         seen = self.encoding or Encoding("")
@@ -180,22 +215,27 @@ class InputSpec:
 
     def state(self) -> dict[str, Any]:
         plain = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        if not self.masks:
+            del plain["masks"]
         return plain | {"options": self.options.state(), "table": self.table and vars(self.table)}
 
     @classmethod
     def restore(cls, state: Mapping[str, Any]) -> "InputSpec":
         """Take back a `state()` that may be hostile."""
+        state = {"masks": None, **state}
         values = {name: _tuples(state[name]) for name in cls.__dataclass_fields__}
         for name, is_valid in _CHECKS.items():
             if (values[name] is not None or name in _REQUIRED) and not is_valid(values[name]):
                 raise ValueError(f"bad {name}")
         values["options"] = Conventions.restore(state["options"])
         values["table"] = None if state["table"] is None else ClassTable.restore(state["table"])
-        for name, form in (("encoding", Encoding), ("resizing", Resizing)):
+        for name, form in (("encoding", Encoding), ("resizing", Resizing), ("masks", MaskForm)):
             values[name] = None if values[name] is None else form(*values[name])
         spec = cls(**values)
         if spec.table and len(spec.table.names) != spec.n_classes or (spec.background or 0) >= spec.n_classes:
             raise ValueError("bad classes")
+        if spec.masks and not all(-1 <= c < spec.n_classes for _, c in spec.masks.ids):
+            raise ValueError("bad masks")
         return spec
 
 
@@ -228,6 +268,9 @@ _CHECKS: dict[str, Callable[[Any], bool]] = {
     "background": _between(0, MAX_CLASSES),
     "mask_values": lambda value: value in MASK_VALUES,
     "palette": lambda value: all(type(colour) is type(index) is int for colour, index in value),
+    "masks": lambda value: (
+        all(type(stored) is type(c) is int for stored, c in value[0]) and [*map(type, value[1:])] == [bool] * 4
+    ),
     "image_bands": _between(1, MAX_CLASSES),
     "image_type": lambda value: value in ("uint8", "float32"),
     "image_peak": lambda value: 0 <= value < 1e39,

@@ -16,6 +16,8 @@ from segtrust.io.readers import read_raster
 
 def as_raster(given: Any, role: str, origin: str, host: bool = False) -> Raster:
     """From an array, a tensor, a path, or an image's paths. A tensor stays on its GPU, unless `host` is set."""
+    if isinstance(given, Raster):
+        return given
     if type(given) is np.ndarray:
         return Raster(as_numbers(given, origin), origin)
     if isinstance(given, str | os.PathLike):
@@ -26,7 +28,7 @@ def as_raster(given: Any, role: str, origin: str, host: bool = False) -> Raster:
         given = given.convert("RGB")
     values = as_numbers(given, origin)
     if isinstance(given, np.ma.MaskedArray) and (masked := np.ma.getmaskarray(given)).any():
-        if role != "labels":
+        if role not in ("labels", "masks"):
             raise InputError(f"{origin}: a masked array's mask would be lost. Pass its data, and the mask as valid=.")
         return Raster(values, origin, valid=~masked)
     return Raster(on_host(values) if host else values, origin)

@@ -37,9 +37,11 @@ _HEADERS = {
     ".nrrd": read_itk_geometry,
     ".mha": read_itk_geometry,
 }
+MASK_PICTURES = (".png", ".bmp")
 SUFFIXES = {
     "scores": tuple(_ARRAYS),
-    "labels": (".png", ".bmp", *_ARRAYS),
+    "labels": (*MASK_PICTURES, *_ARRAYS),
+    "masks": (*MASK_PICTURES, *_ARRAYS),
     "image": tuple(_READERS),
     "heatmap": (".png", *_ARRAYS),
 }
@@ -54,7 +56,7 @@ def read_raster(path: Location, role: str) -> Raster:
     ----------
     path : str or path
         A file, or an fsspec URL.
-    role : {"scores", "labels", "image", "heatmap"}
+    role : {"scores", "masks", "labels", "image", "heatmap"}
         What the file is for.
 
     Returns
@@ -64,8 +66,12 @@ def read_raster(path: Location, role: str) -> Raster:
     """
     origin = os.fspath(path)
     suffix = split_suffix(origin)[1]
+    if role == "scores" and suffix in MASK_PICTURES:
+        role = "masks"
     if suffix not in SUFFIXES[role]:
         raise InputError(f"{origin}: {role} are read from {', '.join(SUFFIXES[role])} files, and this is none.")
+    if role == "masks":  # An archive may hold the prediction beside its labels.
+        role = "labels" if suffix in (*MASK_PICTURES, ".tif", ".tiff", *SCAN_SUFFIXES) else "scores"
     with _reading(path, suffix) as local:
         raster = _READERS[suffix](local, origin, role)
     return raster._replace(values=as_numbers(raster.values, origin))

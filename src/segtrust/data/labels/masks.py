@@ -44,6 +44,8 @@ def as_classes(labels: Raster, shape: Shape, spec: InputSpec) -> np.ndarray:
     values = _whole_numbers(values, _has_label(labels, values, spec), origin)
     if table and table.ids:
         return _from_ids(values, table, ignore or (), origin)
+    if spec.masks and spec.masks.is_open and values.max() >= spec.n_classes:
+        values = np.where(np.isin(values, (255, *(ignore or ()))), values, values.clip(max=spec.n_classes - 1))
     if spec.n_classes == 2 and spec.mask_values != "0/1/255" and shown_mask_values(values, ignore) in ("0/255", "255"):
         if spec.mask_values == "0/1":
             raise InputError(

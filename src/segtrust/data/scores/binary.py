@@ -65,8 +65,8 @@ def channel_encoding(span: Range, known: Encoding | None, options: Conventions) 
             "Say so with --scale (scale= in Python), such as 100 or 255."
         )
     raise InputError(
-        f"{origin}: these numbers from {low:.3g} to {high:.3g} look like predicted classes, not scores. Save the "
-        f"network's logits or probabilities. (If they are, say so with {SAY_KIND}, and for probabilities --scale.)"
+        f"{origin}: these numbers from {low:.3g} to {high:.3g} may be predicted classes or scores. Say "
+        f"which with {SAY_KIND}: masks, logits, or probabilities with their --scale."
     )
 
 
