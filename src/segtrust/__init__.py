@@ -7,6 +7,7 @@ from segtrust._runtime.errors import InputError as InputError
 
 if TYPE_CHECKING:
     from segtrust._runtime.parallel import set_threads as set_threads
+    from segtrust.batch.checking import check as check
     from segtrust.batch.folder import assess_folder as assess_folder
     from segtrust.data.conventions import Conventions as Conventions
     from segtrust.decisions.verdicts import PassMark as PassMark
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Assessment": "estimator.assessment",
     "pool_classes": "estimator.assessment",
+    "check": "batch.checking",
     "assess_folder": "batch.folder",
     "QualityEstimator": "estimator.quality_estimator",
     "load": "estimator.quality_estimator",

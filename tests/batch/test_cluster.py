@@ -11,7 +11,7 @@ import distributed
 import pytest
 from typer.testing import CliRunner
 
-from segtrust import InputError, assess_folder, load
+from segtrust import InputError, assess_folder, check, load
 from segtrust._runtime.parallel import bounded_map, threads
 from segtrust.batch.journal import Journal
 from segtrust.cli import app
@@ -130,3 +130,11 @@ def test_workers_read_and_write_through_urls(address, estimator, frames, tmp_pat
     assess_folder(estimator, f"file://{frames}/outputs", f"file://{tmp_path}/url", pictures=1, scheduler=address)
     local, url = contents(tmp_path / "local"), contents(tmp_path / "url")
     assert url == local | {"report.html": url["report.html"]}  # The page's title names the outputs.
+
+
+def test_check_gives_the_same_files_on_a_cluster(address, frames, backbone, tmp_path):
+    for name, scheduler in (("here", None), ("there", address)):
+        check(
+            frames / "outputs", tmp_path / name, frames / "images", backbone=backbone, pictures=2, scheduler=scheduler
+        )
+    assert contents(tmp_path / "here") == contents(tmp_path / "there")

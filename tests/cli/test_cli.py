@@ -17,7 +17,7 @@ def run(*arguments):
 
 def test_help_cuts_no_command_short():
     commands = run("--help").partition("Commands:")[2]
-    assert len(commands.strip().splitlines()) == 9 and "..." not in commands
+    assert len(commands.strip().splitlines()) == len(app.registered_commands) and "..." not in commands
 
 
 def test_the_version_is_the_installed_one():

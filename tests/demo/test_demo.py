@@ -28,6 +28,8 @@ def test_a_short_demo_ends_in_a_report_of_real_mistakes(tmp_path, monkeypatch):
 
     assert result.exit_code == 0 and "synthetic" in result.stdout and "AUROC" in result.stdout
     assert "synthetic" in (tmp_path / "report.html").read_text()
+    assert result.stdout.index("$ segtrust check") < result.stdout.index("$ segtrust fit")
+    assert len(pd.read_csv(tmp_path / "check" / "frames.csv")) == 2
     assert (tmp_path / "mine.txt").read_text() == "mine"
     assert torch.equal(torch.get_rng_state(), state)
     new = tmp_path / "synthetic" / "new"

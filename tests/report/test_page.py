@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import shutil
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-from segtrust import assess_folder
+from segtrust import assess_folder, check
 from segtrust.report.colours import QUALITY, as_bytes, ramp
 from tests.batch.folders import BROWSER_FLAGS, CLASSES, write_frames
 
@@ -177,7 +178,7 @@ def test_pictures_load_on_demand_and_frames_without_them_say_so(page, root):
     expect(page.locator(".card img")).to_have_count(2)
     assert not scripts
     open_frame(page, names(page)[0])
-    assert len(scripts) == 1 and page.locator("#layers button:visible").count() == 5
+    assert len(scripts) == 1 and page.locator("#layers button:visible").count() == 6
     page.keyboard.press("Escape")
     open_frame(page, names(page)[-1])
     expect(page.locator("#notice")).to_contain_text("--pictures")
@@ -231,3 +232,29 @@ def test_the_drift_of_a_folder_leads_the_page(estimator, root, page):
     visit(page, root / "drifted")
     expect(page.locator("#drift.warning")).to_contain_text("this folder is unlike the fitting data")
     expect(page.locator("#drift")).to_contain_text("2 of 2 frames get no cleaned mask")
+
+
+def test_the_page_of_check_shows_rankings_and_no_estimates(page, root):
+    check(root / "outputs", root / "checked", root / "images", backbone="none")
+    visit(page, root / "checked")
+    assert names(page) == [name.removeprefix("'") for name in pd.read_csv(root / "checked/frames.csv")["frame"]]
+    open_frame(page, "plain")
+    page.keyboard.press("n")
+    segments = pd.read_parquet(root / "checked/segments.parquet").query("frame == 'plain'").set_index("id")
+    chosen = int(re.search(r"#(\d+)", page.locator("#selection").inner_text())[1])
+    expect(page.locator("#selection dd")).to_have_text(f"{segments['suspicion'][chosen]:.2f}")
+    texts = []
+    for key in "12345678":
+        page.keyboard.press(key)
+        texts.append(page.locator("#viewer").inner_text())
+    page.keyboard.press("r")
+    for _ in range(2):
+        page.keyboard.press("Escape")
+    texts.append(page.locator("main").inner_text())
+    assert not re.findall(
+        r"(?i)\bm?iou|dice|probab|p\(|false|guarantee|drift|estimat|undefined|\bnan\b", " ".join(texts)
+    )
+    with page.expect_download() as download:
+        page.locator("#export").click()
+    (mark,) = pd.read_csv(download.value.path()).itertuples()
+    assert mark.suspicion == pytest.approx(segments["suspicion"][chosen], abs=1e-4)

@@ -9,11 +9,14 @@ import numpy as np
 from segtrust._runtime.errors import InputError
 from segtrust.data.spec import InputSpec
 from segtrust.decisions.guarantee import Threshold
-from segtrust.estimator.assessment import Assessment
+from segtrust.estimator.assessment import Assessment, with_boxes
 from segtrust.io.exports import write_coco, write_geojson, write_map
 from segtrust.io.files import join, split_suffix
 from segtrust.io.geometry import Geometry
+from segtrust.unlabelled.findings import Findings
 
+Result = Assessment | Findings
+CHECK_KINDS = ("suspicion", "pixel_suspicion", "segment_map", "geojson", "coco")
 KINDS = ("quality", "p_error", "segment_map", "repaired", "geojson", "coco")
 CLEANED, PENDING = "cleaned", ".segtrust-pending"
 """The subfolder of the cleaned masks, and where they wait for the folder's drift test."""
@@ -22,30 +25,40 @@ CLEANED, PENDING = "cleaned", ".segtrust-pending"
 @dataclass(frozen=True)
 class Exports:
     kinds: tuple[str, ...]
-    """Some of KINDS, and "cleaned" where there is a threshold. Each names a subfolder."""
+    """Some of KINDS or CHECK_KINDS, and "cleaned" where there is a threshold. Each names a subfolder."""
     threshold: Threshold | None
     fill: str
     despite_drift: bool
 
     @classmethod
     def checked(
-        cls, kinds: Sequence[str], threshold: Threshold | None, fill: str, despite_drift: bool, spec: InputSpec
+        cls,
+        kinds: Sequence[str],
+        spec: InputSpec,
+        offered: Sequence[str] = KINDS,
+        threshold: Threshold | None = None,
+        fill: str = "unlabelled",
+        despite_drift: bool = False,
     ) -> "Exports":
         kinds = [kinds] if isinstance(kinds, str) else sorted(set(kinds))
         for kind in kinds:
-            if kind not in KINDS:
-                raise InputError(f"There is no export {kind!r}. Choose from {', '.join(KINDS)}.")
+            if kind not in offered:
+                raise InputError(f"There is no export {kind!r}. Choose from {', '.join(offered)}.")
             if kind in ("geojson", "coco") and spec.dimensions == 3:
                 raise InputError(f"{kind} describes 2D frames, and these are volumes. Export segment_map instead.")
         if threshold is None and fill != "unlabelled":
             raise InputError("fill is for cleaned masks. Give a threshold too, or --max-false-rate.")
         return cls((*kinds, CLEANED) if threshold is not None else tuple(kinds), threshold, fill, despite_drift)
 
-    def write(self, folder: str, name: str, result: Assessment, geometry: Geometry | None, image: Any) -> list[str]:
+    @property
+    def needs_pixels(self) -> bool:
+        return "p_error" in self.kinds or "pixel_suspicion" in self.kinds
+
+    def write(self, folder: str, name: str, result: Result, geometry: Geometry | None, image: Any) -> list[str]:
         """Write one frame's files, and give their paths below the folder. `image` is its file, if it has one."""
         paths, ids = [], result.segment_map
         for kind in self.kinds:
-            if kind == CLEANED and result.drifted and not self.despite_drift:
+            if kind == CLEANED and isinstance(result, Assessment) and result.drifted and not self.despite_drift:
                 continue
             stem = join(folder, below := f"{PENDING if kind == CLEANED else kind}/{name}")
             if kind == "geojson":
@@ -58,17 +71,21 @@ class Exports:
             paths.append(below + split_suffix(path)[1])
         return paths
 
-    def _map(self, kind: str, result: Assessment) -> np.ndarray:
-        if kind == "quality":
-            return np.append(result.segment_columns["iou_estimate"], np.float32("nan"))[result.segment_map]
+    def _map(self, kind: str, result: Result) -> np.ndarray:
+        if column := {"quality": "iou_estimate", "suspicion": "suspicion"}.get(kind):
+            return np.append(result.segment_columns[column], np.float32("nan"))[result.segment_map]
+        if isinstance(result, Findings):
+            return getattr(result, kind)
         if kind == CLEANED:
             assert self.threshold is not None
             return result.cleaned(self.threshold, self.fill, despite_drift=self.despite_drift)
         return result.repaired() if kind == "repaired" else getattr(result, kind)
 
 
-def _foreground(result: Assessment) -> Any:
-    table = result.segments.assign(class_name=np.take(result.class_names, result.segment_columns["class"]))
+def _foreground(result: Result) -> Any:
+    table = with_boxes(result.segment_columns).assign(
+        class_name=np.take(result.class_names, result.segment_columns["class"])
+    )
     return table[~table.pop("background")]
 
 

@@ -28,7 +28,7 @@ CREATE TEMP TABLE shown (name PRIMARY KEY);
 COMMIT;
 """
 _INSERT = f"INSERT OR REPLACE INTO frames VALUES ({', '.join('?' * len(Record._fields))})"
-WORST_FIRST = "ORDER BY miou, name"
+WORST_FIRST = "ORDER BY score, name"
 
 
 class Journal:
@@ -65,9 +65,19 @@ class Journal:
         self.commit()
 
     def _changed(self, name: str, value: str) -> bool:
-        before = self.value("SELECT value FROM settings WHERE name = ?", name)
-        self.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, value))
+        before = self.setting(name)
+        self.set(name, value)
         return before != value
+
+    def setting(self, name: str) -> Any:
+        """What `set` kept under this name, in this run or an earlier one."""
+        return self.value("SELECT value FROM settings WHERE name = ?", name)
+
+    def set(self, name: str, value: str | bytes) -> None:
+        self.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, value))
+
+    def failures(self) -> dict[str, str]:
+        return dict(self.execute("SELECT name, reason FROM failures ORDER BY name"))
 
     def finished(self, name: str, exported: bool, pictured: bool) -> str | None:
         """The fingerprint under which the frame was assessed, if that was with all that is asked for now."""

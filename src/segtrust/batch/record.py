@@ -8,6 +8,8 @@ import numpy as np
 from segtrust.decisions.sizes import SIZES, UNITS
 
 LIKELY_FALSE = 0.5
+SUSPICIOUS = 0.5
+"""Where the slider on the page of `check` starts. It has no meaning beyond that."""
 
 # A column that a frame lacks is NaN, and a 2D box fills four of the six places.
 SEGMENT = np.dtype(
@@ -22,6 +24,10 @@ _CLASS_FLOATS = (
     *("recall_estimate", *SIZES, *(f"{name}_{unit}" for unit in UNITS for name in SIZES), "iou", "dice", "true_size"),
 )
 CLASS = np.dtype([("class", "<i4"), ("size", "<i8"), ("size_mm3", "<f8")] + [(name, "<f4") for name in _CLASS_FLOATS])
+_SIZED = [("class", "<i4"), ("size", "<i8"), ("size_mm3", "<f8")]
+CHECKED_SEGMENT = np.dtype([("id", "<i4"), *_SIZED, ("box", "<i4", 6), ("suspicion", "<f4"), ("background", "?")])
+CHECKED_MISSED = np.dtype([*_SIZED[:2], ("box", "<i4", 6), ("suspicion", "<f4")])
+CHECKED_CLASS = np.dtype([*_SIZED, ("score", "<f4")])
 
 
 class Record(NamedTuple):
@@ -32,29 +38,32 @@ class Record(NamedTuple):
     """Of the name and the segments. It names the frame's pictures, and its marks in the browser."""
     exported: bool
     pictured: bool
-    drifted: bool
-    drift: float
-    miou: float
-    dice: float
-    p_nothing: float
-    soft_iou: float
-    expected_error: float
+    score: float
+    """Frames are ranked by it: `miou`, or the score of `check`."""
     segments: int
     likely_false: int
-    true_miou: float | None
-    true_dice: float | None
     voxel_mm3: float | None
-    size_unit: str | None
-    """Which of `UNITS` the class rows have sizes in."""
     descriptor: bytes
-    trait_offsets: bytes
-    blank: bool
-    true_counts: bytes | None
     class_rows: bytes
     segment_rows: bytes
     missed_rows: bytes
-    expected_missed: bytes
-    """Float32, for each class. Both are empty for a model that cannot find missed objects."""
+    # `check` fills none of the following.
+    drifted: bool = False
+    drift: float | None = None
+    miou: float | None = None
+    dice: float | None = None
+    p_nothing: float | None = None
+    soft_iou: float | None = None
+    expected_error: float | None = None
+    true_miou: float | None = None
+    true_dice: float | None = None
+    size_unit: str | None = None
+    """Which of `UNITS` the class rows have sizes in."""
+    trait_offsets: bytes = b""
+    blank: bool = False
+    true_counts: bytes | None = None
+    expected_missed: bytes = b""
+    """Float32, for each class. It and `missed_rows` are empty for a model that cannot find missed objects."""
 
 
 def pack(columns: Mapping[str, np.ndarray], layout: np.dtype) -> bytes:

@@ -18,6 +18,7 @@ from segtrust.batch.pooling import pool_folder
 from segtrust.batch.record import CLASS, LIKELY_FALSE, MISSED, SEGMENT
 from segtrust.batch.summary import FolderSummary
 from segtrust.data.labels.schemes import distinct_colours
+from segtrust.data.spec import InputSpec
 from segtrust.decisions.cleaning import kept
 from segtrust.decisions.selection import label_next
 from segtrust.decisions.sizes import SIZES, UNITS
@@ -33,6 +34,29 @@ from segtrust.report.review import write_page
 MOST_FAILURES_ON_PAGE = 100
 MOST_CANDIDATES = 10_000
 """The frames to label next come from so many with the most expected error, or from ten times as many as are asked."""
+
+
+def write_shared(folder: str, journal: Journal, exports: Exports) -> dict[str, str]:
+    """The files that are the same however frames were rated. Gives the frames that failed, and why."""
+    if failed := journal.failures():
+        write_csv(join(folder, "failed.csv"), ["frame", "reason"], failed.items())
+    if "coco" in exports.kinds:
+        names = journal.execute("SELECT name FROM frames ORDER BY name")
+        merge_coco(join(folder, "coco.json"), (join(folder, f"coco/{name}.json") for (name,) in names))
+    return failed
+
+
+def page_basics(spec: InputSpec, to_label: list[str], failed: dict[str, str]) -> dict[str, Any]:
+    """What every review page is told of its folder."""
+    return {
+        "classNames": spec.class_names,
+        "safeColours": distinct_colours(len(spec.class_names)).tolist(),
+        "schemeColours": spec.class_colours.tolist(),
+        "background": spec.background,
+        "labelNext": to_label,
+        "failures": len(failed),
+        "failed": list(failed.values())[:MOST_FAILURES_ON_PAGE],
+    }
 
 
 @dataclass(frozen=True)
@@ -62,11 +86,7 @@ class Results:
             classes["missed_estimate"] = missed[classes["class"].to_numpy(int)]
         write_table(self._path("classes.csv"), classes)
         verdicts: dict[str, Counter[Any]] = {"cases": self._write_frames(), "structures": structures}
-        if failed := dict(query("SELECT name, reason FROM failures ORDER BY name")):
-            write_csv(self._path("failed.csv"), ["frame", "reason"], failed.items())
-        if "coco" in self.exports.kinds:
-            names = query("SELECT name FROM frames ORDER BY name")
-            merge_coco(self._path("coco.json"), (self._path(f"coco/{name}.json") for (name,) in names))
+        failed = write_shared(self.folder, self.journal, self.exports)
         totals = "SELECT count(*), sum(drifted), sum(segments), sum(likely_false) FROM frames"
         frames, drifted, segments, likely_false = query(totals).fetchone()
         is_promised = self.exports.threshold is not None or self.pass_mark is not None
@@ -180,23 +200,20 @@ class Results:
     def _write_page(self, summary: FolderSummary, facts: dict[str, Any]) -> None:
         classes = summary.classes[["class", "iou_estimate", "dice_estimate"]].set_axis(["index", "iou", "dice"], axis=1)
         spec, threshold = self.fitted.spec, self.exports.threshold
-        folder = facts | {
-            "classNames": spec.class_names,
-            "safeColours": distinct_colours(len(spec.class_names)).tolist(),
-            "schemeColours": spec.class_colours.tolist(),
-            "background": spec.background,
-            "classes": classes.to_dict("records"),
-            "miou": summary.miou,
-            "interval": None if summary.miou_low is None else [summary.miou_low, summary.miou_high],
-            "trueMiou": summary.true_miou,
-            "drifted": summary.folder_drifted,
-            "driftNotice": summary.drift_notice(),
-            "verdicts": summary.verdicts_notice(),
-            "threshold": float(threshold) if isinstance(threshold, Real) else LIKELY_FALSE,
-            "labelNext": summary.label_next,
-            "failures": len(summary.failed),
-            "failed": list(summary.failed.values())[:MOST_FAILURES_ON_PAGE],
-        }
+        folder = (
+            facts
+            | page_basics(spec, summary.label_next, summary.failed)
+            | {
+                "classes": classes.to_dict("records"),
+                "miou": summary.miou,
+                "interval": None if summary.miou_low is None else [summary.miou_low, summary.miou_high],
+                "trueMiou": summary.true_miou,
+                "drifted": summary.folder_drifted,
+                "driftNotice": summary.drift_notice(),
+                "verdicts": summary.verdicts_notice(),
+                "threshold": float(threshold) if isinstance(threshold, Real) else LIKELY_FALSE,
+            }
+        )
         write_page(summary.report, folder, self._page_rows())
 
     def _page_rows(self) -> Iterator[Sequence[Any]]:

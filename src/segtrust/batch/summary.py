@@ -6,8 +6,6 @@ from typing import Any
 from segtrust.batch.record import LIKELY_FALSE
 from segtrust.io.names import printable
 
-MOST_PRINTED = 10
-
 
 @dataclass(frozen=True, repr=False)
 class FolderSummary:
@@ -128,8 +126,8 @@ class FolderSummary:
             self.opinions and f"Second opinions: {', '.join(self.opinions)}",
             self.kept is not None and f"Cleaned masks:   keep {self.kept:,} segments",
             self.verdicts and f"Verdicts:        {self.verdicts_notice()}",
-            len(lowest) and f"Worst classes:   {_listed(lowest)}",
-            f"Worst frames:    {_listed(self.worst)}",
+            len(lowest) and f"Worst classes:   {listed(lowest)}",
+            f"Worst frames:    {listed(self.worst)}",
             self.label_next and f"Label next:      {', '.join(self.label_next[:3])}; see label_next.csv",
             f"Review page:     {self.report}",
         ]
@@ -145,13 +143,6 @@ class FolderSummary:
         promise = f"at most {100 * found['risk']:g}% of those are below a Dice of {found['min_dice']:g}"
         return f"{' and '.join(counts)} pass; {'without a promise' if self.promise_void else promise}"
 
-    def failures(self) -> str:
-        reasons = [f"  {printable(reason)}" for reason in list(self.failed.values())[:MOST_PRINTED]]
-        count = len(self.failed)
-        return "\n".join(
-            [f"{count:,} of {count + self.frames:,} frames could not be assessed; see failed.csv.", *reasons]
-        )
 
-
-def _listed(pairs: Any) -> str:
+def listed(pairs: Any) -> str:
     return ", ".join(f"{name} ({value:.2f})" for name, value in pairs)

@@ -8,6 +8,7 @@ import typer
 from segtrust._runtime.errors import InputError
 from segtrust.cli.assess import assess
 from segtrust.cli.audit import audit
+from segtrust.cli.check import check
 from segtrust.cli.compare import compare
 from segtrust.cli.demo import demo
 from segtrust.cli.evaluate import evaluate
@@ -18,7 +19,7 @@ from segtrust.cli.predict import predict
 from segtrust.cli.search import search
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, predict, fit, info, assess, evaluate, audit, compare, search):
+for command in (demo, check, predict, fit, info, assess, evaluate, audit, compare, search):
     app.command()(with_groups(command))
 
 

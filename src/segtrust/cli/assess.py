@@ -17,13 +17,11 @@ _RISK = 0.05
 def assess(
     model: options.ModelFile,
     outputs: network.OutputsOrNetwork,
-    folder: Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="Where the results go.")],
+    folder: options.Destination,
     labels: Annotated[
         str | None, typer.Option(metavar="DIR", help="Label masks. They add the truth, and change no estimate.")
     ] = None,
-    pictures: Annotated[
-        int, typer.Option(min=0, metavar="N", help="The page gets pictures of the worst N frames; 0 for tables only.")
-    ] = 200,
+    pictures: options.Pictures = 200,
     export: Annotated[
         list[str] | None,
         typer.Option(

@@ -18,7 +18,7 @@ def demo(
     The mistakes are those of a tiny network that is trained on the spot.
     """
     from segtrust._runtime.progress import showing
-    from segtrust.demo.folder import MODEL, NOTICE, write_data
+    from segtrust.demo.folder import CHECKED, MODEL, NOTICE, write_data
 
     print(NOTICE, flush=True)
     with showing():
@@ -32,6 +32,11 @@ def demo(
         if status := commands.get_command(context, name).main(arguments, standalone_mode=False):
             raise typer.Exit(status)
 
+    run(
+        "Rank the network's segments with no labels and no model. Without --backbone none, it would download one.",
+        *("check", new / "outputs", "--images", new / "images", "--classes", data / "classes.csv"),
+        *("--backbone", "none", "-o", folder / CHECKED),
+    )
     run(
         "Learn from labelled frames where the network goes wrong.",
         *("fit", labelled / "outputs", labelled / "labels", "--images", labelled / "images"),

@@ -53,6 +53,16 @@ StoredBackbone = Annotated[
     str | None,
     typer.Option(metavar="DIR|none", help="Where the weights of the model's backbone lie, or none to rate without it."),
 ]
+DefaultBackbone = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME|none", help="The frozen image model: dinov2 (the default with images), a hub name or a folder."
+    ),
+]
+Destination = Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="Where the results go.")]
+Pictures = Annotated[
+    int, typer.Option(min=0, metavar="N", help="The page gets pictures of the worst N frames; 0 for tables only.")
+]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on the Dask cluster at this address.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Seed = Annotated[int, typer.Option(min=0, help="The seed of every random choice.")]

@@ -20,14 +20,14 @@ def label_next(descriptors: np.ndarray, expected_error: np.ndarray, count: int) 
         raise InputError(f"There are {len(descriptors)} descriptors, but {len(expected_error)} expected errors.")
     remaining = np.argsort(-np.asarray(expected_error), kind="stable")
     chosen: list[int] = []
-    points = _points(np.asarray(descriptors, np.float32)) if len(remaining) else np.empty(0)
+    points = as_points(np.asarray(descriptors, np.float32)) if len(remaining) else np.empty(0)
     while len(remaining) and len(chosen) < count:
         chosen.append(remaining[0])
         remaining = remaining[np.square(points - points[remaining[0]]).sum(1)[remaining] > _NEAR]
     return np.array(chosen, int)
 
 
-def _points(descriptors: np.ndarray) -> np.ndarray:
+def as_points(descriptors: np.ndarray) -> np.ndarray:
     """The frames at a mean squared distance of up to 1, half from where classes lie and half from traits."""
     has_images = not np.isnan(descriptors).any()
     traits, sketch = descriptors[:, : (IMAGE if has_images else PREDICTION).stop], descriptors[:, SKETCH]

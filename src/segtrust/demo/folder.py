@@ -16,7 +16,7 @@ from segtrust.io.tables import write_csv
 from segtrust.networks.network import Network
 
 NOTICE = "The demo's data is synthetic: drawn street scenes, and the real mistakes of a tiny network trained on them."
-DATA, MODEL = "synthetic", "demo.segtrust"
+DATA, CHECKED, MODEL = "synthetic", "check", "demo.segtrust"
 TRAINING_STEPS = 500
 SEEDS = {"training": range(1000, 1080), "labelled": range(100, 130), "new": range(24)}
 
@@ -45,7 +45,7 @@ def _claim(folder: Path) -> Path:
     """Only an earlier demo's files may be written over. The notice marks them."""
     notice = folder / DATA / "README.txt"
     if not notice.is_file() or notice.read_bytes().strip() != NOTICE.encode():
-        for name in (DATA, MODEL, "report.html"):
+        for name in (DATA, CHECKED, MODEL, "report.html"):
             if (folder / name).exists():
                 raise InputError(f"{folder / name}: the demo did not write this. Choose another folder with -o.")
         with writing(notice) as temporary:

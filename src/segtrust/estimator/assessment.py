@@ -83,7 +83,7 @@ class Assessment:
     @cached_property
     def segments(self) -> "pd.DataFrame":
         """A row for each segment. A higher `p_false` is worse, and a higher `iou_estimate` better."""
-        return _with_boxes(self.segment_columns)
+        return with_boxes(self.segment_columns)
 
     @cached_property
     def missed(self) -> "pd.DataFrame":
@@ -91,7 +91,7 @@ class Assessment:
 
         An object is missed if it has 30 pixels or more, and none of them is predicted as its class.
         """
-        return _with_boxes(self._missed_objects.columns())
+        return with_boxes(self._missed_objects.columns())
 
     @property
     def expected_missed(self) -> np.ndarray:
@@ -234,7 +234,7 @@ def check_promise(lacks: Sequence[str]) -> None:
         )
 
 
-def _with_boxes(columns: dict[str, np.ndarray]) -> "pd.DataFrame":
+def with_boxes(columns: dict[str, np.ndarray]) -> "pd.DataFrame":
     import pandas as pd
 
     boxes = np.fromiter(map(tuple, columns["box"].tolist()), object, len(columns["box"]))

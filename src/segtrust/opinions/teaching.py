@@ -117,7 +117,7 @@ class Sampler:
                     {name: each[kept].astype(np.float16) for name, each in shares.items()},
                 )
             )
-        return _joined(parts)
+        return joined(parts)
 
     def samples(self, pictures: Iterable[Callable[[], Picture]], scheduler: str | None = None) -> list[Sample]:
         return list(
@@ -125,7 +125,7 @@ class Sampler:
         )
 
 
-def _joined(samples: Sequence[Sample]) -> Sample:
+def joined(samples: Sequence[Sample]) -> Sample:
     """A map that a sample lacks gives its patches no class."""
     like = {name: each for sample in samples for name, each in sample.shares.items()}
     shares = {
@@ -158,7 +158,7 @@ def teach(sampler: Sampler, samples: Sequence[Sample], frames: int, folds: np.nd
             for i, each in enumerate(samples)
         ]
     )
-    count, whole = FOLDS if folds is None else int(folds.max()) + 1, _joined(samples)
+    count, whole = FOLDS if folds is None else int(folds.max()) + 1, joined(samples)
 
     def train(job: tuple[str, int]) -> ReadOut:
         name, fold = job

@@ -30,7 +30,7 @@ def scene_script(
     *,
     edges: np.ndarray,
     centres: np.ndarray,
-    reasons: Callable[[np.ndarray], Sequence[Sequence[str]]],
+    reasons: Callable[[np.ndarray], Sequence[Sequence[str]]] | None,
     image: np.ndarray | None,
     p_error: np.ndarray | None,
     labels: np.ndarray | None,
@@ -41,7 +41,7 @@ def scene_script(
     shape = (1, *ids.shape)[-3:]
     rgb = views.displayable(None if image is None else image[index], ids.shape, ids.ndim).reshape(*shape, 3)
     largest = np.argsort(-segments["size"], kind="stable")[:MOST_EXPLAINED]
-    explained = dict(zip(largest.tolist(), reasons(largest), strict=True))
+    explained = dict(zip(largest.tolist(), reasons(largest), strict=True)) if reasons else {}
     columns = {name: _plain(values) for name, values in {**segments, "centre": centres}.items()}
     scene = {
         "shape": shape,
@@ -68,7 +68,8 @@ def thumbnail(segment_map: np.ndarray, segments: views.Columns, image: np.ndarra
 
 
 def _likeliest(missed: Mapping[str, np.ndarray]) -> dict[str, list[Any]]:
-    return {name: _plain(values[missed["p_missed"] >= LEAST_P_MISSED][:MOST_MISSED]) for name, values in missed.items()}
+    strength = missed["p_missed" if "p_missed" in missed else "suspicion"]
+    return {name: _plain(values[strength >= LEAST_P_MISSED][:MOST_MISSED]) for name, values in missed.items()}
 
 
 def _jpeg(picture: Image.Image) -> bytes:

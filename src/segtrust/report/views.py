@@ -35,6 +35,11 @@ def foreground(segments: Columns) -> np.ndarray:
     return ~np.asarray(segments["background"])
 
 
+def quality(segments: Columns) -> np.ndarray:
+    """From 0 to 1: the estimated IoU, or without labels the reverse of the suspicion."""
+    return np.asarray(segments["iou_estimate"] if "iou_estimate" in segments else 1 - segments["suspicion"])
+
+
 def per_pixel(values: np.ndarray, segment_map: np.ndarray) -> np.ndarray:
     """Each segment's value at its pixels, and zero where there is no data."""
     return np.concatenate([values, np.zeros((1, *values.shape[1:]), values.dtype)])[segment_map]
@@ -42,7 +47,7 @@ def per_pixel(values: np.ndarray, segment_map: np.ndarray) -> np.ndarray:
 
 def most_doubtful_slice(segment_map: np.ndarray, segments: Columns) -> int:
     """The slice of a volume that shows most of the doubtful foreground."""
-    doubt = (1.01 - np.asarray(segments["iou_estimate"], np.float32)) * foreground(segments)
+    doubt = (1.01 - quality(segments).astype(np.float32)) * foreground(segments)
     totals = [per_pixel(doubt, plane).sum() for plane in segment_map]
     return int(np.argmax(totals)) if any(totals) else len(totals) // 2
 
@@ -63,4 +68,4 @@ def tinted(rgb: np.ndarray, segment_map: np.ndarray, segments: Columns, colours:
 
 
 def quality_view(rgb: np.ndarray, segment_map: np.ndarray, segments: Columns) -> np.ndarray:
-    return tinted(rgb, segment_map, segments, ramp(QUALITY)[as_bytes(np.asarray(segments["iou_estimate"]))])
+    return tinted(rgb, segment_map, segments, ramp(QUALITY)[as_bytes(quality(segments))])

@@ -22,8 +22,8 @@ def write_coco(
 ) -> str:
     """One COCO file for any number of (image's file name, segment map, segments), which are taken one at a time.
 
-    `segments` needs `id`, `class` (a number) and `p_false`. An annotation's `score` is 1 - p_false, and it carries
-    the other columns too.
+    `segments` needs `id`, `class` (a number) and `p_false` or `suspicion`. An annotation's `score` is 1 minus that,
+    and it carries the other columns too.
     """
     categories = [{"id": c, "name": name} for c, name in enumerate(class_names)]
 
@@ -79,5 +79,5 @@ def _annotations(segment_map: np.ndarray, segments: "pd.DataFrame") -> Iterable[
             "area": sum(counts[1::2]),
             "bbox": [int(left[0]), y0, int(right[-1] - left[0]) + 1, y1 - y0 + 1],
             "iscrowd": 0,
-            "score": 1 - record["p_false"],
+            "score": 1 - record["p_false" if "p_false" in record else "suspicion"],
         }

@@ -11,7 +11,7 @@ const verdictOf = (frame) =>
 
 const FILTERS = {
   all: ["All frames", () => true],
-  drifted: ["Unlike the fitting data", (frame) => frame.drifted],
+  ...(calibrated && { drifted: ["Unlike the fitting data", (frame) => frame.drifted] }),
   pictured: ["With pictures", (frame) => frame.pictured],
   ...(labelNext.size && { next: ["To label next", (frame) => labelNext.has(frame.name)] }),
   ...(folder.verdicts && {
@@ -25,9 +25,11 @@ const FILTERS = {
 const ORDERS = {
   worst: ["Worst first", (a, b) => score(a) - score(b)],
   best: ["Best first", (a, b) => score(b) - score(a)],
-  drift: ["Most drift", (a, b) => b.drift - a.drift],
-  error: ["Most wrong pixels", (a, b) => b.error - a.error],
-  doubtful: ["Most false segments", (a, b) => b.doubtful - a.doubtful],
+  ...(calibrated && {
+    drift: ["Most drift", (a, b) => b.drift - a.drift],
+    error: ["Most wrong pixels", (a, b) => b.error - a.error],
+  }),
+  doubtful: [`Most ${calibrated ? "false" : "suspicious"} segments`, (a, b) => b.doubtful - a.doubtful],
   ...(frames.some((frame) => frame.trueMiou != null) && {
     truth: ["Lowest true mIoU", (a, b) => (a.trueMiou ?? 2) - (b.trueMiou ?? 2)],
   }),
@@ -61,8 +63,8 @@ function card(frame, position) {
   const caption = element(
     "span.caption",
     element("span.name", { title: frame.name }, frame.name),
-    element("span.score", { style: colours, title: "Estimated IoU" }, decimal(value)),
-    element("span.quiet", `${whole(frame.doubtful)} of ${whole(frame.segments)} likely false${truth}`),
+    element("span.score", { style: colours, title: words.quality }, decimal(value)),
+    element("span.quiet", `${whole(frame.doubtful)} of ${whole(frame.segments)} ${words.doubtful}${truth}`),
   );
   return element("button.card", { onclick: () => viewer.open(position) }, face, caption, badges(frame));
 }
@@ -123,7 +125,7 @@ byId("class-filter").append(
   new Option("All classes", ""),
   ...folder.classes.map(({ index }) => new Option(classNames[index], index)),
 );
-byId("gallery-legend").append(rampLegend("Estimated IoU", folder.quality));
+byId("gallery-legend").append(segmentLegend());
 for (const control of ["search", "class-filter", "filter", "sort"]) byId(control).oninput = () => gallery.list();
 
 new IntersectionObserver(([footer]) => footer.isIntersecting && gallery.extend(gallery.cards.length + gallery.PAGE), {

@@ -14,8 +14,10 @@ const predictedLegend = (plane) => classLegend(plane.segments.map((segment) => s
 
 /** The proposals for missed objects that the plane cuts, with their boxes in its pixels. */
 function missedIn({ scene, index: slice }) {
+  const { p_missed, suspicion } = scene.missed;
+  const strength = (row) => (calibrated ? `${Math.round(100 * p_missed[row])}%` : decimal(suspicion[row]));
   return scene.missed.box
-    .map((box, row) => ({ class: scene.missed.class[row], p: scene.missed.p_missed[row], box }))
+    .map((box, row) => ({ class: scene.missed.class[row], strength: strength(row), box }))
     .filter(({ box }) => box.length === 4 || (box[0] < (slice + 1) * scene.step && slice * scene.step < box[3]))
     .map(({ box, ...rest }) => {
       const half = box.length / 2;
@@ -32,16 +34,17 @@ const LAYERS = [
     legend: predictedLegend,
   },
   {
-    name: "Quality",
-    colour: () => (segment) => !segment.background && onRamp(folder.quality, segment.iou_estimate),
+    name: calibrated ? "Quality" : "Suspicion",
+    colour: () => (segment) =>
+      !segment.background && onRamp(folder.quality, segment.iou_estimate ?? 1 - segment.suspicion),
     segmented: true,
-    legend: () => [rampLegend("Estimated IoU", folder.quality)],
+    legend: () => [segmentLegend()],
   },
   {
-    name: "Pixel error",
+    name: words.pixelLayer,
     needs: "pError",
     colour: (plane) => (_, pixel) => folder.error[plane.pError[pixel]],
-    legend: () => [rampLegend("Probability that the pixel is wrong", folder.error)],
+    legend: () => [rampLegend(words.pixels, folder.error)],
   },
   {
     name: "Graph",

@@ -6,6 +6,7 @@ const marks = {
   PREFIX: "segtrust:",
   SIGNS: { accept: "✓", reject: "✕" },
   WORDS: { accept: "accepted", reject: "rejected" },
+  COLUMNS: calibrated ? ["p_false", "iou_estimate"] : ["suspicion", "score"],
   stored: new Map(), // frame key → { "frame" or a segment's id → { mark, and the segment's columns } }
 
   load() {
@@ -28,7 +29,10 @@ const marks = {
     const all = { ...this.all(frame) };
     const target = segment?.id ?? "frame";
     if (all[target]?.mark === mark) delete all[target];
-    else all[target] = { mark, class: segment?.class, p_false: segment?.p_false, iou_estimate: segment?.iou_estimate };
+    else {
+      const values = Object.fromEntries(this.COLUMNS.map((name) => [name, segment?.[name]]));
+      all[target] = { mark, class: segment?.class, ...values };
+    }
     this.stored.set(frame.key, all);
     announce("marks");
     try {
@@ -43,7 +47,7 @@ const marks = {
       Object.entries(this.all(frame)).map(([target, entry]) =>
         target === "frame"
           ? [frame.name, "", entry.mark, "", "", frame.miou]
-          : [frame.name, +target, entry.mark, folder.classNames[entry.class], entry.p_false, entry.iou_estimate],
+          : [frame.name, +target, entry.mark, folder.classNames[entry.class], ...this.COLUMNS.map((name) => entry[name] ?? "")],
       ),
     );
   },
@@ -67,7 +71,7 @@ function csvCell(value) {
 }
 
 byId("export").onclick = () => {
-  const rows = [["frame", "segment", "mark", "class_name", "p_false", "iou_estimate"], ...marks.rows()];
+  const rows = [["frame", "segment", "mark", "class_name", ...marks.COLUMNS], ...marks.rows()];
   const file = new Blob(
     rows.map((row) => `${row.map(csvCell).join(",")}\r\n`),
     { type: "text/csv" },

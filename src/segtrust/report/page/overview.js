@@ -9,6 +9,12 @@ function showDrift() {
   byId("drift").append(element("b", heading), element("span", advice.join(" ")), flagged ? button : "");
 }
 
+function showNotice() {
+  const [heading, ...rest] = folder.notice;
+  byId("drift").append(element("b", heading), element("span", rest.join(" ")));
+  byId("tiles").hidden = true;
+}
+
 function showVerdicts() {
   const button = element("button", { onclick: () => gallery.choose("filter", "review") }, "Show those to review");
   byId("verdicts").hidden = !folder.verdicts;
@@ -68,7 +74,7 @@ function showClasses() {
     .toSorted((a, b) => a.iou - b.iou)
     .map(({ index, iou, dice }) => {
       const bar = classBar("button", index, iou);
-      bar.append(element("span.quiet", decimal(dice)));
+      if (calibrated) bar.append(element("span.quiet", decimal(dice)));
       bar.onclick = () => gallery.choose("class-filter", byId("class-filter").value === String(index) ? "" : index);
       document.addEventListener("listed", () => (bar.ariaPressed = byId("class-filter").value === String(index)));
       return bar;
@@ -120,17 +126,17 @@ function showTruth(labelled) {
 
 function showDoubt() {
   // Entry i counts the segments with P(false) in ((i - 1) / 100, i / 100], and sums their probabilities.
-  const { counts, sums } = folder.doubt;
+  const { counts, sums = [] } = folder.doubt;
   const last = Math.floor(100 * threshold.value + 1e-6);
   const [kept, expected] = [counts, sums].map((values) => sum(values.slice(0, last + 1)));
   const columns = Array.from({ length: 20 }, (_, index) => sum(counts.slice(index && 5 * index + 1, 5 * index + 6)));
   byId("doubt").replaceChildren(
     ...histogram(columns, "segment", (p) => (p <= threshold.value ? "#4575b4" : "#d5dae3")),
   );
-  byId("kept").textContent = kept
-    ? `Keeps ${percent(kept / sum(counts))} of segments, about ${percent(expected / kept)} of those false.`
-    : "Keeps no segment.";
+  const promise = calibrated ? `, about ${percent(expected / kept)} of those false` : "";
+  byId("kept").textContent = kept ? `Keeps ${percent(kept / sum(counts))} of segments${promise}.` : "Keeps no segment.";
 }
 
 document.addEventListener("threshold", showDoubt);
-for (const show of [showDrift, showVerdicts, showFailures, showTiles, showClasses, showSpread, showDoubt]) show();
+const headings = calibrated ? [showDrift, showVerdicts, showTiles] : [showNotice];
+for (const show of [...headings, showFailures, showClasses, showSpread, showDoubt]) show();

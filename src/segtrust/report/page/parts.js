@@ -14,6 +14,9 @@ const frames = frameRows.map((row) => {
   const estimates = { miou, dice, softIou, pNothing, verdict, classes, details };
   return { name, key, pictured, drift, drifted, error, segments, doubtful, trueMiou, ...estimates };
 });
+// Without labels, `miou` and the classes' values are scores, and segments have a suspicion and no estimates.
+const { calibrated, words } = folder;
+const doubtOf = (segment) => segment.p_false ?? segment.suspicion;
 const classNames = folder.classNames.map((name, index) => (name === String(index) ? `class ${index}` : name));
 
 const byId = (id) => document.getElementById(id);
@@ -60,6 +63,9 @@ function rampLegend(title, ramp) {
   );
 }
 
+const segmentLegend = () =>
+  calibrated ? rampLegend(words.quality, folder.quality) : rampLegend(words.doubt, folder.quality.toReversed());
+
 /** A definition list's children from [term, value] pairs. False pairs are left out. */
 const numbers = (...pairs) =>
   pairs.filter(Boolean).flatMap(([term, value]) => [element("dt", term), element("dd", value)]);
@@ -80,7 +86,7 @@ function useColours(colours) {
 }
 useColours(folder.safeColours);
 
-/** The largest P(false) to keep. The overview and the viewer each have a slider for it. */
+/** The largest P(false), or suspicion, to keep. The overview and the viewer each have a slider for it. */
 const threshold = {
   value: folder.threshold,
   set(value) {

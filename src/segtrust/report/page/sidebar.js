@@ -14,9 +14,9 @@ function describe(segment) {
     element("span.quiet", `#${segment.id} · ${sizeOf(segment)}`),
   );
   const values = numbers(
-    ["P(false)", decimal(segment.p_false)],
-    ["Estimated IoU", decimal(segment.iou_estimate)],
-    ["90% interval", `${decimal(segment.iou_low)} to ${decimal(segment.iou_high)}`],
+    [words.doubt, decimal(doubtOf(segment))],
+    calibrated && [words.quality, decimal(segment.iou_estimate)],
+    calibrated && ["90% interval", `${decimal(segment.iou_low)} to ${decimal(segment.iou_high)}`],
     "iou" in segment && ["True IoU", segment.iou == null ? "unlabelled" : decimal(segment.iou)],
   );
   const reasons = segment.reasons.map((reason) => element("li", reason));
@@ -26,7 +26,7 @@ function describe(segment) {
 
 /** The segments with the most area that is expected to be false. */
 function suspects(scene) {
-  const weight = (segment) => segment.p_false ** 2 * segment.size;
+  const weight = (segment) => doubtOf(segment) ** 2 * segment.size;
   const candidates = scene?.segments.filter((segment) => !segment.background) ?? [];
   return candidates.sort((a, b) => weight(b) - weight(a)).slice(0, 8);
 }
@@ -37,19 +37,21 @@ function classRows(frame, index, iou) {
   return [classBar("div", index, iou), note && element("span.quiet.detail", note)];
 }
 
+const estimatesOf = (frame) => [
+  frame.verdict && ["Verdict", frame.verdict],
+  ["Estimated mIoU", decimal(frame.miou)],
+  ["Estimated Dice", decimal(frame.dice)],
+  ["Soft IoU (baseline)", decimal(frame.softIou)],
+  !frame.segments && ["P(nothing is there)", decimal(frame.pNothing)],
+  frame.trueMiou != null && ["True mIoU", decimal(frame.trueMiou)],
+  ["Expected wrong pixels", percent(frame.error)],
+  ["Drift (flagged above 1)", decimal(frame.drift)],
+];
+
 function showSidebar({ frame, selected, suspects }) {
   byId("frame-drift").hidden = !frame.drifted && !folder.drifted;
   byId("frame-numbers").replaceChildren(
-    ...numbers(
-      frame.verdict && ["Verdict", frame.verdict],
-      ["Estimated mIoU", decimal(frame.miou)],
-      ["Estimated Dice", decimal(frame.dice)],
-      ["Soft IoU (baseline)", decimal(frame.softIou)],
-      !frame.segments && ["P(nothing is there)", decimal(frame.pNothing)],
-      frame.trueMiou != null && ["True mIoU", decimal(frame.trueMiou)],
-      ["Expected wrong pixels", percent(frame.error)],
-      ["Drift (flagged above 1)", decimal(frame.drift)],
-    ),
+    ...numbers(...(calibrated ? estimatesOf(frame) : [[words.quality, decimal(frame.miou)]])),
   );
   byId("frame-marks").replaceChildren(...marks.buttons(frame));
   byId("frame-classes").replaceChildren(...worstClasses(frame).flatMap(([index, iou]) => classRows(frame, index, iou)));
@@ -66,8 +68,8 @@ function showSidebar({ frame, selected, suspects }) {
         className(segment.class),
         element("span.quiet", sizeOf(segment)),
         element("span", marks.SIGNS[marks.of(frame, segment)]),
-        element("span", decimal(segment.p_false)),
-        element("span", decimal(segment.iou_estimate)),
+        element("span", decimal(doubtOf(segment))),
+        calibrated && element("span", decimal(segment.iou_estimate)),
       ),
     ),
   );

@@ -1,7 +1,7 @@
 // Drawing a plane on the screen, with zoom and pan. Highlights have their own canvas, so hovering redraws little.
 "use strict";
 
-const isDropped = (segment) => !segment.background && segment.p_false > threshold.value;
+const isDropped = (segment) => !segment.background && doubtOf(segment) > threshold.value;
 
 const stage = {
   plane: null,
@@ -108,7 +108,7 @@ const stage = {
     context.font = `${13 * dot}px sans-serif`;
     for (const each of missedIn(this.plane).reverse()) {
       const [top, left, bottom, right] = each.box;
-      const [path, text] = [new Path2D(), `${classNames[each.class]} ${Math.round(100 * each.p)}%`];
+      const [path, text] = [new Path2D(), `${classNames[each.class]} ${each.strength}`];
       path.rect(left, top, right - left, bottom - top);
       stroke(context, path, "#000", 4 * dot);
       stroke(context, path, css(classColours[each.class]), 2 * dot);

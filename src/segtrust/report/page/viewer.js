@@ -21,7 +21,7 @@ const viewer = {
     const scene = frame.pictured ? await loadScene(frame).catch(() => null) : null;
     const notice = frame.pictured
       ? `This frame's pictures are missing. Keep the folder ${folder.pictures} beside this page.`
-      : "This frame got no pictures. Assess again with a larger --pictures to see it.";
+      : "This frame got no pictures. Run again with a larger --pictures to see it.";
     if (this.frame !== frame) return; // The reader has moved on.
     Object.assign(this, { scene, suspects: suspects(scene) });
     Object.assign(byId("notice"), { textContent: notice, hidden: !!scene });

@@ -1,0 +1,92 @@
+"""`check`: from a folder of outputs to rankings and the review page, without labels or a model."""
+
+from typing import Any
+
+from segtrust._runtime.errors import InputError
+from segtrust.batch.check_results import TABLES, CheckSummary, write_results
+from segtrust.batch.exports import CHECK_KINDS, Exports
+from segtrust.batch.journal import Journal
+from segtrust.batch.raters import Checking
+from segtrust.batch.run import open_run
+from segtrust.data.conventions import Conventions
+from segtrust.data.pairing import absolute
+from segtrust.inputs import gather_inputs
+from segtrust.io.files import Location
+from segtrust.unlabelled.checker import Checker
+from segtrust.unlabelled.learning import Lesson
+from segtrust.unlabelled.opening import backbone_for
+
+
+def check(
+    outputs: Any,
+    destination: Location,
+    images: Any = None,
+    *,
+    backbone: Any = None,
+    pictures: int = 200,
+    exports: Any = (),
+    label_next: int = 10,
+    conventions: Conventions | None = None,
+    scheduler: str | None = None,
+) -> "CheckSummary":
+    """Rank a network's segments, pixels, classes and frames without labels, and write tables and a review page.
+
+    A linear read-out of a frozen backbone learns to imitate the network's predictions. It cannot learn their
+    accidents, so a segment is suspicious where the read-out dissents or the network is in doubt. The results are
+    rankings: a higher `suspicion` is worse, a higher `score` is better, and neither is a probability or an IoU.
+    Called again, it does only what is left or has changed.
+
+    Parameters
+    ----------
+    outputs : folder, sequence, network or Inputs
+        Each frame's scores or predicted mask, or the network that makes them from `images`.
+    destination : path
+        The folder for the results.
+    images : folder or sequence, optional
+        Without them there is no second opinion, and nothing is downloaded.
+    backbone : str or path, optional
+        "dinov2" (the default with images), a Hugging Face name, a folder, or "none".
+    pictures : int
+        So many of the worst frames get pictures on the review page.
+    exports : sequence of str
+        Files for each frame: any of "suspicion", "pixel_suspicion", "segment_map", "geojson" and "coco".
+    label_next : int
+        List so many frames to label for `fit`.
+    conventions : Conventions, optional
+        How to read the files.
+    scheduler : str, optional
+        The address of a Dask cluster to run on.
+
+    Returns
+    -------
+    CheckSummary
+        A frame that cannot be read does not stop the others, and is listed in its `failed`.
+
+    Examples
+    --------
+    >>> print(check("new/outputs", "review", images="new/images"))
+    """
+    if min(pictures, label_next) < 0:
+        raise InputError(f"pictures and label_next count frames: give 0 or more, not {min(pictures, label_next)}.")
+    given = gather_inputs(outputs, None, images, conventions=conventions)
+    chosen, dataset = backbone_for(given, backbone, "check"), given.open()
+    wanted = Exports.checked(exports, dataset.spec, CHECK_KINDS)
+    tables = [*TABLES, *["coco.json"] * ("coco" in wanted.kinds), *["label_next.csv"] * bool(label_next)]
+    checker, fingerprint = Checker(dataset.spec), "check"
+    if chosen:
+        dataset = dataset.keeping_scores()
+        fingerprint = (lesson := Lesson(dataset, chosen)).fingerprint()
+    with open_run(given, dataset, absolute(destination), tables, wanted, pictures, scheduler) as run:
+        if chosen:
+            checker = _learned(lesson, fingerprint, run.destination.journal, scheduler)
+        reused = run.start(Checking(checker), fingerprint)
+        run.finish()
+        return write_results(run, checker, label_next, reused)
+
+
+def _learned(lesson: Lesson, fingerprint: str, journal: Journal, scheduler: str | None) -> Checker:
+    """The journal keeps the read-out, so that a run ends with the one that it began with, on whatever machine."""
+    if journal.setting("lesson") != fingerprint:
+        journal.set("checker", lesson.learn(scheduler).to_bytes())
+        journal.set("lesson", fingerprint)
+    return Checker.from_bytes(journal.setting("checker"), lesson.dataset.spec, lesson.backbone)
