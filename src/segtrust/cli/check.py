@@ -29,10 +29,10 @@ def check(
     *,
     frames: Frames,
 ) -> None:
-    """Rank segments and frames with no labels and no model: write tables and a review page.
+    """Rank segments and frames, with no labels and no model.
 
-    OUTPUTS may be plain masks. Run it again to resume. Frames that cannot be read are listed in failed.csv, and
-    make the exit status 2.
+    It writes tables and a review page. OUTPUTS may be plain masks. Run it again to resume. Frames that cannot be
+    read are listed in failed.csv, and make the exit status 2.
     """
     from segtrust._runtime.progress import showing
     from segtrust.batch.checking import check as check_folder
