@@ -1,9 +1,11 @@
 """How well the audit and cleanlab find mistakes that were made on purpose in half of the frames' labels.
 
-python -m benchmarks.accuracy_audit WORKLOADS/strong/held
+python -m benchmarks.accuracy_audit WORKLOADS/strong/held     beside cleanlab
+python -m benchmarks.accuracy_audit WORKLOADS NAME/PART ...   with and without the backbone
 """
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,7 @@ from scipy import ndimage
 from sklearn.metrics import average_precision_score
 
 import segtrust
+from benchmarks import workloads
 from benchmarks.audit import camvid, cleanlab, for_cleanlab
 from benchmarks.label_mistakes import KINDS, UNPLANTED_KINDS, candidates, corrupt, region_precision
 
@@ -18,8 +21,8 @@ MISALIGNED = "Seq05VD_f02610"
 """CamVid's own labels for this frame are shifted: finding them is no false alarm, so the frame does not count."""
 
 
-def by_segtrust(probabilities, labels, changed):
-    result = segtrust.audit(probabilities, labels, ignore=-1)
+def by_segtrust(probabilities, labels, changed, **options):
+    result = segtrust.audit(probabilities, labels, ignore=-1, **options)
     scores = result.regions["score"].to_numpy()
     found = [row for i, mask in enumerate(changed) for row in candidates(i, result.region_map(str(i)), scores, mask)]
     yield "segtrust", result.frames.set_index("frame")["score"][list(map(str, range(len(labels))))].to_numpy(), found
@@ -66,5 +69,27 @@ def main(part: Path) -> None:
             print(f"  {name:24}", np.mean([run[name] for run in runs], 0).round(3), flush=True)
 
 
+def with_backbone(root: Path, name: str, part: str) -> None:
+    """One seed of swaps and drops, in every second frame that has an object for them."""
+    dataset, rng = workloads.inputs(root, name, part).open(), np.random.default_rng(0)
+    frames = [source.load() for source in dataset if source.name != MISALIGNED]
+    wrong, background = [frame.labels for frame in frames], dataset.spec.background
+    for i in rng.permutation(len(frames))[: len(frames) // 2]:
+        with suppress(ValueError):  # No object is large enough.
+            wrong[i] = corrupt(wrong[i], frames[i].n_classes, rng.choice(KINDS), rng, background)
+    changed = [labels != frame.labels for labels, frame in zip(wrong, frames, strict=True)]
+    corrupted, scores, images = [each.any() for each in changed], [f.scores for f in frames], [f.image for f in frames]
+    cells = []
+    for backbone in (None, "dinov2"):
+        ((_, by_frame, found),) = by_segtrust(
+            scores, wrong, changed, images=images, background=background, backbone=backbone
+        )
+        cells += average_precision_score(corrupted, by_frame), region_precision(found, sum(corrupted))
+    print(f"| `{name}/{part}` | {' | '.join(f'{cell:.2f}' for cell in cells)} |", flush=True)
+
+
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    if len(sys.argv) == 2:
+        main(Path(sys.argv[1]))
+    for each in sys.argv[2:]:
+        with_backbone(Path(sys.argv[1]), *each.split("/"))

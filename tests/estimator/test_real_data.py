@@ -31,3 +31,21 @@ def test_a_hippocampus_volume_equals_the_reference():
     volume = nibabel.load(image).get_fdata().T[..., None].astype(np.float32)
     probabilities = softmax(segtrust.Network(SHARED / "networks" / "hippocampus.onnx")(volume))
     assert_equals_reference(segtrust.segment_graph(probabilities, labels), probabilities, labels)
+
+
+def test_the_real_backbone_leads_on_unseen_polyps():
+    """A small version of `python -m benchmarks.accuracy`, on frames of `fit` alone."""
+    network = segtrust.Network(SHARED / "networks" / "polyps.onnx")
+    images, labels = (sorted((SHARED / "domains/polyps/fit" / kind).iterdir())[:70] for kind in ("images", "labels"))
+    logits = [network(image) for image in images]
+    fitted = segtrust.QualityEstimator().fit(
+        logits[:30], labels[:30], images[:30], backbone="dinov2", patches=256, quiet=True
+    )
+    ours, plain = (
+        segtrust.evaluate(each, logits[30:], labels[30:], images[30:], pixels=True, resamples=0).metrics
+        for each in (fitted, fitted.without())
+    )
+    assert ours["auroc"] > max(plain["auroc"], ours["probability_auroc"]) + 0.04
+    assert ours["frame_miou"]["spearman"] > ours["frame_miou"]["soft_spearman"]
+    assert ours["pixels"]["average_precision"] > plain["pixels"]["average_precision"] + 0.1
+    assert ours["repair"]["repaired_miou"] > ours["repair"]["miou"] + 0.04

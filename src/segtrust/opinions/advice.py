@@ -51,7 +51,7 @@ class Advice:
     def teach(
         self, dataset: Dataset, units: np.ndarray, seed: int, scheduler: str | None = None
     ) -> tuple[Advisor, Dataset]:
-        """The advisor for new frames, and the dataset with the opinions of read-outs that never saw each frame's unit."""
+        """The advisor for new frames, and the dataset with opinions by read-outs that never saw each unit."""
         from segtrust.opinions.teaching import Sampler, bank_pictures, picture_of, teach
 
         bare = replace(dataset, side_inputs={}, heatmaps={}, predecessors=None, checks_labels=False)
