@@ -1,5 +1,6 @@
 """Second opinions through the public interface."""
 
+import copy
 import pickle
 import shutil
 
@@ -36,7 +37,7 @@ def test_the_backbone_helps_segments_pixels_and_repair(advised):
         segtrust.evaluate(each, *NEW, pixels=True, resamples=0).metrics for each in (advised, advised.without())
     )
     assert ours["auroc"] > plain["auroc"] + 0.03 and ours["calibration_error"] < 0.08
-    assert ours["pixels"]["average_precision"] > plain["pixels"]["average_precision"] + 0.05
+    assert 1 - ours["pixels"]["average_precision"] < (1 - plain["pixels"]["average_precision"]) / 2
     repaired = [advised.assess(logits, image).repaired() for logits, _, image in zip(*NEW, strict=True)]
     before, after = (
         jaccard_score(np.ravel(NEW[1]), np.ravel(masks), average="macro") for masks in (np.argmax(NEW[0], 1), repaired)
@@ -46,10 +47,21 @@ def test_the_backbone_helps_segments_pixels_and_repair(advised):
     assert "Repaired masks gain" in advised.summary()
 
 
+def test_a_drifted_frame_is_repaired_with_caution(advised, estimator):
+    logits, image = NEW[0][0], NEW[2][0]
+    wary = copy.deepcopy(advised)
+    wary.fitted.drift.with_image.whitening[:] *= 100
+    usual, drifted = (each.assess(logits, image) for each in (advised, wary))
+    changed = [(each.repaired() != each.predicted).mean() for each in (usual, drifted)]
+    assert usual.drift < 1 < drifted.drift and 0 < changed[1] < 0.8 * changed[0]
+    scaled = estimator.assess(logits / 10)
+    assert scaled.drifted and (scaled.repaired() == scaled.predicted).all()
+
+
 def test_an_opinion_that_knows_nothing_does_no_harm(backbone):
     rng = np.random.default_rng(0)
     noise = list(rng.integers(0, 255, (22, 48, 64, 3), np.uint8))
-    fitted = QualityEstimator().fit(*scenes(12)[:2], noise[:12], backbone=backbone, quiet=True)
+    fitted = quickly(*scenes(12)[:2], noise[:12], backbone=backbone, patches=64)
     ours, plain = (
         segtrust.evaluate(each, *NEW[:2], noise[12:], resamples=0).metrics for each in (fitted, fitted.without())
     )
@@ -71,8 +83,8 @@ def test_a_stored_model_names_its_backbone_and_checks_its_weights(advised, backb
     advised.save(tmp_path / "model")
     expected = advised.assess(NEW[0][0], NEW[2][0], pixels=True)
     moved = shutil.copytree(backbone, tmp_path / "moved")
-    for copy in (segtrust.load(tmp_path / "model", moved), pickle.loads(pickle.dumps(advised))):
-        found = copy.assess(NEW[0][0], NEW[2][0], pixels=True)
+    for each in (segtrust.load(tmp_path / "model", moved), pickle.loads(pickle.dumps(advised))):
+        found = each.assess(NEW[0][0], NEW[2][0], pixels=True)
         pd.testing.assert_frame_equal(found.segments, expected.segments, check_exact=True)
         pd.testing.assert_frame_equal(found.missed, expected.missed, check_exact=True)
         np.testing.assert_array_equal(found.p_error, expected.p_error)
@@ -169,7 +181,8 @@ def with_hidden_objects(seed):
     rng, (y, x) = np.random.default_rng(seed), np.indices((64, 96))
     logit, truth = np.full((64, 96), -7.0), np.zeros((64, 96), bool)
     for row, column in np.ndindex(2, 3):
-        distance, kind = np.hypot(y - 16 - 32 * row, x - 16 - 32 * column), rng.integers(3)
+        centre = rng.integers(10, 23, 2) + 32 * np.array([row, column])
+        distance, kind = np.hypot(y - centre[0], x - centre[1]), rng.integers(3)
         logit = np.maximum(logit, (4, -1.2, -2.8)[kind] + rng.normal(0, 0.4) - distance**2 / 10)
         truth |= (distance < 6) & (kind < 2)
     return np.float32(logit + 0.1 * smooth_noise(rng, 1, truth.shape, 2)[0]), truth

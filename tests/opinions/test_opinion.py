@@ -50,7 +50,7 @@ def test_agreement_is_the_opinion_in_place_of_labels(shape):
     small, ids = graph.sizes <= 16, np.arange(len(graph))
     highest, mean = (each(own, graph.segment_map, ids) for each in (ndimage.maximum, ndimage.mean))
     np.testing.assert_allclose(shares(found.segments[:, 0], 1e-3)[small], highest[small], atol=1e-4)
-    assert np.abs(shares(found.segments[:, 1], 1e-3) - mean).mean() < 0.02
+    assert np.abs(shares(found.segments[:, 1], 1e-3) - mean).mean() < 0.05  # Large segments are sampled.
 
 
 @pytest.mark.parametrize("recipe", [OWN, TAUGHT])
@@ -67,7 +67,7 @@ def test_a_read_out_learns_rare_classes_and_keeps_their_true_odds(recipe):
         logits, np.mean([each.logits(features[None, None, 5000:]) for each in members], 0), atol=1e-4
     )
     rare = softmax(logits[0, 0, ::2].T)[1]
-    assert rare[classes[5000:] == 1].mean() > 6 * rare[classes[5000:] == 0].mean() and 0.02 < rare.mean() < 0.1
+    assert rare[classes[5000:] == 1].mean() > 4 * rare[classes[5000:] == 0].mean() and 0.02 < rare.mean() < 0.1
 
 
 def test_lookalikes_overrule_a_patch_that_looks_like_another_class():

@@ -108,7 +108,8 @@ class Assessment:
         """The best mask that segtrust can make, as a start for labellers. It carries no promise.
 
         With second opinions, disputed pixels go by a weighted vote. Without, whole segments may change their class.
-        Where validation in `fit` showed no gain, it is the network's own mask.
+        Where validation in `fit` showed no gain, it is the network's own mask. On a drifted frame, the network keeps
+        most of the vote, and no segment changes its class.
 
         Returns
         -------

@@ -61,7 +61,7 @@ def assess(fitted: Fitted, frame: Frame, pixels: bool, lacks: tuple[str, ...] = 
     if heads.folder_drift:
         offsets = heads.folder_drift.offsets(np.append(traits_of(descriptor, graph), view.opinion_traits), blank)
         drift = max(drift, heads.folder_drift.frame_score(offsets, blank))
-    shown = listed(of_classes, rated)
+    shown, repair = listed(of_classes, rated), fitted.repair.cautious() if drift > 1 else fitted.repair
     return Assessment(
         graph.segment_map,
         graph.predicted,
@@ -85,8 +85,8 @@ def assess(fitted: Fitted, frame: Frame, pixels: bool, lacks: tuple[str, ...] = 
         spec=spec,
         reasons=Explainer(fitted.ensemble, fitted.typical, view, [(block.meaning, block.width) for block in blocks]),
         missed_objects=missed,
-        repaired_classes=fitted.repair.segment_classes(view, rating),
-        repaired_pixels=fitted.repair.pixel_classes(frame, opinions, graph.predicted),
+        repaired_classes=repair.segment_classes(view, rating),
+        repaired_pixels=repair.pixel_classes(frame, opinions, graph.predicted),
         lacks=lacks,
         **truth,
     )

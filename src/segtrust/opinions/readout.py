@@ -87,13 +87,14 @@ def train(patches: Patches, rows: np.ndarray, recipe: Recipe, seed: Any) -> Read
     """Learn from these rows of the patches. Without any that has a class, all classes come out equally likely."""
     random, (_, cells, n_classes) = np.random.default_rng(seed), patches.shares.shape
     totals = patches.shares[rows].sum(1, np.float32)
-    balance = (patches.weight[rows] @ totals + 1) ** -_BALANCE
+    frequency = patches.weight[rows] @ totals + 1
+    balance = frequency**-_BALANCE
     emphasis = totals @ balance
     chance = (emphasis * patches.weight[rows]).astype(float)
     width, outputs = patches.features.shape[1], cells * n_classes
     start = ReadOut(
         np.zeros((width, outputs)),
-        np.zeros(outputs),
+        np.tile(np.log(frequency * balance / (frequency @ balance)), cells),  # The steps are too few to find it.
         random.uniform(-1, 1, (width, recipe.hidden)) / width**0.5,
         np.zeros(recipe.hidden),
         random.uniform(-1, 1, (recipe.hidden, outputs)) / max(recipe.hidden, 1) ** 0.5,

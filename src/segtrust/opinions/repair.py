@@ -20,6 +20,7 @@ _LEADS = (0.0, 0.2, 0.4)
 """By how much of a segment another class must be expected to outweigh its own, to replace it."""
 _BALANCES = (0.0, 0.25, 0.5)
 """Pixels count by their class's frequency to the minus these powers, since mIoU weighs rare classes fully."""
+_DRIFTED_SHARE = 0.3
 _L2_PENALTY, _STEPS = 2e-4, 40
 _RESAMPLES, _DOUBT = 200, 0.1
 """A repair is used if no more than this share of resamples of the units shows a loss."""
@@ -46,6 +47,14 @@ class Repair:
     """With opinions, disputed pixels go by their `weighted` voices."""
     gain: float = 0.0
     """In mIoU over the fitting frames' pixels, out of fold."""
+
+    def cautious(self) -> "Repair":
+        """For a drifted frame, where what validation showed may not hold: the network keeps most of the vote."""
+        if self.weights is None:
+            return Repair()
+        weights = _DRIFTED_SHARE * self.weights
+        weights[0] += 1 - _DRIFTED_SHARE
+        return Repair(weights=weights)
 
     def segment_classes(self, view: View, rating: Rating) -> np.ndarray:
         return view.classes if self.lead is None else _replacements(view, rating, self.lead)
