@@ -55,6 +55,7 @@ def test_nnunet_channels_become_one_volume_in_zyx_order(tmp_path):
     weights = write_onnx(tmp_path / "net.onnx", (1, 2, "z", "y", "x"))
     volume = picture(shape=(5, 6, 7), bands=2)
     (tmp_path / "images").mkdir()
+    (tmp_path / "dataset.json").write_text('{"channel_names": {"0": "T1", "1": "T2"}}')
     for band in range(2):
         nibabel.save(nibabel.Nifti1Image(volume[..., band].T, np.eye(4)), tmp_path / f"images/case_000{band}.nii.gz")
     segtrust("predict", tmp_path / "net.onnx", tmp_path / "images", "-o", tmp_path / "outputs")
