@@ -1,11 +1,19 @@
 """Inputs: all that a user gives for a set of frames, in one object."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any
 
 from segtrust._runtime.errors import InputError
+from segtrust._runtime.types import (
+    Groups,
+    Heatmaps,
+    Outputs,
+    PerFrame,
+)
 from segtrust.data.conventions import NO_OPTIONS, Conventions
 from segtrust.data.dataset import Dataset, open_dataset
 from segtrust.data.pairing import absolute
@@ -18,12 +26,12 @@ from segtrust.opinions.video import VIDEO, Video
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """A set of frames and how to read it. Every function that takes `outputs` takes this in their place.
+    """A set of frames and how to read it. `QualityEstimator` and the commands' functions take it as their `outputs`.
 
     Parameters
     ----------
     outputs : folder, sequence or network
-        Each frame's logits or probabilities, or the network that makes them from `images`.
+        Each frame's logits or probabilities, (classes, *spatial), or the network that makes them from `images`.
     labels, images : folder or sequence, optional
         Folders are paired with the outputs by name, and sequences by position.
     groups : str or sequence, optional
@@ -44,16 +52,18 @@ class Inputs:
 
     Examples
     --------
-    >>> frames = Inputs("labelled/outputs", "labelled/labels", conventions=Conventions(ignore=11))
+    >>> frames = segtrust.Inputs("new/outputs", images="new/images", conventions=segtrust.Conventions(kind="logits"))
+    >>> segtrust.assess_folder("model.segtrust", frames, "tables", pictures=0).frames
+    4
     """
 
-    outputs: Any
-    labels: Any = None
-    images: Any = None
+    outputs: Outputs
+    labels: PerFrame | None = None
+    images: PerFrame | None = None
     _: KW_ONLY
-    groups: Any = None
-    heatmaps: Mapping[str, Any] | None = None
-    ensemble: Sequence[Any] = ()
+    groups: Groups | None = None
+    heatmaps: Heatmaps | None = None
+    ensemble: Sequence[Outputs] = ()
     passes: Passes | None = None
     flips: bool | None = None
     video: bool | None = None
@@ -72,7 +82,7 @@ class Inputs:
             dataset = dataset.with_side_input(VIDEO, lambda _: Video())
         return dataset.grouped(self.groups, bool(self.video))
 
-    def require_labels(self, task: str) -> "Inputs":
+    def require_labels(self, task: str) -> Inputs:
         if self.labels is None:
             raise InputError(f"{task} needs labels. Give them as a folder or a sequence.")
         return self

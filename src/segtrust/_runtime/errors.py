@@ -5,7 +5,16 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """Input that segtrust cannot use. The message names the file, the cause and the remedy."""
+    """Input that segtrust cannot use. It is a `ValueError`, whose message names the file, the cause and the remedy.
+
+    Examples
+    --------
+    >>> try:
+    ...     segtrust.load("absent.segtrust")
+    ... except segtrust.InputError as error:
+    ...     print("absent.segtrust" in str(error))
+    True
+    """
 
 
 def nothing_labelled() -> InputError:

@@ -18,7 +18,18 @@ _thread = threading.local()
 
 
 def set_threads(count: int | None) -> None:
-    """Limit segtrust to `count` threads. None restores the default: OMP_NUM_THREADS, or else every usable core."""
+    """Limit how many threads segtrust uses in this process.
+
+    Parameters
+    ----------
+    count : int or None
+        The limit. None restores the default: OMP_NUM_THREADS, or else every usable core.
+
+    Examples
+    --------
+    >>> segtrust.set_threads(2)
+    >>> segtrust.set_threads(None)
+    """
     global _limit
     if count is not None and count < 1:
         raise InputError(f"The thread limit must be 1 or more, not {count}.")

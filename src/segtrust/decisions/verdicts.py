@@ -30,6 +30,12 @@ class PassMark(NamedTuple):
         the labelled frames cannot support the promise, so that all go to review.
     classes : tuple of int
         The classes that were predicted in the labelled frames. No other passes.
+
+    Examples
+    --------
+    >>> mark = segtrust.load("model.segtrust").pass_mark(min_dice=0.6, risk=0.3)
+    >>> mark.min_dice, mark.risk
+    (0.6, 0.3)
     """
 
     min_dice: float
@@ -39,12 +45,44 @@ class PassMark(NamedTuple):
     classes: tuple[int, ...]
 
     def of_structures(self, rows: Mapping[str, np.ndarray] | np.ndarray) -> np.ndarray:
-        """The verdict for each row of a frame's class table."""
+        """Give a verdict for each row of a frame's class table. Unlike `Assessment.verdicts`, it does not heed drift.
+
+        Parameters
+        ----------
+        rows : table
+            With the columns `class`, `size` and `dice_estimate`.
+
+        Returns
+        -------
+        numpy.ndarray
+            For each row, "pass" or "review".
+
+        Examples
+        --------
+        >>> estimator = segtrust.load("model.segtrust")
+        >>> verdicts = estimator.pass_mark(0.6, risk=0.3).of_structures(estimator.assess("new/outputs/000.npy").classes)
+        """
         passed = (rows["dice_estimate"] >= self.structure) & (rows["size"] > 0) & np.isin(rows["class"], self.classes)
         return np.where(passed, PASS, REVIEW)
 
     def of_case(self, dice: float) -> str:
-        """The verdict for a frame with this estimated mean Dice."""
+        """Give the verdict for a frame. Unlike `Assessment.verdicts`, it does not heed drift.
+
+        Parameters
+        ----------
+        dice : float
+            The frame's estimated mean Dice.
+
+        Returns
+        -------
+        str
+            Either "pass" or "review".
+
+        Examples
+        --------
+        >>> segtrust.load("model.segtrust").pass_mark(0.6, risk=0.3).of_case(0.5)
+        'review'
+        """
         return PASS if np.float32(dice) >= self.case else REVIEW
 
 

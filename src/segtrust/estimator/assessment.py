@@ -27,51 +27,87 @@ if TYPE_CHECKING:
 class Assessment:
     """Quality estimates for one frame: its pixels, segments and classes.
 
-    The background, if there is one, is in no class table or mean. The result holds no reference to the scores.
+    `QualityEstimator.assess` makes it. The tables are `segments`, `classes` and `missed`. Maps have the frame's shape,
+    (H, W) or (D, H, W). The background, if there is one, is in no class table or mean.
+
+    Attributes
+    ----------
+    segment_map : numpy.ndarray
+        Each pixel's row in `segments`, or -1 where there is no data.
+    predicted : numpy.ndarray
+        Each pixel's class, or -1.
+    p_error : numpy.ndarray or None
+        With `pixels=True`, each pixel's probability of being wrong. Lower is better.
+    miou, dice : float
+        The estimated mean IoU and Dice over the classes that are predicted or truly there. Higher is better.
+        An empty prediction is wholly right if nothing is there, so its estimates rise with `p_nothing`.
+    p_nothing : float
+        For an empty prediction, the probability that nothing is there. For any other, 0.
+    expected_error : float
+        The expected share of wrong pixels. Lower is better.
+    soft_iou, soft_dice : float
+        The baselines for `miou` and `dice`: the predicted classes' means with the probabilities in place of labels.
+    mean_entropy : float
+        The pixels' mean normalised entropy, a weaker baseline. Lower is more certain.
+    drift : float
+        How unlike the fitting frames this one is. Above 1, the estimates may not hold.
+    descriptor : numpy.ndarray
+        A vector of what the frame looks like, for drift and for finding near-duplicates.
+    edges : numpy.ndarray
+        The pairs of rows in `segments` that touch, (pairs, 2).
+    centres : numpy.ndarray
+        Each segment's centre in pixels, (segments, 2) or (segments, 3).
+    image : numpy.ndarray or None
+        The frame's image, if one was given.
+    reasons : callable
+        From some rows of `segments` to a list for each, of what most lowered its rating.
+    lacks : tuple of str
+        The estimator's sources of second opinions that this frame was rated without, such as "backbone".
+
+    Notes
+    -----
+    The result holds no reference to the scores. Its other fields serve segtrust itself:
+
+    - `segment_columns`, `class_columns`, `missed_objects`, `repaired_classes`, `repaired_pixels` and `spec` are behind
+      the tables and methods.
+    - `trait_offsets` and `blank` are what the drift test of a whole folder needs of the frame.
+    - `true_miou`, `true_dice`, `true_counts` and `true_misses` hold the truth where the frame has labels.
+
+    Examples
+    --------
+    >>> result = segtrust.load("model.segtrust").assess("new/outputs/000.npy")
+    >>> worst = result.segments.nlargest(3, "p_false")
+    >>> len(result.reasons(worst.id))
+    3
+    >>> result.segments.iou_estimate.to_numpy()[result.segment_map].shape  # a map of quality
+    (48, 64)
     """
 
     segment_map: np.ndarray
-    """Each pixel's row in `segments`, or -1 where there is no data."""
     predicted: np.ndarray
-    """Each pixel's class, or -1."""
     segment_columns: dict[str, np.ndarray]
     class_columns: dict[str, np.ndarray]
     miou: float
-    """The estimated mean IoU over the classes that are predicted or truly there.
-
-    An empty prediction is wholly right if nothing is there, so its estimate rises with `p_nothing`.
-    """
     dice: float
-    """The same for Dice."""
     p_nothing: float
-    """For an empty prediction, the probability that nothing is there. For any other, 0."""
     expected_error: float
-    """The expected share of wrong pixels."""
     soft_iou: float
-    """The baseline for `miou`: the predicted classes' mean IoU with the probabilities in place of labels."""
     soft_dice: float
     mean_entropy: float
     drift: float
-    """How unlike the fitting frames this one is. Above 1, the estimates may not hold."""
     descriptor: np.ndarray
-    """What the frame looks like, for drift and for finding near-duplicates."""
     trait_offsets: np.ndarray
     blank: bool
-    """These two are what the drift test of a whole folder needs of the frame."""
     p_error: np.ndarray | None
-    """With pixels=True, each pixel's probability of being wrong."""
     edges: np.ndarray
     centres: np.ndarray
     image: np.ndarray | None
     spec: InputSpec
     reasons: Callable[[Sequence[int] | np.ndarray], list[list[str]]]
-    """For some rows of `segments`, what most lowered their rating."""
     missed_objects: MissedObjects | None
     repaired_classes: np.ndarray
     repaired_pixels: np.ndarray | None
-    """These three are behind `missed` and `repaired`."""
     lacks: tuple[str, ...]
-    """The estimator's sources of second opinions that this frame was rated without, such as "backbone"."""
     true_misses: Misses | None = None
     """With labels, the objects that were missed, and which of them each proposal found."""
     true_miou: float | None = None
@@ -82,7 +118,11 @@ class Assessment:
 
     @cached_property
     def segments(self) -> "pd.DataFrame":
-        """A row for each segment. A higher `p_false` is worse, and a higher `iou_estimate` better."""
+        """A row for each segment: its `id`, `class`, `size`, `box` and estimates.
+
+        `p_false` is the probability that none of its pixels has its class: higher is worse. `iou_estimate` is its
+        expected adjusted IoU, with a 90% interval from `iou_low` to `iou_high`: higher is better.
+        """
         return with_boxes(self.segment_columns)
 
     @cached_property
@@ -115,6 +155,11 @@ class Assessment:
         -------
         numpy.ndarray
             Each pixel's class as int16, or -1 where there is no data.
+
+        Examples
+        --------
+        >>> segtrust.load("model.segtrust").assess("new/outputs/000.npy").repaired().shape
+        (48, 64)
         """
         if self.repaired_pixels is not None:
             return self.repaired_pixels.copy()
@@ -122,17 +167,23 @@ class Assessment:
 
     @cached_property
     def classes(self) -> "pd.DataFrame":
-        """A row for each class that is predicted, or likely to be there and missed."""
+        """A row for each class that is predicted, or likely to be there and missed.
+
+        Higher is better in `iou_estimate`, `dice_estimate` and `recall_estimate`. `size_estimate` is the class's true
+        size in pixels. Columns that end in `_low` and `_high` are 90% intervals.
+        """
         import pandas as pd
 
         return pd.DataFrame(self.class_columns, copy=False)
 
     @property
     def drifted(self) -> bool:
+        """Whether `drift` is above 1, so that the estimates may not hold."""
         return self.drift > 1
 
     @property
     def class_names(self) -> list[str]:
+        """The name of each class, in the order of the scores."""
         return self.spec.class_names
 
     def cleaned(self, threshold: Threshold, fill: str = "unlabelled", *, despite_drift: bool = False) -> np.ndarray:
@@ -140,7 +191,7 @@ class Assessment:
 
         Parameters
         ----------
-        threshold
+        threshold : float, IouAtLeast or dict
             What `QualityEstimator.threshold` gave.
         fill : {"unlabelled", "runner_up"}
             What a rejected segment becomes: -1, or its second likeliest class.
@@ -152,6 +203,13 @@ class Assessment:
         -------
         numpy.ndarray
             Each pixel's class, as int16.
+
+        Examples
+        --------
+        >>> estimator = segtrust.load("model.segtrust")
+        >>> result = estimator.assess("new/outputs/000.npy")
+        >>> result.cleaned(estimator.threshold(0.2), fill="runner_up").shape
+        (48, 64)
         """
         mask = cleaned(self.segment_map, self.segment_columns, len(self.class_names), threshold, fill)
         return np.full_like(mask, UNLABELLED) if self._withholds("nothing of it is kept", despite_drift) else mask
@@ -169,8 +227,15 @@ class Assessment:
         Returns
         -------
         case : {"pass", "review", None}
+            The frame's verdict.
         classes : pandas.DataFrame
-            `classes` with the column `verdict`.
+            The table `classes` with the column `verdict`.
+
+        Examples
+        --------
+        >>> estimator = segtrust.load("model.segtrust")
+        >>> case, classes = estimator.assess("new/outputs/000.npy").verdicts(estimator.pass_mark(0.6, risk=0.3))
+        >>> to_review = classes.query("verdict == 'review'")
         """
         if self._withholds("it gets no verdict", despite_drift):
             return None, self.classes.assign(verdict=None)
@@ -188,7 +253,24 @@ class Assessment:
         return withholds
 
     def figure(self, slice_index: int | None = None, figure: "Figure | None" = None) -> "Figure":
-        """Prediction, quality and graph as a Matplotlib figure. Of a volume, by default the most doubtful slice."""
+        """Draw the prediction, its quality and the segment graph.
+
+        Parameters
+        ----------
+        slice_index : int, optional
+            The slice of a volume. By default the most doubtful one.
+        figure : matplotlib.figure.Figure, optional
+            The figure to draw in. By default a new one.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The drawing.
+
+        Examples
+        --------
+        >>> segtrust.load("model.segtrust").assess("new/outputs/000.npy").figure().savefig("frame.png")
+        """
         from segtrust.report.picture import draw
 
         return draw(
@@ -206,7 +288,17 @@ class Assessment:
         )
 
     def show(self, slice_index: int | None = None) -> None:
-        """Open `figure()` in a window, or below a notebook's cell."""
+        """Open `figure()` in a window, or below a notebook's cell.
+
+        Parameters
+        ----------
+        slice_index : int, optional
+            The slice of a volume. By default the most doubtful one.
+
+        Examples
+        --------
+        >>> segtrust.load("model.segtrust").assess("new/outputs/000.npy").show()
+        """
         from matplotlib import pyplot
 
         self.figure(slice_index, pyplot.figure())
@@ -243,7 +335,26 @@ def with_boxes(columns: dict[str, np.ndarray]) -> "pd.DataFrame":
 
 
 def pool_classes(tables: Iterable["pd.DataFrame"]) -> "pd.DataFrame":
-    """Each class's estimated IoU and Dice over all pixels of many frames, from their `classes` or earlier pools."""
+    """Estimate each class's IoU and Dice over all pixels of many frames.
+
+    Parameters
+    ----------
+    tables : iterable of pandas.DataFrame
+        The frames' `Assessment.classes`, or earlier results of this function.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each `class`: its predicted `size`, `iou_estimate`, `dice_estimate` and `union_estimate`. A higher
+        IoU or Dice is better.
+
+    Examples
+    --------
+    >>> estimator = segtrust.load("model.segtrust")
+    >>> pooled = segtrust.pool_classes(estimator.assess(f"new/outputs/00{i}.npy").classes for i in range(4))
+    >>> pooled["class"].tolist()
+    [0, 1, 2, 3]
+    """
     import pandas as pd
 
     rows = pd.concat(tables).astype({"iou_estimate": float, "union_estimate": float})

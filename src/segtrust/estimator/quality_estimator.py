@@ -1,5 +1,7 @@
 """QualityEstimator: learn from a few labelled frames, then rate frames that have no labels."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -8,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from segtrust._runtime.errors import InputError
+from segtrust._runtime.types import Array, ArrayOrPath, Classes, Groups, Heatmaps, Model, NetworkLike, Outputs, PerFrame
 from segtrust.data.conventions import Conventions
 from segtrust.data.dataset import Dataset
 from segtrust.data.frame import Frame
@@ -46,14 +49,36 @@ from segtrust.pixels.qipf.method import QIPF, as_qipf
 
 
 class QualityEstimator:
-    """Tells which pixels, segments and frames of one network's predictions to trust.
+    """Learn from labelled frames which pixels, segments and frames of one network's predictions to trust.
 
-    model: "default", "linear", "boosting", a name or spec of the graph paper's networks such as "LS", or a
-        scikit-learn estimator.
-    seed: the same seed and data give the same model.
+    Each predicted segment is described by the network's scores, its neighbours and any second opinions. A meta-model
+    learns from those features whether the segment is false, and its IoU. Its estimates are calibrated on frames that
+    it did not train on.
+
+    Parameters
+    ----------
+    model : str or scikit-learn estimator, default "default"
+        The meta-model: "default", "linear", "boosting", or a name or spec of the graph paper's networks, such as "LS".
+        Or a scikit-learn classifier for `p_false`, a regressor for the IoU, or a pair of them.
+    seed : int, default 0
+        The same seed and data give the same model.
+
+    See Also
+    --------
+    check : Rankings that need no labels.
+
+    References
+    ----------
+    Heinert, Tilgner, Palm and Rottmann, "Uncertainty and Prediction Quality Estimation for Semantic Segmentation via
+    Graph Neural Networks" (2024).
+
+    Examples
+    --------
+    >>> segtrust.QualityEstimator("linear")
+    QualityEstimator(model='linear', seed=0, not fitted)
     """
 
-    def __init__(self, model: Any = "default", seed: int = 0) -> None:
+    def __init__(self, model: Model = "default", seed: int = 0) -> None:
         if not isinstance(seed, int | np.integer) or seed < 0:
             raise InputError(f"seed must be a whole number from 0, not {seed!r}.")
         needs_of(model)
@@ -67,24 +92,24 @@ class QualityEstimator:
 
     def fit(
         self,
-        outputs: Any,
-        labels: Any = None,
-        images: Any = None,
+        outputs: Outputs | Inputs,
+        labels: PerFrame | None = None,
+        images: PerFrame | None = None,
         ignore: int | Sequence[int] | None = None,
-        groups: Any = None,
+        groups: Groups | None = None,
         *,
-        backbone: Any = None,
+        backbone: Location | None = None,
         flips: bool = False,
         video: bool = False,
         patches: int | None = None,
-        bank_images: Any = None,
-        bank_labels: Any = None,
-        heatmaps: Mapping[str, Any] | None = None,
-        ensemble: Sequence[Any] = (),
+        bank_images: PerFrame | None = None,
+        bank_labels: PerFrame | None = None,
+        heatmaps: Heatmaps | None = None,
+        ensemble: Sequence[Outputs] = (),
         passes: Passes | None = None,
-        qipf: Any = None,
-        bank: Any = None,
-        classes: Any = None,
+        qipf: QIPF | Location | None = None,
+        bank: PerFrame | None = None,
+        classes: Classes | None = None,
         background: int | None = None,
         layout: str | None = None,
         kind: str | None = None,
@@ -97,24 +122,58 @@ class QualityEstimator:
         device: str | None = None,
         scheduler: str | None = None,
         quiet: bool = False,
-    ) -> "QualityEstimator":
+    ) -> QualityEstimator:
         """Learn from labelled frames that the network was not trained on, and print the score in validation.
 
-        outputs, labels, images: folders, or sequences of arrays, tensors or paths. `outputs` may be the network,
-            or an `Inputs` that holds them all.
-        ignore: the label values that mean "unlabelled". By default 255, wherever it cannot be a class.
-        groups: a video or patient for each frame, or a pattern that finds it in the frame's name.
-        backbone: "dinov2", another Hugging Face name, or a folder: a frozen image model that gives second opinions.
-        flips, video: further second opinions; see `Inputs`.
-        patches: how many the backbone sees at once; 1024 by default. Fewer are faster.
-        bank_images, bank_labels: the network's own training set, from which the backbone's read-out also learns.
-        heatmaps: further pixel scores by name, each a folder or a sequence. `assess` then needs them too.
-        ensemble, passes: further members' outputs, or dropout passes, whose disagreement becomes such heatmaps.
-        qipf, bank: a fitted QIPF, or the network's training outputs to fit one on. Its modes become features.
-        classes, background, layout, kind, size, threshold, scale, mapping, image_mean, image_std: see `Conventions`.
-            They are stored with the model.
-        device: where to train. By default, where the scores are.
-        scheduler: the address of a Dask cluster that reads the frames.
+        Parameters
+        ----------
+        outputs : folder, sequence, network or Inputs
+            Each frame's logits or probabilities, (classes, H, W) or (classes, D, H, W), as arrays, tensors or paths.
+            Or the network that makes them from `images`.
+        labels : folder or sequence
+            Each frame's true classes, (H, W) or (D, H, W). Folders are paired by name, and sequences by position.
+        images : folder or sequence, optional
+            Each frame's picture or scan. A network and a backbone need them.
+        ignore : int or sequence of int, optional
+            The label values that mean "unlabelled". By default 255, wherever it cannot be a class.
+        groups : str or sequence, optional
+            Each frame's video or patient, or a pattern that finds it in the frame's name. Validation keeps them whole.
+        backbone : str or path, optional
+            A frozen image model that gives second opinions: "dinov2", another Hugging Face name, or a folder.
+        flips, video : bool, default False
+            Further second opinions; see `Inputs`.
+        patches : int, optional
+            How many patches the backbone sees at once; 1024 by default. Fewer are faster.
+        bank_images, bank_labels : folder or sequence, optional
+            The network's own training set, from which the backbone's read-out also learns.
+        heatmaps : mapping, optional
+            Further pixel scores by name, each a folder or a sequence. `assess` then needs them too.
+        ensemble : sequence, optional
+            Further members' outputs, or networks. Their disagreement becomes such heatmaps.
+        passes : callable, optional
+            From an image to the scores of dropout passes, which are used like an ensemble's.
+        qipf : QIPF or path, optional
+            A fitted QIPF, whose modes become features.
+        bank : folder or sequence, optional
+            The network's outputs on its training frames, to fit such a QIPF on.
+        classes, background, layout, kind, size, threshold, scale, mapping, image_mean, image_std : optional
+            How to read the frames; see `Conventions`. They are stored with the model.
+        device : str, optional
+            Where to train, such as "cuda". By default, where the scores are.
+        scheduler : str, optional
+            The address of a Dask cluster that reads the frames.
+        quiet : bool, default False
+            Do not print `summary`.
+
+        Returns
+        -------
+        QualityEstimator
+            This one, fitted.
+
+        Examples
+        --------
+        >>> segtrust.QualityEstimator("linear").fit("labelled/outputs", "labelled/labels", quiet=True)
+        QualityEstimator(model='linear', seed=0, fitted on 4 classes)
         """
         options = Conventions(
             ignore, layout, kind, classes, background, size, threshold, scale, mapping, image_mean, image_std
@@ -146,7 +205,7 @@ class QualityEstimator:
         device: str | None = None,
         scheduler: str | None = None,
         advice: Advice | None = None,
-    ) -> "QualityEstimator":
+    ) -> QualityEstimator:
         """`fit` for an open dataset."""
         self._stages, self.advisor = fit_stages(dataset, self.model, self.seed, advice, qipf, device, scheduler)
         self.network = dataset.network.settings if dataset.network else None
@@ -154,12 +213,12 @@ class QualityEstimator:
 
     def assess(
         self,
-        scores: Any,
-        image: Any = None,
+        scores: ArrayOrPath | NetworkLike,
+        image: ArrayOrPath | None = None,
         pixels: bool = False,
         *,
-        valid: Any = None,
-        heatmaps: Mapping[str, Any] | None = None,
+        valid: Array | None = None,
+        heatmaps: Mapping[str, ArrayOrPath] | None = None,
         layout: str | None = None,
         kind: str | None = None,
         size: Sequence[int] | None = None,
@@ -168,12 +227,34 @@ class QualityEstimator:
         image_mean: float | Sequence[float] | None = None,
         image_std: float | Sequence[float] | None = None,
     ) -> Assessment:
-        """Rate one frame, given as an array, a tensor or a path. With `pixels`, also each of its pixels.
+        """Estimate the quality of one frame, its segments and its classes, without labels.
 
-        scores: or the network, which is then run on `image`, for a model fitted with `flips` also flipped.
-        image: with it, a model that has a backbone uses that.
-        valid: False for pixels without data.
-        layout, kind, size, scale, mapping, image_mean, image_std: where this frame differs from those of `fit`.
+        Parameters
+        ----------
+        scores : array, tensor, path or network
+            Logits or probabilities, (classes, H, W) or (classes, D, H, W). A network is run on `image`, and for a
+            model fitted with `flips` also on its flipped and scaled copies.
+        image : array, tensor or path, optional
+            The frame's picture or scan. With it, a model that has a backbone uses that.
+        pixels : bool, default False
+            Also compute `p_error`, each pixel's probability of being wrong.
+        valid : array of bool, optional
+            Of the frame's shape, and False for pixels without data.
+        heatmaps : mapping, optional
+            This frame's map for each heatmap that `fit` had.
+        layout, kind, size, scale, mapping, image_mean, image_std : optional
+            Where this frame differs from those of `fit`; see `Conventions`.
+
+        Returns
+        -------
+        Assessment
+            The estimates. Read its `drifted` first.
+
+        Examples
+        --------
+        >>> result = segtrust.load("model.segtrust").assess("new/outputs/000.npy", "new/images/000.png", pixels=True)
+        >>> result.p_error.shape
+        (48, 64)
         """
         spec = self.fitted.spec
         if not layout is kind is size is scale is mapping is image_mean is image_std is None:
@@ -201,13 +282,20 @@ class QualityEstimator:
         stage = richest(self._stages, frame.opinions)
         return assess(stage, frame, pixels, tuple(each for each in self.opinions if each not in sources_of(stage)))
 
-    def video(self) -> "VideoAssessor":
-        """Something that rates one video frame by frame, with the frame before as an opinion, and tracks segments.
+    def video(self) -> VideoAssessor:
+        """Start to rate one video frame by frame, with the frame before as an opinion, and to track its segments.
 
         Returns
         -------
         VideoAssessor
             Its `assess` takes scores, an image and `pixels`. Its segments have a `track` and its `age` in frames.
+
+        Examples
+        --------
+        >>> clip = segtrust.load("model.segtrust").video()
+        >>> for name in ("000", "001"):
+        ...     result = clip.assess(f"new/outputs/{name}.npy", f"new/images/{name}.png")
+        >>> tracks = result.segments[["track", "age"]]
         """
         return VideoAssessor(self.assess_frame, self.fitted.spec)
 
@@ -216,8 +304,8 @@ class QualityEstimator:
         """The sources of second opinions that it was fitted with: "backbone", "flips", "ensemble" and "video"."""
         return sources_of(self.fitted)
 
-    def without(self, *sources: str) -> "QualityEstimator":
-        """This estimator without some of its `opinions`, with the thresholds and pass marks that hold then.
+    def without(self, *sources: str) -> QualityEstimator:
+        """Drop some of the `opinions`, to get the thresholds and pass marks that hold without them.
 
         Parameters
         ----------
@@ -227,6 +315,12 @@ class QualityEstimator:
         Returns
         -------
         QualityEstimator
+            A copy. This one stays as it is.
+
+        Examples
+        --------
+        >>> segtrust.load("model.segtrust").without("backbone").opinions
+        []
         """
         if unknown := set(sources) - set(OPINIONS):
             raise InputError(f"There is no source {unknown.pop()!r}. Choose from {', '.join(OPINIONS)}.")
@@ -235,7 +329,7 @@ class QualityEstimator:
         other.advisor = self.advisor if BACKBONE in other.opinions else None
         return other
 
-    def serving(self, inputs: Inputs) -> "QualityEstimator":
+    def serving(self, inputs: Inputs) -> QualityEstimator:
         """This estimator without the opinions that these inputs cannot give, or that they turn off."""
         is_given = {
             BACKBONE: inputs.images is not None,
@@ -264,7 +358,7 @@ class QualityEstimator:
             groups=self._video_groups if video and inputs.groups is None else inputs.groups,
         ).open(self.fitted.spec, self.network)
 
-    def reading(self, dataset: Dataset) -> "QualityEstimator":
+    def reading(self, dataset: Dataset) -> QualityEstimator:
         """This estimator with the dataset's class names and background, which the user may have changed."""
         other = copy(self)
         other._stages = [replace(stage, spec=dataset.spec) for stage in self._stages]
@@ -299,6 +393,11 @@ class QualityEstimator:
         ------
         InputError
             If the labelled frames cannot support the promise. It says how many more would.
+
+        Examples
+        --------
+        >>> estimator = segtrust.load("model.segtrust")
+        >>> mask = estimator.assess("new/outputs/000.npy").cleaned(estimator.threshold(max_false_rate=0.2))
         """
         calibration = self.fitted.heads.calibration
         return calibration.threshold(max_false_rate, confidence, per_class, min_iou, self._rated_names())
@@ -318,12 +417,19 @@ class QualityEstimator:
         Returns
         -------
         PassMark
+            The least estimated Dice that passes, for a structure and for a case.
 
         Raises
         ------
         InputError
             If the labelled frames support the promise neither for structures nor for cases. It says how many more
             would. If they support only one, that is logged, and all of the other go to review.
+
+        Examples
+        --------
+        >>> mark = segtrust.load("model.segtrust").pass_mark(min_dice=0.6, risk=0.3)
+        >>> mark.structure >= 0.6
+        True
         """
         if (history := self.fitted.heads.history) is None:
             raise fit_again("give verdicts")
@@ -342,23 +448,28 @@ class QualityEstimator:
 
     def calibrate(
         self,
-        outputs: Any,
-        labels: Any = None,
-        images: Any = None,
-        groups: Any = None,
+        outputs: Outputs | Inputs,
+        labels: PerFrame | None = None,
+        images: PerFrame | None = None,
+        groups: Groups | None = None,
         *,
-        heatmaps: Mapping[str, Any] | None = None,
-        ensemble: Sequence[Any] = (),
+        heatmaps: Heatmaps | None = None,
+        ensemble: Sequence[Outputs] = (),
         passes: Passes | None = None,
         ignore: int | Sequence[int] | None = None,
-        classes: Any = None,
-    ) -> "QualityEstimator":
+        classes: Classes | None = None,
+    ) -> QualityEstimator:
         """Rest thresholds, verdicts and the intervals of classes and folders on fresh labelled frames.
 
         The estimates stay as they are. Frames that `fit` has seen, and near copies of them, are left out. If the
         others are unlike the fitting frames, drift is measured from them from now on.
 
-        The parameters are those of `fit`.
+        Parameters
+        ----------
+        outputs, labels, images, groups, heatmaps, ensemble, passes : as for `fit`
+            The fresh frames.
+        ignore, classes : optional
+            Where their labels differ from those of `fit`; see `Conventions`.
 
         Returns
         -------
@@ -369,6 +480,10 @@ class QualityEstimator:
         ------
         InputError
             If `fit` has seen all the frames.
+
+        Examples
+        --------
+        >>> segtrust.load("model.segtrust").calibrate("new/outputs", "new-labels").save("calibrated.segtrust")
         """
         inputs = gather_inputs(
             outputs,
@@ -389,15 +504,58 @@ class QualityEstimator:
         return self
 
     def save(self, path: Location) -> None:
-        """Write one file, whole or not at all. `segtrust.load` reads it."""
+        """Write the fitted estimator to one file, whole or not at all.
+
+        Parameters
+        ----------
+        path : path or URL
+            The file, which `segtrust.load` reads.
+
+        Examples
+        --------
+        >>> segtrust.load("model.segtrust").save("copy.segtrust")
+        """
         write_model(path, self._state(), "estimator")
 
     def summary(self) -> str:
-        """How frames are read, and how well the estimator did on frames that it had not seen."""
+        """Describe how frames are read, and how well the estimator did on frames that it had not seen.
+
+        Returns
+        -------
+        str
+            What `fit` prints. `validation` has the same figures as numbers.
+
+        Examples
+        --------
+        >>> "AUROC" in segtrust.load("model.segtrust").summary()
+        True
+        """
         return f"{self.fitted.spec.describe()}\n\n{summarise(self.validation)}\n{summarise_stages(self._stages)}"
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Give the constructor's arguments, from which `sklearn.clone` makes an unfitted copy.
+
+        Parameters
+        ----------
+        deep : bool, default True
+            If `model` is a scikit-learn estimator, also give its parameters, as `model__NAME`.
+
+        Returns
+        -------
+        dict
+            The arguments by name.
+
+        Examples
+        --------
+        >>> segtrust.QualityEstimator("linear", seed=3).get_params()
+        {'model': 'linear', 'seed': 3}
+        """
+        inner = self.model.get_params() if deep and hasattr(self.model, "get_params") else {}
+        return {"model": self.model, "seed": self.seed} | {f"model__{name}": value for name, value in inner.items()}
 
     @property
     def is_fitted(self) -> bool:
+        """Whether it has been fitted or loaded."""
         return bool(self._stages)
 
     @property
@@ -416,7 +574,8 @@ class QualityEstimator:
     def validation(self) -> dict[str, Any]:
         """Scores out of fold, or None where undefined: `auroc`, `r2`, and the frames' `spearman` and `aurc`.
 
-        With the prefix `probability_`, `soft_` or `entropy_`, those of a baseline. `intervals` has 95% intervals.
+        A lower `aurc` is better, and a higher value of the others. With the prefix `probability_`, `soft_` or
+        `entropy_`, they are those of a baseline. `intervals` has 95% intervals.
         """
         return self.fitted.heads.validation
 
@@ -443,21 +602,30 @@ class QualityEstimator:
         return {name: heatmaps[name] for name in self.fitted.heatmaps}
 
     def __repr__(self) -> str:
-        return f"QualityEstimator(model={self.model!r}, seed={self.seed})"
+        state = f"fitted on {self.conventions.n_classes} classes" if self.is_fitted else "not fitted"
+        opinions = f" with {' and '.join(self.opinions)}" if self.is_fitted and self.opinions else ""
+        return f"QualityEstimator(model={self.model!r}, seed={self.seed}, {state}{opinions})"
 
 
-def load(path: Location, backbone: Any = None) -> QualityEstimator:
+def load(path: Location, backbone: Location | None = None) -> QualityEstimator:
     """Read a file that `save` or `segtrust fit` wrote. A file from a stranger can run no code.
 
     Parameters
     ----------
     path : path or URL
+        The model file.
     backbone : str or path, optional
         Another place for the weights of the model's backbone, or "none" to rate without it.
 
     Returns
     -------
     QualityEstimator
+        The fitted estimator.
+
+    Examples
+    --------
+    >>> segtrust.load("model.segtrust").is_fitted
+    True
     """
 
     def restore(state: Mapping[str, Any]) -> QualityEstimator:

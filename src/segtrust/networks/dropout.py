@@ -4,6 +4,8 @@ Dropout is applied by forward hooks with a random generator of their own, which 
 runs. So every layer stays in evaluation mode, and neither the module nor PyTorch's global generator is changed.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from fnmatch import fnmatchcase
@@ -14,6 +16,10 @@ import torch
 from torch import nn
 
 from segtrust._runtime.errors import InputError
+from segtrust._runtime.types import (
+    ArrayOrPath,
+    NetworkLike,
+)
 from segtrust.data.images import read_image
 from segtrust.networks.network import Network, as_network
 
@@ -23,18 +29,42 @@ _POOLING = (nn.MaxPool2d, nn.MaxPool3d, nn.AvgPool2d, nn.AvgPool3d)
 
 
 def dropout_passes(
-    network: Any,
-    image: Any,
+    network: NetworkLike,
+    image: ArrayOrPath,
     passes: int = 100,
     rate: float | None = None,
     layers: Sequence[str] | None = None,
     seed: int = 0,
 ) -> Iterator[Any]:
-    """Scores (classes, *spatial) of `passes` stochastic runs of a module, or of a `Network` that holds one.
+    """Run a PyTorch module on one image several times with dropout, and leave the module as it was.
 
-    `layers` are names from `named_modules()`, with wildcards, whose outputs are dropped. Without them, the module's
-    own dropout layers are used; or else its pooling layers; or its strided convolutions; or all its convolutions
-    but the last. `rate` is by default a dropout layer's own, and 0.1 after any other layer.
+    Parameters
+    ----------
+    network : torch.nn.Module or Network
+        The module itself, not an export of it.
+    image : array, tensor or path
+        The picture or scan.
+    passes : int, default 100
+        The number of runs.
+    rate : float, optional
+        The share that is dropped. By default a dropout layer's own, and 0.1 after any other layer.
+    layers : sequence of str, optional
+        Names from `named_modules()`, with wildcards, whose outputs are dropped. By default the module's own dropout
+        layers; or else its pooling layers; or its strided convolutions; or all its convolutions but the last.
+    seed : int, default 0
+        The same seed gives the same passes.
+
+    Returns
+    -------
+    iterator of arrays or tensors
+        Each pass's scores, (classes, *spatial), computed as they are asked for.
+
+    Examples
+    --------
+    >>> from torch import nn
+    >>> module = nn.Sequential(nn.Conv2d(3, 8, 1), nn.Dropout(0.2), nn.Conv2d(8, 4, 1))
+    >>> segtrust.disagreement(segtrust.dropout_passes(module, "new/images/000.png", passes=5)).std.shape
+    (48, 64)
     """
     if passes < 1 or not (rate is None or 0 < rate < 1):
         raise InputError(f"Dropout needs 1 pass or more and a rate between 0 and 1, not {passes} and {rate}.")

@@ -1,5 +1,7 @@
 """Network: one interface to whatever turns images into scores."""
 
+from __future__ import annotations
+
 import json
 import logging
 import os
@@ -15,6 +17,10 @@ import numpy as np
 from segtrust._runtime.errors import InputError
 from segtrust._runtime.parallel import threads
 from segtrust._runtime.tensors import is_float
+from segtrust._runtime.types import (
+    ArrayOrPath,
+    NetworkLike,
+)
 from segtrust.data.conventions import NO_OPTIONS, Conventions
 from segtrust.data.images import read_image
 from segtrust.data.scores.resize import resized
@@ -30,17 +36,34 @@ Numbers = float | Sequence[float] | str | None
 class Network:
     """A segmentation network, to be called on an image or given to `fit` in place of its outputs.
 
-    `model` is a PyTorch module; a function of a float tensor (batch, bands, *spatial); an ONNX, TorchScript or .pt2
-    file; "module:name" or "file.py:name"; or a Hugging Face name or folder. It is loaded when first needed.
+    Parameters
+    ----------
+    model : module, function, path or str
+        A PyTorch module; a function of a float tensor (batch, bands, *spatial); an ONNX, TorchScript or .pt2 file;
+        "module:name" or "file.py:name"; or a Hugging Face name or folder. It is loaded when first needed.
+    mean, std : float or sequence of float, optional
+        First, 8-bit pictures are scaled to 0..1, and all else keeps its units. Then `mean` is subtracted, and the rest
+        is divided by `std`.
+    device : str, optional
+        Where to run, such as "cuda".
+    batch_size : int, default 1
+        So many tiles, or images of one size, run at once.
+    tile : int or sequence of int, optional
+        Cut images into tiles of this size.
+    overlap : float, optional
+        The share by which tiles overlap; 0.25 by default.
 
-    8-bit pictures are scaled to 0..1, and all else keeps its units; then `mean` is subtracted and the rest divided
-    by `std`. `tile` cuts images into tiles of that size, which overlap by the share `overlap` (0.25 by default).
-    `batch_size` tiles, or images of one size, run at once.
+    Examples
+    --------
+    >>> from torch import nn
+    >>> network = segtrust.Network(nn.Conv2d(3, 4, 1), mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
+    >>> network("new/images/000.png").shape
+    (4, 48, 64)
     """
 
     def __init__(
         self,
-        model: Any,
+        model: NetworkLike,
         mean: Numbers = None,
         std: Numbers = None,
         device: str | None = None,
@@ -48,8 +71,11 @@ class Network:
         tile: Numbers = None,
         overlap: float | None = None,
     ) -> None:
-        is_named = isinstance(model, str | os.PathLike)
-        self.name = os.fspath(model) if is_named else getattr(model, "__name__", type(model).__name__)
+        self.name = (
+            os.fspath(model)
+            if isinstance(model, str | os.PathLike)
+            else getattr(model, "__name__", type(model).__name__)
+        )
         if (kind := network_format(model)) is None:
             raise InputError(
                 f"{self.name} is not a network: give an ONNX, TorchScript or .pt2 file, a Hugging Face name or folder, "
@@ -57,7 +83,8 @@ class Network:
             )
         if batch_size < 1:
             raise InputError(f"The batch size must be 1 or more, not {batch_size}.")
-        self.model, self.batch_size = _anchored(self.name, kind) if is_named else model, batch_size
+        self.model = _anchored(self.name, kind) if isinstance(model, str | os.PathLike) else model
+        self.batch_size = batch_size
         self.device = None if device is None else str(device)
         self.lock = threading.RLock()  # Frames are worked on by several threads, and few networks are made for that.
         self._kind = kind
@@ -67,10 +94,24 @@ class Network:
         self._runner: Runner | None = None
         self._expected_weights: str | None = None
 
-    def __call__(self, image: Any) -> Any:
-        """Float32 scores (classes, *spatial) at the size of the image, which is an array, a tensor or a path.
+    def __call__(self, image: ArrayOrPath) -> Any:
+        """Run the network on one image.
 
-        They are a NumPy array, unless a PyTorch network made them on a CUDA device in one piece.
+        Parameters
+        ----------
+        image : array, tensor or path
+            The picture or scan.
+
+        Returns
+        -------
+        array or tensor
+            Float32 scores, (classes, *spatial), at the size of the image. They are a NumPy array, unless a PyTorch
+            network made them on a CUDA device in one piece.
+
+        Examples
+        --------
+        >>> segtrust.Network(lambda batch: batch[:, :2])("new/images/000.png").shape
+        (2, 48, 64)
         """
         return self.run([read_image(image)])[0]
 
@@ -122,7 +163,7 @@ class Network:
         settings = self.settings
         return json.dumps(settings) if settings["weights"] else self._token
 
-    def as_fitted(self, fitted: Mapping[str, Any]) -> "Network":
+    def as_fitted(self, fitted: Mapping[str, Any]) -> Network:
         """This network with the `settings` of the one that a model was fitted on. No difference passes in silence."""
         settings = self._settings.following(Settings.restore(fitted))
         network = Network(self.model, device=self.device, batch_size=self.batch_size, **settings.state())

@@ -1,5 +1,7 @@
 """How much several passes over one image disagree: an ensemble's members, or runs with dropout."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,6 +12,10 @@ import numpy as np
 from segtrust._runtime.arrays import beside, log_sum_exp
 from segtrust._runtime.errors import InputError
 from segtrust._runtime.tensors import library, on_host
+from segtrust._runtime.types import (
+    Array,
+    ArrayOrPath,
+)
 from segtrust.data.conventions import Conventions
 from segtrust.data.frame import Frame
 from segtrust.data.opinion import GridOpinion, Opinion
@@ -54,9 +60,30 @@ class Disagreement:
 
 
 def disagreement(
-    passes: Iterable[Any], valid: Any = None, *, layout: str | None = None, kind: str | None = None
+    passes: Iterable[ArrayOrPath], valid: Array | None = None, *, layout: str | None = None, kind: str | None = None
 ) -> Disagreement:
-    """Of two or more scores of one frame: arrays, tensors or paths. Memory does not grow with their number."""
+    """Measure how much several passes over one frame disagree. Memory does not grow with their number.
+
+    Parameters
+    ----------
+    passes : iterable of arrays, tensors or paths
+        Two or more sets of scores, each (classes, *spatial).
+    valid : array of bool, optional
+        Of the frame's shape, and False for pixels without data.
+    layout, kind : str, optional
+        Where the class axis is and what the scores are, if they do not show it; see `Conventions`.
+
+    Returns
+    -------
+    Disagreement
+        The maps `std`, `mutual_information` and `dissent`, in which higher is less certain; the `mean` probabilities;
+        and `dice` and `class_dice` between passes, in which higher is more certain.
+
+    Examples
+    --------
+    >>> segtrust.disagreement(["new/outputs/000.npy", "new/outputs/000.npy"]).dice
+    1.0
+    """
     conventions = Conventions(layout=layout, kind=kind)
     return disagreement_of(
         as_frame(scores, valid=valid, conventions=conventions, origin=f"pass {i}") for i, scores in enumerate(passes)

@@ -19,16 +19,26 @@ _MOST_CORRELATED_CLASSES = 32  # Full covariances cost classes³ a pixel.
 
 
 class Softmax(PixelMethod):
-    """A score that needs no fitting.
+    """Pixel uncertainty from the scores alone. It needs no fitting, and higher is less certain.
 
-    "probability": 1 - the top probability.    "entropy": from 0 to 1.    "margin": 1 - top + second probability.
-    "logit": minus the top logit.    "energy": minus log Σ exp(logit). These two need logits.
+    Parameters
+    ----------
+    score : {"probability", "entropy", "margin", "logit", "energy"}, default "probability"
+        In that order: 1 - the top probability; the entropy, from 0 to 1; 1 - the top + the second probability; minus
+        the top logit; and minus log Σ exp(logit). The last two need logits.
+
+    Examples
+    --------
+    >>> segtrust.Softmax("entropy").uncertainty("new/outputs/000.npy").shape
+    (48, 64)
     """
+
+    _needs_fit = False
 
     def __init__(self, score: str = "probability") -> None:
         if score not in SCORES:
             raise InputError(f"score must be one of {', '.join(SCORES)}, not {score!r}.")
-        self.score = score
+        self.score, self._arguments = score, {"score": score}
 
     def rate(self, frame: Frame, maps: SoftmaxMaps) -> Any:
         if self.score == "margin":
@@ -43,7 +53,21 @@ class Softmax(PixelMethod):
 
 
 class TemperatureScaling(PixelMethod):
-    """1 - the top probability of the logits divided by `temperature`, at which the labels are likeliest."""
+    """Pixel uncertainty as 1 - the top probability, once the logits are divided by a fitted temperature.
+
+    Higher is less certain. `fit` needs labels.
+
+    Attributes
+    ----------
+    temperature : float
+        The one at which the labels are likeliest. Above 1, the network was overconfident.
+
+    Examples
+    --------
+    >>> method = segtrust.TemperatureScaling().fit("labelled/outputs", "labelled/labels")
+    >>> method.uncertainty("new/outputs/000.npy").shape
+    (48, 64)
+    """
 
     temperature = 1.0
 
@@ -72,9 +96,15 @@ class TemperatureScaling(PixelMethod):
 
 
 class DDU(PixelMethod):
-    """Deep deterministic uncertainty on logits: minus the log density of a mixture with a Gaussian for each class.
+    """Deep deterministic uncertainty: minus the log density of a pixel's logits under a Gaussian for each class.
 
-    Classes are the labels', or the predicted ones if there are none. Above 32 classes the covariances are diagonal.
+    Higher is less certain. Classes are the labels', or the predicted ones if there are none. Above 32 classes the
+    covariances are diagonal.
+
+    Examples
+    --------
+    >>> segtrust.DDU().fit("labelled/outputs").uncertainty("new/outputs/000.npy").shape
+    (48, 64)
     """
 
     def learn(self, dataset: Dataset) -> Self:

@@ -1,6 +1,8 @@
 """The interface that every pixel uncertainty shares."""
 
-from collections.abc import Callable, Iterator, Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -10,6 +12,13 @@ from segtrust._runtime.errors import InputError
 from segtrust._runtime.parallel import bounded_map
 from segtrust._runtime.progress import track
 from segtrust._runtime.tensors import on_host
+from segtrust._runtime.types import (
+    Array,
+    ArrayOrPath,
+    Classes,
+    Outputs,
+    PerFrame,
+)
 from segtrust.data.conventions import NO_OPTIONS, Conventions
 from segtrust.data.dataset import Dataset
 from segtrust.data.frame import UNLABELLED, Frame
@@ -32,19 +41,41 @@ class PixelMethod:
     """How the fitting frames were read."""
     kind: str | None = None
     """What the scores were in fitting, for a method to which logits and their probabilities differ."""
+    _arguments: Mapping[str, Any] = {}
+    _needs_fit = True
 
     def fit(
         self,
-        outputs: Any,
-        labels: Any = None,
-        images: Any = None,
+        outputs: Outputs,
+        labels: PerFrame | None = None,
+        images: PerFrame | None = None,
         ignore: int | Sequence[int] | None = None,
         *,
-        classes: Any = None,
+        classes: Classes | None = None,
         layout: str | None = None,
         kind: str | None = None,
     ) -> Self:
-        """Learn from folders or sequences, one frame at a time. `outputs` may be a network, to run on `images`."""
+        """Learn from a set of frames, one at a time.
+
+        Parameters
+        ----------
+        outputs : folder, sequence or network
+            Each frame's scores, (classes, *spatial), or the network that makes them from `images`.
+        labels, images : folder or sequence, optional
+            Folders are paired with the outputs by name, and sequences by position.
+        ignore, classes, layout, kind : optional
+            How to read the frames; see `Conventions`.
+
+        Returns
+        -------
+        Self
+            This method, fitted.
+
+        Examples
+        --------
+        >>> segtrust.DDU().fit("labelled/outputs", "labelled/labels")
+        DDU(fitted on 4 classes)
+        """
         return self.learn(open_frames(outputs, labels, images, Conventions(ignore, layout, kind, classes)))
 
     def learn(self, dataset: Dataset) -> Self:
@@ -56,10 +87,27 @@ class PixelMethod:
         """The float32 map of a checked frame. It may hold anything where there is no data."""
         raise NotImplementedError
 
-    def uncertainty(self, scores: Any, valid: Any = None, per_segment: bool = False) -> Any:
-        """(*spatial) float32, and 0 where there is no data. A tensor on a GPU gives a tensor there.
+    def uncertainty(self, scores: ArrayOrPath, valid: Array | None = None, per_segment: bool = False) -> Any:
+        """Compute the uncertainty of each pixel of one frame. Higher is less certain.
 
-        With `per_segment`, each pixel gets the mean of its predicted segment.
+        Parameters
+        ----------
+        scores : array, tensor or path
+            Logits or probabilities, (classes, H, W) or (classes, D, H, W).
+        valid : array of bool, optional
+            Of the frame's shape, and False for pixels without data.
+        per_segment : bool, default False
+            Give each pixel the mean of its predicted segment.
+
+        Returns
+        -------
+        array or tensor
+            Float32, (H, W) or (D, H, W), and 0 where there is no data. A tensor on a GPU gives a tensor there.
+
+        Examples
+        --------
+        >>> segtrust.Softmax().uncertainty("new/outputs/000.npy", per_segment=True).shape
+        (48, 64)
         """
         frame = as_frame(scores, valid=valid, conventions=self.spec or NO_OPTIONS)
         maps = self.checked_maps(frame)
@@ -74,18 +122,45 @@ class PixelMethod:
         """The frame's softmax maps, if its scores are of the sort that was fitted."""
         given = frame.n_classes, len(frame.shape)
         if self.spec and given != (fitted := (self.spec.n_classes, self.spec.dimensions)):
-            raise InputError(f"{frame.origin}: {self!r} was fitted for (classes, dimensions) = {fitted}, not {given}.")
+            raise InputError(
+                f"{frame.origin}: {type(self).__name__} was fitted for (classes, dimensions) = {fitted}, not {given}."
+            )
         if self.kind not in (None, frame.kind):
-            raise InputError(f"{frame.origin}: {self!r} was fitted on {self.kind}, and cannot rate {frame.kind}.")
+            raise InputError(
+                f"{frame.origin}: {type(self).__name__} was fitted on {self.kind}, and cannot rate {frame.kind}."
+            )
         return softmax_maps(frame)
 
     def require_fit(self) -> InputSpec:
         if self.spec is None:
-            raise InputError(f"{self!r} is not fitted. Call fit first.")
+            raise InputError(f"{type(self).__name__} is not fitted. Call fit first.")
         return self.spec
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Give the constructor's arguments, from which `sklearn.clone` makes an unfitted copy.
+
+        Parameters
+        ----------
+        deep : bool, default True
+            For scikit-learn, which passes it. No argument has parameters of its own.
+
+        Returns
+        -------
+        dict
+            The arguments by name, as they were given.
+
+        Examples
+        --------
+        >>> segtrust.Softmax("margin").get_params()
+        {'score': 'margin'}
+        """
+        return dict(self._arguments)
+
     def __repr__(self) -> str:
-        return type(self).__name__
+        parts = [f"{name}={value!r}" for name, value in self._arguments.items()]
+        if self._needs_fit:
+            parts.append(f"fitted on {self.spec.n_classes} classes" if self.spec else "not fitted")
+        return f"{type(self).__name__}({', '.join(parts)})"
 
 
 def each_frame(

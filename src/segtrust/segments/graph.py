@@ -1,5 +1,7 @@
 """SegmentGraph: a frame's predicted segments, their features, and which of them touch."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +12,10 @@ import numpy as np
 
 from segtrust._runtime.errors import InputError, import_extra
 from segtrust._runtime.parallel import together
+from segtrust._runtime.types import (
+    Array,
+    ArrayOrPath,
+)
 from segtrust.data.conventions import NO_OPTIONS, Conventions
 from segtrust.data.frame import Frame
 from segtrust.data.reading import as_frame
@@ -74,7 +80,7 @@ class SegmentGraph:
         return self.matrix[:, self.columns.index("E")]
 
     @cached_property
-    def features(self) -> "pd.DataFrame":
+    def features(self) -> pd.DataFrame:
         """The features by name, with counts as integers."""
         import pandas as pd
 
@@ -82,7 +88,7 @@ class SegmentGraph:
         table = pd.DataFrame(self.matrix, columns=list(self.columns), copy=False)
         return table.assign(**counts, n_segments=len(self))
 
-    def to_pyg(self) -> "Data":
+    def to_pyg(self) -> Data:
         """A PyTorch Geometric graph with both directions of each edge, borders as `edge_attr`, and IoU as `y`."""
         import torch
 
@@ -102,23 +108,43 @@ class SegmentGraph:
 
 
 def segment_graph(
-    scores: Any,
-    labels: Any = None,
+    scores: ArrayOrPath,
+    labels: ArrayOrPath | None = None,
     ignore: int | Sequence[int] | None = None,
     *,
-    valid: Any = None,
-    heatmaps: Mapping[str, Any] | None = None,
-    layout: Any = None,
-    kind: Any = None,
+    valid: Array | None = None,
+    heatmaps: Mapping[str, ArrayOrPath] | None = None,
+    layout: str | None = None,
+    kind: str | None = None,
 ) -> SegmentGraph:
-    """The segment graph of one frame.
+    """Find one frame's predicted segments, their features, and which of them touch.
 
-    scores: logits or probabilities, (classes, H, W) or (classes, D, H, W), as an array, a tensor or a path.
-    labels: the true classes. They give `iou`, and change no feature.
-    ignore: the label values that mean "unlabelled". By default 255, wherever it cannot be a class.
-    valid: False for pixels without data, which join no segment.
-    heatmaps: further pixel scores by name. Each gets the same statistics as entropy.
-    layout, kind: where the class axis is and what the scores are, if they do not show it.
+    Parameters
+    ----------
+    scores : array, tensor or path
+        Logits or probabilities, (classes, H, W) or (classes, D, H, W).
+    labels : array, tensor or path, optional
+        The true classes, (H, W) or (D, H, W). They give `iou`, and change no feature.
+    ignore : int or sequence of int, optional
+        The label values that mean "unlabelled". By default 255, wherever it cannot be a class.
+    valid : array of bool, optional
+        Of the frame's shape, and False for pixels without data, which join no segment.
+    heatmaps : mapping, optional
+        Further pixel scores by name. Each gets the same statistics as entropy.
+    layout, kind : str, optional
+        Where the class axis is and what the scores are, if they do not show it; see `Conventions`.
+
+    Returns
+    -------
+    SegmentGraph
+        With `segment_map`, each pixel's segment; `features`, a row for each segment; `edges`, (pairs, 2); each
+        segment's adjusted `iou`, where higher is better; and `to_pyg()` for PyTorch Geometric.
+
+    Examples
+    --------
+    >>> graph = segtrust.segment_graph("labelled/outputs/000.npy", "labelled/labels/000.png")
+    >>> int(graph.features["S"].sum()) == graph.segment_map.size  # S is a segment's size
+    True
     """
     conventions = NO_OPTIONS if ignore is layout is kind is None else Conventions(ignore, layout, kind)
     return build_graph(as_frame(scores, labels, valid=valid, heatmaps=heatmaps, conventions=conventions))

@@ -1,5 +1,7 @@
 """Several meta-models on the same graphs, over several seeds, as in the paper's tables 2 and 3."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Mapping, Sequence
 from contextvars import Context
@@ -15,6 +17,13 @@ from segtrust._learn.folds import last_fold
 from segtrust._runtime.errors import InputError
 from segtrust._runtime.parallel import bounded_map
 from segtrust._runtime.progress import track
+from segtrust._runtime.types import (
+    Classes,
+    Groups,
+    Model,
+    Outputs,
+    PerFrame,
+)
 from segtrust.data.conventions import Conventions
 from segtrust.data.dataset import Dataset
 from segtrust.estimator.examples import collect, read_examples, without_background
@@ -41,18 +50,18 @@ class _Split:
 
 
 def compare(
-    outputs: Any,
-    labels: Any = None,
-    models: Sequence[Any] = MODELS,
-    images: Any = None,
+    outputs: Outputs | Inputs,
+    labels: PerFrame | None = None,
+    models: Sequence[Model] = MODELS,
+    images: PerFrame | None = None,
     ignore: int | Sequence[int] | None = None,
-    groups: Any = None,
+    groups: Groups | None = None,
     *,
-    test_outputs: Any = None,
-    test_labels: Any = None,
-    test_images: Any = None,
+    test_outputs: Outputs | Inputs | None = None,
+    test_labels: PerFrame | None = None,
+    test_images: PerFrame | None = None,
     seeds: int = 5,
-    classes: Any = None,
+    classes: Classes | None = None,
     background: int | None = None,
     layout: str | None = None,
     kind: str | None = None,
@@ -61,11 +70,37 @@ def compare(
     device: str = "cpu",
     scheduler: str | None = None,
 ) -> pd.DataFrame:
-    """A row for each model: the mean and deviation over `seeds` of its AUROC, F1 and R², from 0 to 1.
+    """Train several meta-models on the same frames, and score them side by side.
 
-    Models are scored on the test frames, or without any on the last fifth of the frames or groups.
-    `collapsed` counts the training runs that were thrown away, and `failed` the seeds that gave no model at all.
-    The other arguments are those of `QualityEstimator.fit`.
+    Parameters
+    ----------
+    outputs, labels : as for `QualityEstimator.fit`
+        The labelled frames.
+    models : sequence
+        Each is a `model` that `QualityEstimator` takes.
+    images, ignore, groups : optional
+        As for `QualityEstimator.fit`.
+    test_outputs, test_labels, test_images : folder or sequence, optional
+        The frames to score on. By default the last fifth of the frames or groups.
+    seeds : int, default 5
+        How often each model is trained.
+    classes, background, layout, kind, size, threshold : optional
+        How to read the frames; see `Conventions`.
+    device : str, default "cpu"
+        Where to train.
+    scheduler : str, optional
+        The address of a Dask cluster to run on.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each `model`: the mean and deviation over seeds of `auroc`, `f1` and `r2`, where higher is better.
+        `collapsed` counts the training runs that were thrown away, and `failed` the seeds that gave no model at all.
+
+    Examples
+    --------
+    >>> table = segtrust.compare("labelled/outputs", "labelled/labels", ["linear"], seeds=1)
+    >>> scores = table[["model", "auroc", "r2"]]
     """
     options = Conventions(ignore, layout, kind, classes, background, size, threshold)
     inputs = gather_inputs(outputs, labels, images, groups=groups, conventions=options)

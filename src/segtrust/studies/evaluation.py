@@ -1,5 +1,7 @@
 """How right an estimator is, on labelled frames that it has not seen."""
 
+from __future__ import annotations
+
 import logging
 import os
 from collections.abc import Mapping, Sequence
@@ -13,6 +15,7 @@ import pandas as pd
 from segtrust._runtime.errors import InputError
 from segtrust._runtime.parallel import bounded_map
 from segtrust._runtime.progress import track
+from segtrust._runtime.types import Classes, Groups, Heatmaps, Outputs, PerFrame
 from segtrust.data.conventions import Conventions
 from segtrust.data.frame import UNLABELLED
 from segtrust.data.source import Source
@@ -21,7 +24,7 @@ from segtrust.estimator.calibrating import ALL_SEEN, unseen_frames
 from segtrust.estimator.examples import least_doubt
 from segtrust.estimator.heads import rated_classes
 from segtrust.estimator.quality_estimator import QualityEstimator
-from segtrust.inputs import gather_inputs
+from segtrust.inputs import Inputs, gather_inputs
 from segtrust.io.files import Location, join
 from segtrust.io.names import readable
 from segtrust.io.tables import write_table
@@ -74,25 +77,25 @@ def _flat(summary: Mapping[str, Any]) -> dict[str, Any]:
 
 def evaluate(
     estimator: QualityEstimator,
-    outputs: Any,
-    labels: Any = None,
-    images: Any = None,
+    outputs: Outputs | Inputs,
+    labels: PerFrame | None = None,
+    images: PerFrame | None = None,
     ignore: int | Sequence[int] | None = None,
     *,
     pixels: bool = False,
     resamples: int = 500,
     seed: int = 0,
-    heatmaps: Mapping[str, Any] | None = None,
-    ensemble: Sequence[Any] = (),
+    heatmaps: Heatmaps | None = None,
+    ensemble: Sequence[Outputs] = (),
     passes: Passes | None = None,
-    classes: Any = None,
-    groups: Any = None,
+    classes: Classes | None = None,
+    groups: Groups | None = None,
     layout: str | None = None,
     kind: str | None = None,
     size: Sequence[int] | None = None,
     scheduler: str | None = None,
 ) -> Evaluation:
-    """Hold the estimates for these frames against their labels.
+    """Measure how right an estimator is, by holding its estimates against labels.
 
     Frames that `fit` has seen, and near copies of them, are left out and counted. If that leaves none, it is
     logged, and the result has no figures.
@@ -100,18 +103,33 @@ def evaluate(
     Parameters
     ----------
     estimator : QualityEstimator
-    outputs, labels, images, groups, heatmaps, ensemble, passes, scheduler
-        As for `QualityEstimator.fit`.
-    ignore, classes, layout, kind, size
-        Where these frames differ from those of `fit`.
-    pixels : bool
+        A fitted one.
+    outputs, labels, images : as for `QualityEstimator.fit`
+        The labelled frames.
+    ignore : int or sequence of int, optional
+        The label values that mean "unlabelled", where they differ from those of `fit`.
+    pixels : bool, default False
         Also score `p_error`.
     resamples, seed : int
         Of the bootstrap over independent units behind the 95% intervals. With 0 resamples there are none.
+    heatmaps, ensemble, passes : optional
+        The same side inputs as `fit` had.
+    classes, groups, layout, kind, size : optional
+        As for `QualityEstimator.fit`. Frames are read as they were there, unless these say otherwise.
+    scheduler : str, optional
+        The address of a Dask cluster to run on.
 
     Returns
     -------
     Evaluation
+        Its `metrics` is a dict, in which a higher `auroc` or `r2` is better. Its tables `segments`, `classes` and
+        `frames` have each estimate beside its truth. Its `save(folder)` writes plots and CSV files.
+
+    Examples
+    --------
+    >>> result = segtrust.evaluate(segtrust.load("model.segtrust"), "new/outputs", "new-labels", resamples=0)
+    >>> result.metrics["frames"], result.metrics["auroc"] > 0.5
+    (4, True)
     """
     if resamples < 0:
         raise InputError("An evaluation needs 0 or more resamples.")

@@ -1,5 +1,7 @@
 """Pixel uncertainties side by side on the user's frames, as in the QIPF paper's table 1 and figures 4 and 5."""
 
+from __future__ import annotations
+
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,11 +15,18 @@ from segtrust._learn.folds import group_numbers, last_fold
 from segtrust._runtime.errors import InputError
 from segtrust._runtime.progress import track
 from segtrust._runtime.tensors import on_host
+from segtrust._runtime.types import (
+    Classes,
+    Groups,
+    Heatmaps,
+    Outputs,
+    PerFrame,
+)
 from segtrust.data.conventions import Conventions
 from segtrust.data.dataset import Dataset, open_dataset
 from segtrust.data.frame import UNLABELLED
 from segtrust.data.source import Source
-from segtrust.inputs import gather_inputs
+from segtrust.inputs import Inputs, gather_inputs
 from segtrust.metrics.patches import SWEEP, PatchMetrics
 from segtrust.metrics.pixels import PixelMetrics
 from segtrust.opinions.ensembles import ENSEMBLE, Passes, with_disagreement
@@ -51,10 +60,10 @@ class PixelComparison:
     """For the same rows, the patch metrics at each threshold `t`."""
     pictures: Sequence[Picture]
 
-    def curves_plot(self) -> "Figure":
+    def curves_plot(self) -> Figure:
         return curves_plot(self.curves)
 
-    def maps_plot(self) -> "Figure":
+    def maps_plot(self) -> Figure:
         return maps_plot(self.pictures)
 
     def __repr__(self) -> str:
@@ -62,32 +71,58 @@ class PixelComparison:
 
 
 def compare_pixels(
-    outputs: Any,
-    labels: Any = None,
-    images: Any = None,
+    outputs: Outputs | Inputs,
+    labels: PerFrame | None = None,
+    images: PerFrame | None = None,
     ignore: int | Sequence[int] | None = None,
-    groups: Any = None,
+    groups: Groups | None = None,
     *,
     methods: Methods = None,
-    test_outputs: Any = None,
-    test_labels: Any = None,
-    test_images: Any = None,
-    bank: Any = None,
-    ensemble: Sequence[Any] = (),
-    test_ensemble: Sequence[Any] = (),
+    test_outputs: Outputs | Inputs | None = None,
+    test_labels: PerFrame | None = None,
+    test_images: PerFrame | None = None,
+    bank: PerFrame | None = None,
+    ensemble: Sequence[Outputs] = (),
+    test_ensemble: Sequence[Outputs] = (),
     passes: Passes | None = None,
-    heatmaps: Mapping[str, Any] | None = None,
-    test_heatmaps: Mapping[str, Any] | None = None,
-    classes: Any = None,
+    heatmaps: Heatmaps | None = None,
+    test_heatmaps: Heatmaps | None = None,
+    classes: Classes | None = None,
     layout: str | None = None,
     kind: str | None = None,
 ) -> PixelComparison:
-    """How well each method finds the wrong pixels of the test frames, or without any of the last fifth.
+    """Measure how well each of several uncertainties finds the wrong pixels.
 
-    methods: names, or a dict from a title to a name, a method such as `QIPF(...)`, or a fitted `QualityEstimator`.
-    bank: the network's outputs on its training frames, for QIPF and DDU.
-    ensemble, passes: further members, and dropout passes, as `with_disagreement` takes them. Each adds two rows.
-    heatmaps: maps of your own by name, each a folder or a sequence. Each adds a row.
+    Parameters
+    ----------
+    outputs, labels, images, ignore, groups : as for `QualityEstimator.fit`
+        The labelled frames.
+    methods : sequence or mapping, optional
+        Names such as "softmax", "entropy", "temperature", "ddu", "qipf" and "p_error". Or a dict from a title to a
+        name, to a method such as `QIPF(...)`, or to a fitted `QualityEstimator`.
+    test_outputs, test_labels, test_images : folder or sequence, optional
+        The frames to score on. By default the last fifth of the frames or groups.
+    bank : folder or sequence, optional
+        The network's outputs on its training frames, for QIPF and DDU.
+    ensemble, test_ensemble : sequence, optional
+        Further members' outputs, or networks. Their disagreement adds two methods.
+    passes : callable, optional
+        From an image to the scores of dropout passes. Their disagreement adds two methods.
+    heatmaps, test_heatmaps : mapping, optional
+        Maps of your own by name, each a folder or a sequence, in which higher is less certain. Each adds a method.
+    classes, layout, kind : optional
+        How to read the frames; see `Conventions`.
+
+    Returns
+    -------
+    PixelComparison
+        Its `table` has two rows for each method: for its own map, and for that map's segment means. A higher `auroc`
+        is better. `curves`, `curves_plot()` and `maps_plot()` show more.
+
+    Examples
+    --------
+    >>> found = segtrust.compare_pixels("labelled/outputs", "labelled/labels", methods=["softmax", "entropy"])
+    >>> best = found.table.nlargest(1, "auroc")
     """
     options = Conventions(ignore, layout, kind, classes)
     inputs = gather_inputs(outputs, labels, images, groups=groups, heatmaps=heatmaps, conventions=options)

@@ -1,5 +1,7 @@
 """QIPF: the quantum information potential field of a network's training logits (Singh and Principe)."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -10,6 +12,7 @@ import numpy as np
 from segtrust._runtime.arrays import beside, signed_log
 from segtrust._runtime.errors import InputError
 from segtrust._runtime.tensors import library, on_host
+from segtrust._runtime.types import Array, ArrayOrPath, Classes, Outputs, PerFrame
 from segtrust.data.conventions import Conventions
 from segtrust.data.dataset import Dataset, open_dataset
 from segtrust.data.frame import Frame
@@ -31,16 +34,44 @@ _PROBED_FRAMES = 400
 
 
 class QIPF(PixelMethod):
-    """How a pixel's logits lie among those of the fitting data. Probabilities count as their logarithms.
+    """Pixel uncertainty from how a pixel's logits lie among those of the fitting data. Higher is less certain.
 
-    scope: a field for each predicted "class", each "pixel" location, or each "patch" of `patch` pixels a side.
-    modes: the number of Hermite modes.
-    readout: what `uncertainty` gives. By default "learned" with labels, else "contrast", or "potential" if the
-        scope is not "class". "moment" is the first moment, and "mode" the paper's: the index of the largest.
-    samples, megabytes: the pixels that a field keeps, and a cap on all of them, which lowers that number.
-    factor: the multiple of Silverman's bandwidth. By default it is chosen by cross-validation.
+    The quantum information potential field is a kernel density of training logits, which Hermite polynomials split
+    into modes. Probabilities count as their logarithms.
 
-    After `fit`, `readout` and `factor` are what was chosen, and `fields` holds the samples and bandwidths.
+    Parameters
+    ----------
+    scope : {"class", "pixel", "patch"}, default "class"
+        Keep a field for each predicted class, each pixel location, or each patch.
+    modes : int, default 12
+        The number of Hermite modes.
+    readout : {"learned", "contrast", "potential", "moment", "mode"}, optional
+        What `uncertainty` gives. By default "learned" with labels, else "contrast", or "potential" if the scope is
+        not "class". "moment" is the first moment, and "mode" the paper's: the index of the largest.
+    samples : int, default 128
+        The pixels that a field keeps.
+    megabytes : float, default 512
+        A cap on all fields together, which lowers `samples`.
+    factor : float, optional
+        The multiple of Silverman's bandwidth. By default it is chosen by cross-validation.
+    patch : int, default 8
+        A patch's side in pixels.
+    seed : int, default 0
+        The same seed and data give the same fields.
+
+    Attributes
+    ----------
+    fields : Fields
+        After `fit`, the samples and bandwidths. `readout` and `factor` are then what was chosen.
+
+    References
+    ----------
+    Singh and Principe, "Quantifying Model Uncertainty for Semantic Segmentation using Operators in the RKHS".
+
+    Examples
+    --------
+    >>> segtrust.QIPF(factor=1).fit("new/outputs").uncertainty("labelled/outputs/000.npy").shape
+    (48, 64)
     """
 
     fields: Fields
@@ -66,39 +97,63 @@ class QIPF(PixelMethod):
             raise InputError(f"readout must be one of {', '.join(READOUTS)}, not {readout!r}.")
         if readout == "contrast" and scope != "class":
             raise InputError("The contrast compares two classes' fields, so it needs scope='class'.")
-        self._scope, self._wanted = Scope(scope, patch), (readout, factor)
+        self._arguments = {"scope": scope, "modes": modes, "readout": readout, "samples": samples}
+        self._arguments |= {"megabytes": megabytes, "factor": factor, "patch": patch, "seed": seed}
+        self._scope = Scope(scope, patch)
         self.scope, self.modes, self.readout, self.factor = scope, int(modes), readout, factor
         self.samples, self.megabytes, self.seed = int(samples), megabytes, seed
 
     @property
     def offsets(self) -> np.ndarray:
-        """E_k: what makes each moment's least value over the fitting data zero."""
+        """The paper's E_k, (modes,): what makes each moment's least value over the fitting data zero."""
         self.require_fit()
         return self._readout.offsets
 
     def fit(
         self,
-        outputs: Any,
-        labels: Any = None,
-        images: Any = None,
+        outputs: Outputs,
+        labels: PerFrame | None = None,
+        images: PerFrame | None = None,
         ignore: int | Sequence[int] | None = None,
         *,
-        bank: Any = None,
-        classes: Any = None,
+        bank: PerFrame | None = None,
+        classes: Classes | None = None,
         layout: str | None = None,
         kind: str | None = None,
     ) -> Self:
-        """Sample the fields from `outputs`, best the network's own training outputs, and fix the read-out.
+        """Sample the fields, and fix the bandwidth and the read-out.
 
-        With `bank`, the fields come from there, and `outputs` and `labels` only choose the factor and the read-out.
+        Parameters
+        ----------
+        outputs : folder, sequence or network
+            Each frame's scores, (classes, *spatial), best those of the network's own training frames.
+        labels, images : folder or sequence, optional
+            The learned read-out needs labels, and a network needs images.
+        ignore : int or sequence of int, optional
+            The label values that mean "unlabelled".
+        bank : folder or sequence, optional
+            Take the fields from these scores. `outputs` and `labels` then only choose the factor and the read-out.
+        classes, layout, kind : optional
+            How to read the frames; see `Conventions`.
+
+        Returns
+        -------
+        Self
+            This QIPF, fitted.
+
+        Examples
+        --------
+        >>> segtrust.QIPF(factor=1).fit("new/outputs").readout
+        'contrast'
         """
         dataset = open_frames(outputs, labels, images, Conventions(ignore, layout, kind, classes))
         return self.learn(dataset, None if bank is None else open_dataset(bank, conventions=dataset.spec))
 
     def learn(self, dataset: Dataset, bank: Dataset | None = None) -> Self:
         """`fit` for open datasets. The fields' frames are read twice: for the sample, then for the offsets."""
-        (name, factor), unlabelled = self._wanted, "contrast" if self.scope == "class" else "potential"
-        name = name or (unlabelled if dataset.labels is None else "learned")
+        unlabelled = "contrast" if self.scope == "class" else "potential"
+        name = self._arguments["readout"] or (unlabelled if dataset.labels is None else "learned")
+        factor = self._arguments["factor"]
         if name == "learned" and dataset.labels is None:
             raise InputError("The learned read-out needs labels. Pass them to fit.")
         self.spec, first = None, (bank or dataset)[0].load()
@@ -169,8 +224,26 @@ class QIPF(PixelMethod):
             planes[:, maps.predicted.reshape(-1) < 0] = 0
         return planes.reshape(count, *frame.shape)
 
-    def moments(self, scores: Any, valid: Any = None) -> Any:
-        """H_1 to H_modes as (modes, *spatial). They are float64, because a pole can make an offset huge."""
+    def moments(self, scores: ArrayOrPath, valid: Array | None = None) -> Any:
+        """Compute the paper's moments H_1 to H_modes at each pixel of one frame.
+
+        Parameters
+        ----------
+        scores : array, tensor or path
+            Logits or probabilities, (classes, *spatial).
+        valid : array of bool, optional
+            Of the frame's shape, and False for pixels without data.
+
+        Returns
+        -------
+        array or tensor
+            Of shape (modes, *spatial). They are float64, because a pole can make an offset huge.
+
+        Examples
+        --------
+        >>> segtrust.QIPF(modes=4, factor=1).fit("new/outputs").moments("labelled/outputs/000.npy").shape
+        (4, 48, 64)
+        """
         frame = as_frame(scores, valid=valid, conventions=self.require_fit())
         offsets = beside(self.offsets[:, None], frame.scores)
 
@@ -199,10 +272,39 @@ class QIPF(PixelMethod):
         return replace(frame, heatmaps={**frame.heatmaps, **dict(zip(self.heatmap_names, planes, strict=True))})
 
     def save(self, path: Location) -> None:
+        """Write the fitted QIPF to one file.
+
+        Parameters
+        ----------
+        path : path or URL
+            The file, which `QIPF.load` reads.
+
+        Examples
+        --------
+        >>> segtrust.QIPF(factor=1).fit("new/outputs").save("bank.qipf")
+        """
         write_model(path, self.state(), "qipf")
 
     @classmethod
-    def load(cls, path: Location) -> "QIPF":
+    def load(cls, path: Location) -> QIPF:
+        """Read a file that `save` wrote.
+
+        Parameters
+        ----------
+        path : path or URL
+            The file. It can run no code.
+
+        Returns
+        -------
+        QIPF
+            The fitted QIPF.
+
+        Examples
+        --------
+        >>> segtrust.QIPF(modes=4, factor=1).fit("new/outputs").save("bank.qipf")
+        >>> segtrust.QIPF.load("bank.qipf").modes
+        4
+        """
         return read_model(path, "qipf", cls.restore)
 
     def state(self) -> dict[str, Any]:
@@ -217,7 +319,7 @@ class QIPF(PixelMethod):
         }
 
     @classmethod
-    def restore(cls, state: Mapping[str, Any]) -> "QIPF":
+    def restore(cls, state: Mapping[str, Any]) -> QIPF:
         """Take back a `state()` that may be hostile."""
         scope, spec = Scope(**state["scope"]), InputSpec.restore(state["spec"])
         qipf = cls(scope.name, readout=state["readout"]["name"], patch=scope.patch, **state["options"])
