@@ -16,7 +16,6 @@ class Adam:
         self._steps = [weight.new_zeros(()) for weight in weights]
 
     def step(self, gradients: Sequence[Tensor], rate: float) -> None:
-
         adamw(
             self._weights,
             list(gradients),

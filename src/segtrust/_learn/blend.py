@@ -12,7 +12,7 @@ from segtrust._learn.trees import Trees
 
 _L2_PENALTIES = (100.0, 10.0, 1.0, 0.1)
 """The strongest comes first, and so wins where validation cannot tell them apart."""
-_LEAST_PULL = 100
+_LEAST_TOTAL_PENALTY = 100
 """The penalty times the rows. Validation on few rows picks a weak penalty by luck too often."""
 _LEAST_DEVIATION = 0.5
 """Columns are log-odds or indicators. One that hardly varies is not blown up to look as telling as the others."""
@@ -38,29 +38,29 @@ class Blend:
         seed: int | None = None,
         free_level: bool = True,
     ) -> "Blend":
-        """`prior` has the form of `slopes`, and validation on the rows' `folds` chooses how hard they are pulled to it.
+        """The slopes are shrunk towards `prior`, by an L2 penalty that validation on the rows' `folds` chooses.
 
-        With a `seed`, enough rows also get a forest. With `free_level`, the intercept is hardly pulled.
+        With a `seed`, enough rows also get a forest. With `free_level`, the intercept is hardly penalised.
         """
-        linear, targets = len(prior) - 1, targets.astype(float)
+        n_linear, targets = len(prior) - 1, targets.astype(float)
         if not len(rows):
             return cls(prior, None, 0.0)
-        mean, deviation = rows[:, :linear].mean(0), np.maximum(rows[:, :linear].std(0), _LEAST_DEVIATION)
-        design = np.column_stack([(rows[:, :linear] - mean) / deviation, np.ones(len(rows))])
+        mean, deviation = rows[:, :n_linear].mean(0), np.maximum(rows[:, :n_linear].std(0), _LEAST_DEVIATION)
+        design = np.column_stack([(rows[:, :n_linear] - mean) / deviation, np.ones(len(rows))])
         start = np.append(prior[:-1] * deviation, prior[-1] + prior[:-1] @ mean)
 
         def logistic(l2_penalty: float, among: np.ndarray) -> "Blend":
-            l2_penalties = np.append(np.full(linear, l2_penalty), _L2_PENALTIES[-1] if free_level else l2_penalty)
+            l2_penalties = np.append(np.full(n_linear, l2_penalty), _L2_PENALTIES[-1] if free_level else l2_penalty)
             found = fit_logistic(design[among], targets[among], start, l2_penalties)
             return cls(np.append(slopes := found[:-1] / deviation, found[-1] - slopes @ mean), None, 0.0)
 
         def error(l2_penalty: float) -> float:
-            misses = (
+            residuals = (
                 logistic(l2_penalty, folds != k).predict(rows[folds == k]) - targets[folds == k] for k in set(folds)
             )
-            return sum(np.square(each).sum() for each in misses)
+            return sum(np.square(each).sum() for each in residuals)
 
-        allowed = [each for each in _L2_PENALTIES if each * len(rows) >= _LEAST_PULL] or _L2_PENALTIES[:1]
+        allowed = [each for each in _L2_PENALTIES if each * len(rows) >= _LEAST_TOTAL_PENALTY] or _L2_PENALTIES[:1]
         plain = logistic(min(allowed, key=error), folds >= 0)
         if seed is None or len(rows) < _FEWEST_FOR_A_FOREST:
             return plain

@@ -1,10 +1,12 @@
-"""Small logistic regressions, pulled towards a prior so that few rows do no harm."""
+"""Small logistic regressions, shrunk towards a prior so that few rows do no harm."""
 
 from typing import Any
 
 import numpy as np
 
 from segtrust._runtime.tensors import library
+
+_MOST_STEPS, _TOLERANCE = 50, 1e-6
 
 
 def log_odds(share: Any, floor: float = 1e-4) -> Any:
@@ -23,7 +25,10 @@ def fit_logistic(
     l2_penalty: np.ndarray | float,
     weights: np.ndarray | float = 1.0,
 ) -> np.ndarray:
-    """Coefficients that minimise the cross-entropy to targets in 0..1, plus pull / 2 × (coefficients − prior)²."""
+    """Minimise the cross-entropy to targets in 0..1, plus l2_penalty / 2 × (coefficients − prior)².
+
+    This is Newton's method, with each step halved until it lowers the loss.
+    """
 
     def loss(coefficients: np.ndarray) -> float:
         score = np.einsum("ij,j", rows, coefficients)
@@ -33,14 +38,14 @@ def fit_logistic(
         )
 
     found = prior.astype(float)
-    for _ in range(50):
+    for _ in range(_MOST_STEPS):
         p = sigmoid(np.einsum("ij,j", rows, found))
         gradient = np.einsum("ij,i", rows, weights * (p - targets)) + l2_penalty * (found - prior)
-        curvature = np.einsum("ij,ik", rows, rows * (weights * p * (1 - p))[:, None]) + l2_penalty * np.eye(len(prior))
-        step, before = np.linalg.solve(curvature, gradient), loss(found)
-        while np.abs(step).max() > 1e-6 and loss(found - step) > before:
+        hessian = np.einsum("ij,ik", rows, rows * (weights * p * (1 - p))[:, None]) + l2_penalty * np.eye(len(prior))
+        step, before = np.linalg.solve(hessian, gradient), loss(found)
+        while np.abs(step).max() > _TOLERANCE and loss(found - step) > before:
             step /= 2
         found -= step
-        if np.abs(step).max() <= 1e-6:
+        if np.abs(step).max() <= _TOLERANCE:
             break
     return found

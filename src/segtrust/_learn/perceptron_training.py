@@ -17,8 +17,10 @@ from segtrust._runtime.torch_threads import one_thread
 _EPOCHS, _BATCH, _FEWEST_BATCHES = 6, 1024, 20
 _RATE, _DECAY = 6e-3, 0.2
 _BLOCKS = 16
+"""The two halves take turns over so many runs of pixels, so that few frames are in both."""
 _CHUNK = 2**15
 _UNCHANGED = np.array([1.0, 0.0, 0.0])
+"""A calibration that changes nothing: the weights of the log-odds, of the first feature, and the intercept."""
 
 
 class Examples(NamedTuple):
@@ -39,29 +41,30 @@ def train(
     widths: tuple[int, int],
     seed: int,
     noise: Any = 0.0,
-    unseen: Sequence[Any] = (False,),
+    hidden_columns: Sequence[Any] = (False,),
     device: str = "cpu",
 ) -> list[Perceptron]:
-    """A calibrated perceptron for each mask of columns in `unseen`, to which it pays no heed.
+    """A calibrated perceptron for each mask in `hidden_columns`, which ignores those columns.
 
     `noise` is added to the standardised columns in training. For each mask, two more perceptrons each learn
-    from half of the frames and rate the other half. That shows how far such a perceptron is to be believed.
+    from half of the frames and rate the other half. The calibration is fitted on those ratings.
     """
     start, rows = _untrained(examples.features, n_classes, widths, seed), np.arange(len(examples.wrong))
     halves = [rows[rows * _BLOCKS // len(rows) % 2 == half] for half in (0, 1)]
 
     def run(job: tuple[Any, np.ndarray]) -> Perceptron:
-        scale = np.where(job[0], 0, start.scale)
+        mask, training_rows = job
+        scale = np.where(mask, 0, start.scale)
         with one_thread(), torch.inference_mode(False), torch.enable_grad():
-            return _descend(start._replace(scale=scale), examples, job[1], noise * (scale > 0), seed, device)
+            return _trained(start._replace(scale=scale), examples, training_rows, noise * (scale > 0), seed, device)
 
-    jobs = [(mask, part) for part in (rows, *halves) for mask in unseen]
+    jobs = [(mask, part) for part in (rows, *halves) for mask in hidden_columns]
     nets = list(track(bounded_map(run, jobs), "Learning pixel errors", len(jobs)))
-    return [_calibrated(nets[i :: len(unseen)], halves, examples) for i in range(len(unseen))]
+    return [_calibrated(nets[i :: len(hidden_columns)], halves, examples) for i in range(len(hidden_columns))]
 
 
 def _calibrated(nets: Sequence[Perceptron], halves: Sequence[np.ndarray], examples: Examples) -> Perceptron:
-    """The first perceptron, blended with its first feature as the two others should be on the half they never saw."""
+    """`nets[0]`, with the calibration that suits the two others on the halves that they did not train on."""
     design = np.ones((3, len(examples.wrong))).T
     for net, half in zip(nets[1:], halves[::-1], strict=True):
         for part in np.split(half, range(_CHUNK, len(half), _CHUNK)):
@@ -88,7 +91,7 @@ def _untrained(features: np.ndarray, n_classes: int, widths: tuple[int, int], se
     return Perceptron(*(np.array(part, np.float32) for part in (some.mean(0), scale, *parts, [1, -1])))
 
 
-def _descend(
+def _trained(
     start: Perceptron, examples: Examples, rows: np.ndarray, noise: np.ndarray, seed: int, device: str
 ) -> Perceptron:
     if not len(rows):
@@ -104,6 +107,7 @@ def _descend(
         order = torch.as_tensor(rng.permutation(rows)[: batches * size], device=device)
         columns = (order, predicted[order].long(), runner_up[order].long(), wrong[order].float())
         for step, (batch, *classes, target) in enumerate(zip(*(c.view(batches, size) for c in columns), strict=True)):
+            # The rate warms up over the first tenth of the steps, and decays along a cosine.
             done = (epoch + (step + 1) / batches) / _EPOCHS
             rate = _RATE * min(10 * done, 1) * math.cos(done * math.pi / 2) ** 2
             x = net.standardised(features.index_select(0, batch).float())

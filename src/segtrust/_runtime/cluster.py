@@ -62,20 +62,20 @@ def cluster_map(
     """`work` on each item, in order, with two batches in flight per worker thread, on which `prepare` runs first."""
     name, remaining = f"segtrust-{uuid.uuid4().hex}", iter(items)
     pending: deque[Any] = deque()
-    size, room, counted = 1, 0, float("-inf")
+    batch_size, capacity, counted_at = 1, 0, float("-inf")
     with _connect(address) as client:
         client.register_plugin(_Shipment(work), name=name)
         try:
             while True:
-                if time.monotonic() > counted + 1:  # Workers come and go.
-                    room, counted = 2 * max(sum(client.nthreads().values()), 1), time.monotonic()
-                while len(pending) < room and (batch := list(islice(remaining, size))):
+                if time.monotonic() > counted_at + 1:  # Workers come and go.
+                    capacity, counted_at = 2 * max(sum(client.nthreads().values()), 1), time.monotonic()
+                while len(pending) < capacity and (batch := list(islice(remaining, batch_size))):
                     # As bytes, or Dask would search the items for tasks, and its scheduler unpickle them.
                     pending.append(client.submit(_run_batch, name, prepare, cloudpickle.dumps(batch), pure=False))
                 if not pending:
                     return
                 results, seconds_each = pending.popleft().result()
-                size = max(1, min(LARGEST_BATCH, 2 * size, int(BATCH_SECONDS / max(seconds_each, 1e-6))))
+                batch_size = max(1, min(LARGEST_BATCH, 2 * batch_size, int(BATCH_SECONDS / max(seconds_each, 1e-6))))
                 yield from results
         except KilledWorker as error:
             raise InputError(

@@ -9,7 +9,10 @@ from segtrust.segments.appearance import read_band
 from segtrust.segments.graph import SegmentGraph
 
 PREDICTION, IMAGE, SKETCH = slice(0, 7), slice(7, 18), slice(18, 82)
-"""The sketch tells frames apart; the traits tell kinds of frames apart."""
+"""The descriptor's parts.
+
+The traits tell kinds of frames apart. The sketch, a hash of where classes lie, tells single frames.
+"""
 
 _POINTS = 768
 # Multiples of the powers of 1 / 1.2207 (the root of x⁴ = x + 1) fill a cube evenly, and follow no pattern in it.
@@ -55,22 +58,25 @@ def _sketch(predicted: np.ndarray, into: np.ndarray) -> None:
 
 def _image_traits(image: np.ndarray, predicted: np.ndarray) -> list[float]:
     """Contrast, level, darkest value and skew; colour; and the mean and typical roughness over 1 and 4 pixels."""
-    grey, bends, colour = np.empty(_POINTS), np.zeros((_POINTS, 2)), np.zeros(3)
-    count = _sample(strided(np.moveaxis(image, -1, 0)), predicted, grey, bends, colour)
+    grey, curvature, colour = np.empty(_POINTS), np.zeros((_POINTS, 2)), np.zeros(3)
+    count = _sample(strided(np.moveaxis(image, -1, 0)), predicted, grey, curvature, colour)
     if not count:
         return [0.0]
     grey = grey[:count]
     mean = grey.mean()
     spread = max(grey.std(), 1e-4 * abs(mean), 1e-12)
-    standard, bends, colour = (grey - mean) / spread, bends[:count] / spread, colour / count / spread
+    standard, curvature, colour = (grey - mean) / spread, curvature[:count] / spread, colour / count / spread
     tones = np.arcsinh([mean / spread, grey.min() / spread, (standard**2 * standard).mean()])
-    roughness = [*np.log(bends.mean(0) + 0.002), *np.log(bends + 0.02).mean(0)]
+    roughness = [*np.log(curvature.mean(0) + 0.002), *np.log(curvature + 0.02).mean(0)]
     return [np.log(spread), *tones, *colour[:2], np.log(colour[2] + 0.02), *roughness]
 
 
 @kernel
-def _sample(image: Strided, predicted: np.ndarray, grey: np.ndarray, bends: np.ndarray, colour: np.ndarray) -> int:
-    """Read the image at the fixed places that have data, and count them."""
+def _sample(image: Strided, predicted: np.ndarray, grey: np.ndarray, curvature: np.ndarray, colour: np.ndarray) -> int:
+    """Read the image at the fixed places that have data, and count them.
+
+    `curvature` gets the absolute second differences over 1 and 4 pixels.
+    """
     bands, count = min(image.planes, 3), 0
     for place in _PLACES:
         z, y, x = int(place[0] * image.depth), int(place[1] * image.height), int(place[2] * image.width)
@@ -89,6 +95,6 @@ def _sample(image: Strided, predicted: np.ndarray, grey: np.ndarray, bends: np.n
                 if in_frame and min(predicted[z, y - dy, x - dx], predicted[z, y + dy, x + dx]) >= 0:
                     before = read_band(image, image.planes // 2, z, y - dy, x - dx)
                     after = read_band(image, image.planes // 2, z, y + dy, x + dx)
-                    bends[count, scale] += abs(before + after - 2 * middle)
+                    curvature[count, scale] += abs(before + after - 2 * middle)
         grey[count], count = here, count + 1
     return count

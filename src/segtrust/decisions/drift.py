@@ -11,11 +11,15 @@ from segtrust._learn.stored import checked
 from segtrust.decisions.descriptor import IMAGE, PREDICTION, SKETCH
 
 _BLOCKS = 10
+"""The folds on which the limit is set."""
 _QUANTILE, _MARGIN = 0.98, 1.15
+"""The limit is this quantile of the distances out of fold, times the margin, so that few usual frames are flagged."""
+_LEAST_LIMIT = 2.5
+"""Where the frames are copies of one, their distances are near 0, and would flag every other frame."""
 
 
-class _Usual(NamedTuple):
-    """The frames that count as usual: a ball of radius 1, once centred and multiplied by `whitening`."""
+class _Gaussian(NamedTuple):
+    """The frames that n_traits as usual: a ball of radius 1, once centred and multiplied by `whitening`."""
 
     sketch: np.ndarray
     centre: np.ndarray
@@ -26,44 +30,46 @@ class _Usual(NamedTuple):
         return np.linalg.norm(offsets @ self.whitening, axis=1)
 
 
-def _traits(descriptors: np.ndarray, count: int, usual_sketch: np.ndarray) -> np.ndarray:
-    """The first `count` traits, and how far the classes are from their usual places."""
+def _traits(descriptors: np.ndarray, n_traits: int, usual_sketch: np.ndarray) -> np.ndarray:
+    """The first `n_traits` traits, and how far the classes are from their usual places."""
     misplaced = np.square(descriptors[:, SKETCH] - usual_sketch).sum(1)
-    return np.column_stack([descriptors[:, :count], np.log(misplaced + 0.1)])
+    return np.column_stack([descriptors[:, :n_traits], np.log(misplaced + 0.1)])
 
 
-def _gaussian(descriptors: np.ndarray, count: int) -> _Usual:
+def _fit_gaussian(descriptors: np.ndarray, n_traits: int) -> _Gaussian:
     sketch, frames = descriptors[:, SKETCH].mean(0, float), len(descriptors)
-    traits = _traits(descriptors, count, sketch)
+    traits = _traits(descriptors, n_traits, sketch)
     covariance = np.cov(traits.T, bias=True)
     # Few frames show neither how traits go together nor how far they range.
-    ridge = covariance.diagonal() * (0.02 + (0.5 * count / frames) ** 2) + 0.01**2 + (0.3 / frames) ** 2
+    ridge = covariance.diagonal() * (0.02 + (0.5 * n_traits / frames) ** 2) + 0.01**2 + (0.3 / frames) ** 2
     ridge[-1] += (2 / frames) ** 2  # They also lie too close to their own mean sketch.
-    return _Usual(sketch, traits.mean(0), np.linalg.cholesky(np.linalg.inv(covariance + np.diag(ridge))))
+    return _Gaussian(sketch, traits.mean(0), np.linalg.cholesky(np.linalg.inv(covariance + np.diag(ridge))))
 
 
-def _fit(descriptors: np.ndarray, groups: np.ndarray, count: int) -> _Usual:
+def _fit_with_limit(descriptors: np.ndarray, groups: np.ndarray, n_traits: int) -> _Gaussian:
     # With a few groups, such as three drives, the oddest would set a limit that lets everything pass.
     folds = assign_folds(groups if len(np.unique(groups)) >= _BLOCKS else np.arange(len(groups)), _BLOCKS)
-    limit = 2.5  # Where the frames are copies of one.
+    limit = _LEAST_LIMIT
     if folds.any():
-        unseen = [_gaussian(descriptors[folds != k], count).distance(descriptors[folds == k]) for k in np.unique(folds)]
+        unseen = [
+            _fit_gaussian(descriptors[folds != k], n_traits).distance(descriptors[folds == k]) for k in np.unique(folds)
+        ]
         limit = max(limit, np.quantile(np.concatenate(unseen), _QUANTILE))
-    usual = _gaussian(descriptors, count)
+    usual = _fit_gaussian(descriptors, n_traits)
     return usual._replace(whitening=usual.whitening / (limit * (_MARGIN + 1 / len(groups))))
 
 
 @dataclass(frozen=True, eq=False)
 class Drift:
-    without_image: _Usual
-    with_image: _Usual | None
+    without_image: _Gaussian
+    with_image: _Gaussian | None
 
     @classmethod
     def fit(cls, descriptors: np.ndarray, groups: np.ndarray) -> "Drift":
         """Learn from what `describe` gave for each frame, in the frames' order, and from each frame's group."""
-        seen = ~np.isnan(descriptors[:, IMAGE.start])
-        with_image = _fit(descriptors[seen], groups[seen], IMAGE.stop) if seen.any() else None
-        return cls(_fit(descriptors, groups, PREDICTION.stop), with_image)
+        has_image = ~np.isnan(descriptors[:, IMAGE.start])
+        with_image = _fit_with_limit(descriptors[has_image], groups[has_image], IMAGE.stop) if has_image.any() else None
+        return cls(_fit_with_limit(descriptors, groups, PREDICTION.stop), with_image)
 
     def score(self, descriptor: np.ndarray) -> float:
         """Larger is less like the fitting frames. Above 1, the frame is flagged."""
@@ -75,9 +81,13 @@ class Drift:
 
     @classmethod
     def restore(cls, state: Mapping[str, Any]) -> "Drift":
-        def usual(stored: Mapping[str, Any], count: int) -> _Usual:
-            shapes = {"sketch": (SKETCH.stop - SKETCH.start,), "centre": (count + 1,), "whitening": (count + 1,) * 2}
-            return _Usual(*(checked(stored[name], np.float64, *shape) for name, shape in shapes.items()))
+        def usual(stored: Mapping[str, Any], n_traits: int) -> _Gaussian:
+            shapes = {
+                "sketch": (SKETCH.stop - SKETCH.start,),
+                "centre": (n_traits + 1,),
+                "whitening": (n_traits + 1,) * 2,
+            }
+            return _Gaussian(*(checked(stored[name], np.float64, *shape) for name, shape in shapes.items()))
 
         with_image = None if state["with_image"] is None else usual(state["with_image"], IMAGE.stop)
         return cls(usual(state["without_image"], PREDICTION.stop), with_image)

@@ -45,7 +45,7 @@ def fingerprint(frame: Frame) -> np.ndarray:
         filled = np.zeros(len(valid))
         filled[valid] = values - values.mean()
         means = filled.reshape(np.ravel(cells)).mean(tuple(range(1, 2 * len(cells), 2))).ravel()
-        return _unit(means) * (means.std() > flat)
+        return _normalised(means) * (means.std() > flat)
 
     grey = 0 * runner_up if frame.image is None else frame.image[places].mean(-1, float).ravel()[valid]
     maps = [pooled(np.log(runner_up + floor), _FLAT) for floor in _FLOORS]
@@ -60,15 +60,15 @@ def independent_units(fingerprints: np.ndarray, groups: np.ndarray | None = None
     count = len(fingerprints)
     units = _joined(np.arange(count), _doubt(fingerprints), _COPY, count)
     # One scene in many copies must not become the mean, or all other frames would differ from it alike.
-    own = _without_mean(fingerprints, fingerprints[np.unique(units, return_index=True)[1]])
+    centred = _without_mean(fingerprints, fingerprints[np.unique(units, return_index=True)[1]])
     if groups is not None:
         units = _joined(np.unique(groups, return_inverse=True)[1], _doubt(fingerprints), _COPY, count)
-    units = _joined(units, own[:, _FAINT_DOUBT], _COPY, count)
+    units = _joined(units, centred[:, _FAINT_DOUBT], _COPY, count)
     if groups is None:
-        points = _unit(own.reshape(len(own), -1))
+        points = _normalised(centred.reshape(len(centred), -1))
         units = _joined(units, points, _RELATED, _LONGEST_CHAIN)
         # A frame's nearest neighbours may all be its own copies, so whole units are compared once more.
-        centres = _unit(_sums(units, points))
+        centres = _normalised(_sums(units, points))
         units = _joined(np.arange(len(centres)), centres, (1 + _RELATED) / 2, 0)[units]
     return units
 
@@ -82,14 +82,14 @@ def seen_before(fingerprints: np.ndarray, known: np.ndarray) -> np.ndarray:
     return seen
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
+def _normalised(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-9)
 
 
 def _without_mean(fingerprints: np.ndarray, among: np.ndarray) -> np.ndarray:
     """What sets each map apart from the mean of `among`. Flat maps stay 0."""
     mean = among.sum(0, np.float32) / among.any(2).sum(0, np.float32).clip(1)[:, None]
-    return _unit(fingerprints - mean) * fingerprints.any(2, keepdims=True)
+    return _normalised(fingerprints - mean) * fingerprints.any(2, keepdims=True)
 
 
 def _doubt(fingerprints: np.ndarray) -> np.ndarray:
@@ -127,6 +127,6 @@ def _joined(units: np.ndarray, points: np.ndarray, least: float, longest: int) -
 
     for _, *pair in sorted(links, reverse=True):
         a, b = sorted(map(root, pair))
-        if a != b and (sizes[a] + sizes[b] <= longest or _unit(sums[a]) @ _unit(sums[b]) > least):
+        if a != b and (sizes[a] + sizes[b] <= longest or _normalised(sums[a]) @ _normalised(sums[b]) > least):
             parents[b], sizes[a], sums[a] = a, sizes[a] + sizes[b], sums[a] + sums[b]
     return np.unique([root(unit) for unit in units], return_inverse=True)[1]

@@ -9,6 +9,7 @@ _DRAWS = 400
 _BLOCKS = 12
 """Labelled frames are drawn in runs of up to a twelfth of them, as neighbours err alike even if they are no copies."""
 _FEWEST_UNITS = 5
+"""With fewer labelled units, the interval is 0 to 1."""
 _UNSEEN_HITS = 0.25
 """The share of its true hits that the largest labelled frame keeps in the made-up unit."""
 _ABSENT = 0.05
@@ -25,9 +26,10 @@ def hidden_classes(history: History, frames: int, n_classes: int) -> np.ndarray:
         np.bincount(rows["class"], among, n_classes) / count
         for among in (rows["predicted"], ~rows["predicted"] & (rows["true_size"] > 0))
     )
-    unseen = (1 - _ABSENT) * (1 - predicted) ** frames
-    there = (1 - _ABSENT) * (1 - predicted - missed).clip(0) ** frames
-    return (unseen - there) / (unseen + _ABSENT) > 0.5
+    never_predicted = (1 - _ABSENT) * (1 - predicted) ** frames
+    never_there = (1 - _ABSENT) * (1 - predicted - missed).clip(0) ** frames
+    # Bayes' rule: the chance that the class is there, given that no frame predicts it.
+    return (never_predicted - never_there) / (never_predicted + _ABSENT) > 0.5
 
 
 def miou_interval(
@@ -44,26 +46,29 @@ def miou_interval(
     units = len(np.unique(history.frames["unit"][order]))
     if units < _FEWEST_UNITS:
         return 0.0, 1.0
-    table, random = _table(history, classes)[order], np.random.default_rng(0)
+    table, random = _hits_and_unions(history, classes)[order], np.random.default_rng(0)
     unit = history.frames["unit"][order]
     # A run is never shorter than the unit of a typical frame.
     sizes = np.unique(unit, return_counts=True)[1]
     run = max(len(order) // _BLOCKS, round(float(np.median(np.repeat(sizes, sizes)))))
     run = min(run, len(order) // _FEWEST_UNITS)
     table = _with_unseen_unit(table, round(float(np.median(sizes))))
-    folders, others = (_errors(_drawn(table, count, run, random)) for count in (min(frames, groups * run), len(order)))
-    if np.isnan(folders).all():
+    folder_errors, sample_errors = (
+        _errors(_bootstrap_sums(table, count, run, random)) for count in (min(frames, groups * run), len(order))
+    )
+    if np.isnan(folder_errors).all():
         return 0.0, 1.0
     # The labelled frames are a sample too, so their own bias is known only as well as such a sample tells it.
-    errors = folders + np.nan_to_num(others - np.nanmean(others))
+    errors = folder_errors + np.nan_to_num(sample_errors - np.nanmean(sample_errors))
     low, middle, high = np.nanquantile(errors, [(1 - COVERAGE) / 2, 0.5, (1 + COVERAGE) / 2])
     runs = len(order) // run
+    # Percentiles of few runs are too narrow, by the ratio of Student's quantile to the normal one.
     widening = stdtrit(runs - 1, (1 + COVERAGE) / 2) / stdtrit(1e9, (1 + COVERAGE) / 2) * (runs / (runs - 1)) ** 0.5
     low, high = (estimate + middle + widening * (end - middle) for end in (low, high))
     return float(np.clip(low, 0, estimate)), float(np.clip(high, estimate, 1))
 
 
-def _table(history: History, classes: np.ndarray) -> np.ndarray:
+def _hits_and_unions(history: History, classes: np.ndarray) -> np.ndarray:
     """(frames, 4, classes): the hits and the union, as the class tables estimate them and as they are."""
     frames, rows = history.frames, history.classes
     if not len(classes):
@@ -83,7 +88,7 @@ def _with_unseen_unit(table: np.ndarray, length: int) -> np.ndarray:
     return np.concatenate([table, [unseen] * length])
 
 
-def _drawn(table: np.ndarray, count: int, run: int, random: np.random.Generator) -> np.ndarray:
+def _bootstrap_sums(table: np.ndarray, count: int, run: int, random: np.random.Generator) -> np.ndarray:
     """The sums over `_DRAWS` folders of about `count` frames, each made of runs that start anywhere."""
     runs, size = -(-count // run), len(table)
     running = np.cumsum(np.concatenate([0 * table[:1], table, table[:run]]), 0)

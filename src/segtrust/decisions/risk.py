@@ -36,7 +36,10 @@ def lowest_rate(units: int, confidence: float) -> float | None:
 
 @dataclass(frozen=True)
 class RiskTest:
+    """The test of one promise. A row is accepted if its score is at most the threshold."""
+
     rate: float
+    """The largest share of bad rows among the accepted."""
     confidence: float
     fewest: float
     """The fewest rows that a threshold must accept."""
@@ -68,9 +71,11 @@ class RiskTest:
         lengths = np.bincount(block_of, self.frames) / np.bincount(block_of)
         to_usual = np.minimum(np.median(lengths) / lengths.clip(1), 1)
         scores, excess, blocks = scores[order], bad[order] - self.rate, block_of[unit[order]]
+        # The candidate thresholds accept ever more rows, and never split a tie.
         steps = 2 + int(math.log(len(scores) / fewest, _GROWTH))
         counts = np.geomspace(fewest, len(scores), steps).round().astype(int)
         ends = np.unique(np.searchsorted(scores, scores[counts - 1], "right"))
+        # Each start gives its share of the risk to the last candidate at or before it.
         multiples, parts = np.transpose(self.starts)
         wanted = [*multiples * fewest, float((scores <= self.promising).sum())]
         shares = risk * np.bincount(
@@ -95,13 +100,16 @@ class RiskTest:
         least = max(count, self.fewest_units)
         floor = f", and this level needs at least {least:,}" * (count < least)
         for total in (least, *(math.ceil(least * each) for each in _MULTIPLES)) if count else ():
-            if total > count and replace(self, frames=self.frames[present])._would_do(scores, bad, unit, total):
+            if total > count and replace(self, frames=self.frames[present])._passes_with_copies(
+                scores, bad, unit, total
+            ):
                 return f"{have}{floor}. Label about {total - count:,} more, or {looser}."
         if count < least:
             return f"{have}{floor}. Label {least - count:,} more at the least, or {looser}."
         return f"{have}. Even {_MULTIPLES[-1]} times as many would not do, as the best rated fail too often: {looser}."
 
-    def _would_do(self, scores: np.ndarray, bad: np.ndarray, unit: np.ndarray, total: int) -> bool:
+    def _passes_with_copies(self, scores: np.ndarray, bad: np.ndarray, unit: np.ndarray, total: int) -> bool:
+        """Whether `total` units, made of copies of these, would support some threshold."""
         count = unit.max() + 1
         copies = -(-total // count)
         # The last copy is a part of the units, spread evenly over them.
@@ -120,11 +128,11 @@ def p_value(excess: np.ndarray, rate: float, to_usual: np.ndarray | float = 1.0)
     binomial test. `to_usual` scales each unit down to one of usual length.
     """
     unseen = max(excess.max(), -(excess * to_usual).min()) + 1 - 2 * rate
-    return _outweighs(np.append(excess[excess > 0], max(unseen, 1 - rate)), -excess[excess < 0])
+    return _chance_of_larger_sum(np.append(excess[excess > 0], max(unseen, 1 - rate)), -excess[excess < 0])
 
 
 @kernel
-def _outweighs(these: np.ndarray, those: np.ndarray) -> float:
+def _chance_of_larger_sum(these: np.ndarray, those: np.ndarray) -> float:
     """P(sum of these * E > sum of those * E), each E exponential: two queues of memoryless waits, run side by side."""
     chance = np.zeros(len(those) + 1)
     chance[0] = 1

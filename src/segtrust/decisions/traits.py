@@ -32,8 +32,10 @@ def traits_of(descriptor: np.ndarray, graph: SegmentGraph) -> np.ndarray:
     """A float32 vector, with NaN for what the frame lacks. Further traits may be appended to it."""
     shape = np.array((1, *graph.segment_map.shape)[-3:], float)
     of_classes = np.zeros((graph.probabilities.shape[1], len(_OF_A_CLASS)))
-    first, entropy = (graph.columns.index(name) for name in ("cprob_0", "E"))
-    _class_traits(graph.classes, graph.sizes, graph.moments, graph.matrix, first, entropy, shape, of_classes)
+    first_probability, entropy = (graph.columns.index(name) for name in ("cprob_0", "E"))
+    _class_traits(
+        graph.classes, graph.sizes, graph.moments, graph.matrix, first_probability, entropy, shape, of_classes
+    )
     return np.concatenate([descriptor[: IMAGE.stop], of_classes.ravel()], dtype=np.float32)
 
 
@@ -62,11 +64,12 @@ def _class_traits(
     sizes: np.ndarray,
     moments: np.ndarray,
     matrix: np.ndarray,
-    first: int,
+    first_probability: int,
     entropy: int,
     shape: np.ndarray,
     into: np.ndarray,
 ) -> None:
+    """Fill `into`, (classes, traits), in the order of `_OF_A_CLASS`. The two integers are columns of `matrix`."""
     area = 0
     for segment in range(len(classes)):
         row, size = into[classes[segment]], sizes[segment]
@@ -76,7 +79,7 @@ def _class_traits(
         for axis in range(3):
             row[4 + axis] += size * moments[segment, axis] / shape[axis]
         for c in range(len(into)):
-            into[c, 1] = max(into[c, 1], matrix[segment, first + c])
+            into[c, 1] = max(into[c, 1], matrix[segment, first_probability + c])
     for row in into:
         size = row[2] if row[2] else np.nan
         row[0], row[1] = row[2] > 0, np.nan if row[2] else np.log(row[1] + _FAINT)

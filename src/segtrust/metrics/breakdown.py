@@ -33,7 +33,7 @@ def segment_measure(segments: pd.DataFrame) -> Measure:
     covered = segments.iou.between(segments.iou_low, segments.iou_high).to_numpy()
 
     def measure(weights: np.ndarray) -> dict[str, float]:
-        counts, its_counts = ranking.counts(weights), baseline.counts(weights)
+        counts, baseline_counts = ranking.counts(weights), baseline.counts(weights)
         return {
             "auroc": metrics.auroc_of_counts(counts),
             "average_precision": metrics.average_precision_of_counts(counts),
@@ -42,8 +42,8 @@ def segment_measure(segments: pd.DataFrame) -> Measure:
             "residual_error": metrics.residual_error(iou, estimate, weights),
             "calibration_error": calibration_error(false, p_false, weights=weights),
             "interval_coverage": metrics.mean(covered, weights),
-            "probability_auroc": metrics.auroc_of_counts(its_counts),
-            "probability_average_precision": metrics.average_precision_of_counts(its_counts),
+            "probability_auroc": metrics.auroc_of_counts(baseline_counts),
+            "probability_average_precision": metrics.average_precision_of_counts(baseline_counts),
             "probability_r2": metrics.r2(iou, line, weights),
             "probability_residual_error": metrics.residual_error(iou, line, weights),
         }

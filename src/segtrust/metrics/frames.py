@@ -19,13 +19,13 @@ def frame_metrics(
     """Of the estimate, then of soft IoU or Dice and of mean entropy. `aurc` is the area under `risk_coverage`."""
     taken = np.repeat(np.arange(len(truth)), weights.astype(int))
     # Entropy is no estimate of quality, so it gets the least-squares line through these very frames.
-    rivals = {
+    methods = {
         "": (estimate, estimate),
         "soft_": (soft, soft),
         "entropy_": (-entropy, line_through(entropy, truth, weights)),
     }
     found = {}
-    for prefix, (score, value) in rivals.items():
+    for prefix, (score, value) in methods.items():
         found[f"{prefix}spearman"] = spearman(truth, score, weights)
         found[f"{prefix}absolute_error"] = absolute_error(truth, value, weights)
         found[f"{prefix}aurc"] = mean(risk_coverage(truth[taken], score[taken]))

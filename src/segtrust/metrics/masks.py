@@ -38,8 +38,8 @@ def missed_summary(frames: Sequence[FrameMisses]) -> dict[str, Any]:
 def class_counts(mask: np.ndarray, labels: np.ndarray, n_classes: int) -> np.ndarray:
     """(3, classes): the labelled pixels that are hits, that the mask gives to each class, and that belong to it."""
     known = (labels >= 0) & (mask >= 0)
-    ours, theirs = mask[known], labels[known]
-    return np.stack([np.bincount(each, minlength=n_classes) for each in (ours[ours == theirs], ours, theirs)])
+    predicted, true = mask[known], labels[known]
+    return np.stack([np.bincount(each, minlength=n_classes) for each in (true[predicted == true], predicted, true)])
 
 
 def pooled_miou(counts: np.ndarray) -> np.ndarray:

@@ -20,7 +20,8 @@ class PatchMetrics:
         if patch < 1 or not 0 <= accuracy < 1 or not low <= high:
             raise InputError(f"Need patch ≥ 1, 0 ≤ accuracy < 1 and low ≤ high, not {(patch, accuracy, low, high)}.")
         self.thresholds, self._patch, self._accuracy = np.linspace(low, high, len(SWEEP)), patch, accuracy
-        self._between = np.zeros((2, len(SWEEP) + 1), np.int64)
+        # For accurate and for inaccurate patches, how many lie between each two thresholds.
+        self._histogram = np.zeros((2, len(SWEEP) + 1), np.int64)
 
     def add(self, uncertainty: np.ndarray, wrong: np.ndarray, labelled: np.ndarray | None = None) -> None:
         """Count one frame or volume."""
@@ -33,13 +34,13 @@ class PatchMetrics:
         count, right, total = count[count > 0], right[count > 0], total[count > 0]
         # Back in float32, the mean of equal values is that value, so a constant map is never above itself.
         below = np.searchsorted(self.thresholds.astype(np.float32), (total / count).astype(np.float32))
-        cells = (right / count <= self._accuracy) * self._between.shape[1] + below
-        self._between += np.bincount(cells, minlength=self._between.size).reshape(2, -1)
+        cells = (right / count <= self._accuracy) * self._histogram.shape[1] + below
+        self._histogram += np.bincount(cells, minlength=self._histogram.size).reshape(2, -1)
 
     def counts(self) -> dict[str, np.ndarray]:
         """The four kinds of patch at each threshold."""
-        certain = self._between.cumsum(1)[:, :-1]
-        uncertain = self._between.sum(1, keepdims=True) - certain
+        certain = self._histogram.cumsum(1)[:, :-1]
+        uncertain = self._histogram.sum(1, keepdims=True) - certain
         names = ("accurate_certain", "inaccurate_certain", "accurate_uncertain", "inaccurate_uncertain")
         return dict(zip(names, (*certain, *uncertain), strict=True))
 

@@ -48,8 +48,8 @@ class Softmax(PixelMethod):
         if frame.kind != "logits":
             raise InputError(f"{frame.origin}: the score {self.score!r} needs logits, and these are probabilities.")
         xp = library(maps.doubt)
-        lowered = _over_logits(frame, maps, lambda logits: -xp.amax(logits, 0))
-        return lowered if self.score == "logit" else lowered + xp.log1p(-maps.doubt)
+        minus_top = _over_logits(frame, maps, lambda logits: -xp.amax(logits, 0))
+        return minus_top if self.score == "logit" else minus_top + xp.log1p(-maps.doubt)
 
 
 class TemperatureScaling(PixelMethod):
@@ -131,14 +131,14 @@ class DDU(PixelMethod):
         xp = library(maps.doubt)
         gaussians = [(beside(mean, maps.doubt), beside(w, maps.doubt), peak) for mean, w, peak in self._gaussians]
 
-        def surprise(logits: Any) -> Any:
+        def negative_log_density(logits: Any) -> Any:
             densities = []
             for mean, whitening, peak in gaussians:
                 white = whitening @ (logits - mean) if whitening.ndim == 2 else whitening[:, None] * (logits - mean)
                 densities.append(peak - xp.einsum("cp,cp->p", white, white) / 2)
             return -log_sum_exp(xp.stack(densities))
 
-        return _over_logits(frame, maps, surprise)
+        return _over_logits(frame, maps, negative_log_density)
 
 
 def _over_logits(frame: Frame, maps: SoftmaxMaps, score: Any) -> Any:

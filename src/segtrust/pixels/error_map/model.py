@@ -20,12 +20,12 @@ from segtrust.segments.graph import SegmentGraph
 Estimates = tuple[np.ndarray, np.ndarray]
 """Each segment's p_false and IoU."""
 
-_NOISE = 0.7
+_NOISE = 0.7  # In deviations, on the features that many pixels share.
 _WIDTHS = (64, 32)
 _SEGMENT_COLUMNS = 3
-_STRIDE = 3
-_SMALL_FRAME = 256 * 256
-_SURE, _FADE = -1.0, 0.1  # The log-odds below which a pixel takes its neighbour's word.
+_STRIDE = 3  # The side of the blocks whose middle pixel is rated first.
+_SMALL_FRAME = 256 * 256  # Up to this size, every pixel is rated.
+_SURE, _FADE = -1.0, 0.1  # Below these log-odds a pixel keeps its block's guess; its own rating fades in above.
 _MOST_DOUBTFUL = 0.18  # The share of the pixels above that, which bounds the time.
 _FOLLOW = 0.6  # How much of a change in the softmax's log-odds the perceptron's tend to follow.
 _HOST_CHUNK, _DEVICE_CHUNK = 2048, 2**19
@@ -65,9 +65,13 @@ class ErrorMap:
             rows[:, -_SEGMENT_COLUMNS:] = _segment_columns(p_false[sample.segment], iou[sample.segment], sample.sizes)
         examples = Examples(features, *map(np.concatenate, zip(*(sample[1:5] for sample in samples), strict=True)))
         kinds = np.array(_kinds(first.n_classes, first.dimensions, len(first.heatmaps), len(first.opinions)))
-        unseen = [kinds == "image", False] if all(sample.has_image for sample in samples) else [kinds == "image"]
+        hidden_columns = (
+            [kinds == "image", False] if all(sample.has_image for sample in samples) else [kinds == "image"]
+        )
         # A frame has few wide features for its many pixels, so without noise they would be learned by heart.
-        plain, *with_image = train(examples, first.n_classes, _WIDTHS, seed, _NOISE * (kinds == "wide"), unseen, device)
+        plain, *with_image = train(
+            examples, first.n_classes, _WIDTHS, seed, _NOISE * (kinds == "wide"), hidden_columns, device
+        )
         return cls(plain, with_image[0] if with_image else None, first.dimensions, first.heatmaps, first.opinions)
 
     def predict(self, frame: Frame, graph: SegmentGraph, estimates: Estimates) -> np.ndarray:
@@ -80,17 +84,17 @@ class ErrorMap:
         if not len(graph):
             return np.zeros(frame.shape, np.float32)
         net = self.plain if frame.image is None or self.with_image is None else self.with_image
-        around = Surroundings(frame, self.opinions)
-        xp, segments = library(around.prior), beside(graph.segment_map.reshape(-1), around.prior)
-        table, has_data = beside(_segment_columns(*estimates, graph.sizes), around.prior), segments >= 0
-        rated, step = xp.zeros_like(around.prior), _DEVICE_CHUNK if frame.on_device else _HOST_CHUNK
+        surroundings = Surroundings(frame, self.opinions)
+        xp, segments = library(surroundings.prior), beside(graph.segment_map.reshape(-1), surroundings.prior)
+        table, has_data = beside(_segment_columns(*estimates, graph.sizes), surroundings.prior), segments >= 0
+        rated, step = xp.zeros_like(surroundings.prior), _DEVICE_CHUNK if frame.on_device else _HOST_CHUNK
 
         def rate(pixels: Any) -> None:
             def rate_span(span: tuple[int, int]) -> None:
                 for start in range(*span, step):
                     some = pixels[start : min(start + step, span[1])]
-                    features = xp.concatenate([*around.describe(some), rows_of(table, segments[some])], 1)
-                    rated[some] = net.log_odds(features, around.predicted[some], around.runner_up[some])
+                    features = xp.concatenate([*surroundings.describe(some), rows_of(table, segments[some])], 1)
+                    rated[some] = net.log_odds(features, surroundings.predicted[some], surroundings.runner_up[some])
 
             together(rate_span, spans(len(pixels), 0 if frame.on_device else 200 * len(pixels)))
 
@@ -99,15 +103,15 @@ class ErrorMap:
             return on_host(sigmoid(rated) * has_data).reshape(frame.shape)
         middles, middle_of = _middles(frame.shape, rated)
         rate(middles[has_data[middles]])
-        guess = _FOLLOW * around.prior + rows_of(rated - _FOLLOW * around.prior, middle_of)
-        doubt = xp.maximum(guess, around.prior)
+        guess = _FOLLOW * surroundings.prior + rows_of(rated - _FOLLOW * surroundings.prior, middle_of)
+        doubt = xp.maximum(guess, surroundings.prior)
         sure = max(_SURE, float(np.quantile(on_host(doubt[:: len(doubt) // 5000 | 1]), 1 - _MOST_DOUBTFUL)))
         # The rating fades in, so that a rounding error in the scores cannot make the map jump.
-        need = ((doubt - sure) / _FADE).clip(0, 1)
-        need[segments != rows_of(segments, middle_of)] = 1
-        need[middles] = 0
-        rate(xp.where((need > 0) & has_data)[0])
-        return on_host(sigmoid(guess + need * (rated - guess)) * has_data).reshape(frame.shape)
+        own_weight = ((doubt - sure) / _FADE).clip(0, 1)
+        own_weight[segments != rows_of(segments, middle_of)] = 1
+        own_weight[middles] = 0
+        rate(xp.where((own_weight > 0) & has_data)[0])
+        return on_host(sigmoid(guess + own_weight * (rated - guess)) * has_data).reshape(frame.shape)
 
     def _check(self, frame: Frame) -> None:
         fitted = len(self.plain.predicted), self.dimensions, self.heatmaps

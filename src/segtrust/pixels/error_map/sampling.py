@@ -10,7 +10,8 @@ from segtrust.data.frame import UNLABELLED, Frame
 from segtrust.pixels.error_map.surroundings import Surroundings
 from segtrust.segments.graph import SegmentGraph
 
-_SAMPLE = 500_000
+_PIXELS_PER_FRAME, _EXTRA_PIXELS, _MOST_PIXELS = 8000, 40_000, 500_000
+"""The sample grows with the frames up to a bound. The extra pixels keep that of a few frames large enough."""
 
 
 class PixelSample(NamedTuple):
@@ -34,7 +35,7 @@ class PixelSample(NamedTuple):
 
 def pixels_per_frame(frames: int) -> int:
     """How many pixels to sample from each frame, so that memory and training time are bounded."""
-    return max(min(8000 * frames + 40_000, _SAMPLE) // frames, 1)
+    return max(min(_PIXELS_PER_FRAME * frames + _EXTRA_PIXELS, _MOST_PIXELS) // frames, 1)
 
 
 def draw_pixels(doubt: np.ndarray, labels: np.ndarray, count: int, seed: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -43,6 +44,7 @@ def draw_pixels(doubt: np.ndarray, labels: np.ndarray, count: int, seed: Any) ->
     if len(labelled) <= count:
         return labelled, np.ones(len(labelled), np.float32)
     doubt = doubt.reshape(-1)[labelled]
+    # Systematic sampling: a third by doubt, a third by its root, and a third uniformly.
     root = np.sqrt(doubt)
     chance = count / 3 * (doubt / doubt.sum() + root / root.sum() + 1 / len(doubt))
     running = chance.cumsum(dtype=np.float64)
@@ -56,11 +58,11 @@ def sample_pixels(
 ) -> PixelSample:
     """What `ErrorMap.fit` needs of a labelled frame. Give each frame a seed of its own."""
     assert frame.labels is not None
-    around = Surroundings(frame, opinions)
-    pixels, weight = draw_pixels(on_host(around.doubt), frame.labels, count, seed)
-    there = beside(pixels, around.doubt)
-    features = on_host(library(there).concatenate(around.describe(there), 1)).astype(np.float16)
-    predicted, runner_up = on_host(around.predicted[there]), on_host(around.runner_up[there])
+    surroundings = Surroundings(frame, opinions)
+    pixels, weight = draw_pixels(on_host(surroundings.doubt), frame.labels, count, seed)
+    on_device = beside(pixels, surroundings.doubt)
+    features = on_host(library(on_device).concatenate(surroundings.describe(on_device), 1)).astype(np.float16)
+    predicted, runner_up = on_host(surroundings.predicted[on_device]), on_host(surroundings.runner_up[on_device])
     wrong, segment = predicted != frame.labels.reshape(-1)[pixels], graph.segment_map.reshape(-1)[pixels]
     about = frame.n_classes, len(frame.shape), tuple(frame.heatmaps), frame.image is not None, opinions
     return PixelSample(features, predicted, runner_up, wrong, weight, segment, graph.sizes[segment], *about)

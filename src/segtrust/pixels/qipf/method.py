@@ -24,7 +24,7 @@ from segtrust.networks.outputs import open_frames
 from segtrust.pixels.maps import SoftmaxMaps
 from segtrust.pixels.method import PixelMethod, each_frame, uniform_pixels
 from segtrust.pixels.qipf.fields import Fields
-from segtrust.pixels.qipf.probes import Probe, Validation, take_probe
+from segtrust.pixels.qipf.probes import NO_FRAME, Probe, Validation, take_probe
 from segtrust.pixels.qipf.readouts import READOUTS, Pixels, Potentials, Readout, potentials
 from segtrust.pixels.qipf.reservoir import Reservoir, widened
 from segtrust.pixels.qipf.scopes import Scope
@@ -184,7 +184,7 @@ class QIPF(PixelMethod):
                     shares += np.bincount(predicted.ravel() + 1, minlength=frame.n_classes + 1)[1:]
                 if frames is dataset and number % step == 0:
                     chosen = uniform_pixels(frame, min(len(dataset), _PROBED_FRAMES), (self.seed, number))
-                    left_out = number if bank is None and len(dataset) > 1 else -2
+                    left_out = number if bank is None and len(dataset) > 1 else NO_FRAME
                     probes.append(take_probe(left_out, frame, maps, which, chosen))
         return probes, shares
 
@@ -192,13 +192,13 @@ class QIPF(PixelMethod):
         """The least log ψ and the least of each mode in a frame."""
         lowest = [np.full(1 + self.modes, np.inf)]
 
-        def note(found: Potentials, pixels: Pixels, place: slice) -> None:
+        def record_lowest(found: Potentials, pixels: Pixels, place: slice) -> None:
             xp = library(found.modes)
             values = xp.concatenate([found.log_psi[None], found.modes])
             values = values if frame.valid is None else xp.where(pixels.predicted < 0, math.inf, values)
             lowest.append(on_host(xp.amin(values, 1)))
 
-        self._walk("mode", frame, maps, note)
+        self._walk("mode", frame, maps, record_lowest)
         return np.min(lowest, 0)
 
     def _walk(

@@ -20,6 +20,8 @@ from segtrust.pixels.softmax import logits_at
 FACTORS = (0.5, 0.7, 1.0, 1.4, 2.0, 3.0, 5.0, 10.0, 30.0, 100.0)
 """The multiples of Silverman's bandwidth to try. The paper's choices run from 1 to 100."""
 READOUT_WIDTHS = (32, 16)
+NO_FRAME = -2
+"""For a probe that has no samples of its own to leave out. -1 marks the reservoir's empty slots."""
 _PIXELS_FOR_A_FACTOR = 40_000
 _UNDERFLOW = -87.0  # Of ψ in float32.
 
@@ -28,7 +30,7 @@ class Probe(NamedTuple):
     """Some pixels of one frame."""
 
     frame: int
-    """Its number in the reservoir, or -2 if none of the samples is to be left out for it."""
+    """Its number in the reservoir, or `NO_FRAME`."""
     logits: np.ndarray
     field: np.ndarray
     pixels: Pixels
@@ -43,6 +45,8 @@ def take_probe(number: int, frame: Frame, maps: SoftmaxMaps, which: np.ndarray, 
 
 
 class Validation:
+    """Chooses the bandwidth and fits the read-out, leaving out one frame at a time."""
+
     def __init__(self, probes: Sequence[Probe], reservoir: Reservoir, fields: Fields, modes: int, shares: np.ndarray):
         self._probes, self._reservoir, self._fields, self._modes = probes, reservoir, fields, modes
         self._log_shares = np.log((shares + 1) / (shares + 1).sum()).astype(np.float32)
@@ -52,16 +56,16 @@ class Validation:
 
     def best_factor(self, name: str) -> float:
         """The factor at which the read-out best finds wrong pixels; if none is known, at which pixels are likeliest."""
-        step, classes, merits = self._count // _PIXELS_FOR_A_FACTOR + 1, len(self._log_shares), []
+        step, classes, scores = self._count // _PIXELS_FOR_A_FACTOR + 1, len(self._log_shares), []
         for factor in FACTORS:
             found, pixels, wrong = self._rate(name, factor, step)
             if not len(wrong):
                 return 1.0
             if wrong.any() and not wrong.all():
-                merits.append(auroc(wrong, self._readout(name, found, pixels)(found, pixels)))
+                scores.append(auroc(wrong, self._readout(name, found, pixels)(found, pixels)))
             else:  # A kernel's volume grows as factor ** classes.
-                merits.append(found.log_psi.mean(dtype=np.float64) - classes * np.log(factor))
-        return FACTORS[np.argmax(merits)]
+                scores.append(found.log_psi.mean(dtype=np.float64) - classes * np.log(factor))
+        return FACTORS[np.argmax(scores)]
 
     def readout(self, name: str, factor: float, seed: int) -> Readout:
         """A read-out whose offsets are still those of the probes alone."""

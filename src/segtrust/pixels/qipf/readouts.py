@@ -72,6 +72,7 @@ class Readout:
         if self.name == "contrast":
             shares = beside(self.log_shares, log_psi)
             own, rival = (shares[xp.asarray(classes, dtype=xp.int64)] for classes in pixels[:2])
+            # log((ψ of the runner-up + exp(floor)) / ψ of the own class), each ψ weighted by its class's share.
             above = found.rival_log_psi + rival - self.floor
             return self.floor + above.clip(min=0) + xp.log1p(xp.exp(-abs(above).clip(max=60))) - log_psi - own
         # Far away the odd modes become equal, and a perceptron has seen nothing alike: neither can tell.
