@@ -302,8 +302,20 @@ def test_stripes_of_a_large_frame_keep_their_rows(estimator, monkeypatch):
     logits = scene(40, shape=(150, 200))[0]
     whole = estimator.assess(logits).segments
     monkeypatch.setattr(default, "_STRIPE", 100)
+    assert np.abs(estimator.assess(logits).segments.iou_estimate - whole.iou_estimate).mean() < 0.03
+
+    # Stripes only limit which segments hear from each other. Where none hears from another, they change nothing.
+    lengths = []
+
+    def lone_nodes(classes, sizes):
+        lengths.append(len(classes))
+        return np.arange(len(classes)), np.ones(len(classes), np.float32), len(classes)
+
+    monkeypatch.setattr(default.gated, "class_nodes", lone_nodes)
     striped = estimator.assess(logits).segments
-    assert len(whole) > 200 and 0 < np.abs(striped.iou_estimate - whole.iou_estimate).mean() < 0.03
+    assert len(whole) > 200 and max(lengths) == 100
+    monkeypatch.setattr(default, "_STRIPE", len(whole))
+    pd.testing.assert_frame_equal(striped, estimator.assess(logits).segments, rtol=0, atol=1e-5)
 
 
 def test_heatmaps_an_ensemble_and_a_bank_pass_through_the_commands(workspace, tmp_path):
@@ -339,7 +351,7 @@ def test_stored_files_of_every_format_give_their_numbers():
     found["qipf"] = segtrust.QIPF.load(STORED / "format-1.qipf").uncertainty(logits)
     with np.load(STORED / "format-1.npz") as expected:
         for name, values in found.items():
-            np.testing.assert_allclose(values, expected[name], rtol=0.01, atol=0.01, err_msg=name)
+            np.testing.assert_allclose(values, expected[name], rtol=0, atol=1e-5, err_msg=name)
 
 
 def _miou(estimator):
