@@ -38,7 +38,7 @@ class Witness:
         has_data = frame.valid
         predicted = opinion.predicted if has_data is None else np.where(has_data, opinion.predicted, UNLABELLED)
         self._components: Runs = find_components(predicted)
-        pixels = _lattice(math.prod(frame.shape))
+        pixels = lattice(math.prod(frame.shape))
         pixels = pixels if has_data is None else pixels[has_data.reshape(-1)[pixels]]
         probabilities = opinion.probabilities_at(pixels)
         self._class_share = probabilities.sum(0) / max(len(pixels), 1)
@@ -104,7 +104,7 @@ def agreements(
 
 
 @lru_cache(4)
-def _lattice(pixels: int) -> np.ndarray:
+def lattice(pixels: int) -> np.ndarray:
     """Evenly spread flat indices. The golden ratio keeps them from lining up in columns."""
     if pixels <= _FRAME_POINTS:
         return np.arange(pixels)

@@ -48,6 +48,9 @@ class Proposals(NamedTuple):
     """(proposals, `feature_count`). The first is the log-odds of the peak."""
     cells: np.ndarray
     """(z, y, x, classes): the proposal that each cell belongs to, or -1."""
+    peaks: np.ndarray
+    """(voices, proposals): the log-odds of the highest probability under the network, then under each opinion."""
+    touches_its_class: np.ndarray
 
 
 def feature_count(opinions: int) -> int:
@@ -122,7 +125,9 @@ def propose(coarse: Coarse, background: int | None) -> Proposals:
     ).astype(np.float32)
     axes = len(coarse.shape)
     boxes = np.column_stack([(low * steps)[:, -axes:], np.minimum((high * steps)[:, -axes:], coarse.shape)])
-    return Proposals(classes, size * math.prod(steps), boxes, features, cells)
+    return Proposals(
+        classes, size * math.prod(steps), boxes, features, cells, log_odds(values[:, 4::2].T, _FLOOR), touching > 0
+    )
 
 
 class Misses(NamedTuple):

@@ -18,14 +18,17 @@ from segtrust.networks.backbone import Backbone
 from segtrust.opinions.advisor import OWN, Advisor
 from segtrust.opinions.patches import Patching
 from segtrust.unlabelled.checker import Checker
+from segtrust.unlabelled.formula import trust_in_backbone
 
 if TYPE_CHECKING:
+    from segtrust.opinions.readout import ReadOut
     from segtrust.opinions.teaching import Picture, Sample, Sampler
 
 MOST_FRAMES = 256
 """The read-out learns from so many, which are spread over the set."""
-_FEWEST_IN_SAMPLE = 8000
+_FEWEST_IN_SAMPLE = 30_000
 """From fewer patches even a linear map learns the network's accidents by heart, so it then rates other blocks."""
+_MOST_JUDGED = 20_000
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,23 @@ class Lesson:
         members = [
             readout.train(patches, np.flatnonzero(whole.block_fold != k), readout.OWN, (0, k + 1)) for k in folds
         ]
-        return Checker(spec, Advisor(self.backbone, sampler.patching, {OWN: members}), 1.0)
+        advisor = Advisor(self.backbone, sampler.patching, {OWN: members})
+        return Checker(spec, advisor, trust_in_backbone(*kappas(whole, members)), len(whole.weight))
+
+
+def kappas(sample: "Sample", members: Sequence["ReadOut"]) -> tuple[float, float]:
+    """How well the best map on the read-out's grid agrees with the prediction, and how well the read-out does."""
+    rows = np.arange(0, len(sample.weight), len(sample.weight) // _MOST_JUDGED + 1)
+    shares = sample.shares[OWN][rows] * sample.weight[rows, None, None]
+    chosen = np.stack([each.logits(sample.features[rows, None, None]).argmax(-1) for each in members])
+    chosen = chosen[sample.block_fold[rows] % len(members), np.arange(len(rows))].reshape(*shares.shape[:2], 1)
+    shares /= shares.sum() or 1
+
+    def kappa(classes: np.ndarray) -> float:
+        chance = np.bincount(classes.ravel(), shares.sum(2).ravel(), shares.shape[2]) @ shares.sum((0, 1))
+        return float((np.take_along_axis(shares, classes, 2).sum() - chance) / max(1 - chance, 1e-9))
+
+    return kappa(shares.argmax(2)[..., None]), kappa(chosen)
 
 
 def first_patching(sources: Sequence[Source]) -> Patching:
