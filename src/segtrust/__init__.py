@@ -31,11 +31,13 @@ if TYPE_CHECKING:
     from segtrust.studies.evaluation import evaluate as evaluate
     from segtrust.studies.pixel_comparison import compare_pixels as compare_pixels
     from segtrust.studies.searching import search as search
+    from segtrust.unlabelled.ranking import rank as rank
 
 # Exports are lazy so that `import segtrust` loads nothing heavy.
 _HOMES = {
     "Assessment": "estimator.assessment",
     "pool_classes": "estimator.assessment",
+    "rank": "unlabelled.ranking",
     "check": "batch.checking",
     "assess_folder": "batch.folder",
     "QualityEstimator": "estimator.quality_estimator",

@@ -13,7 +13,7 @@ OutputsOrNetwork = Annotated[
     str,
     typer.Argument(
         metavar="OUTPUTS",
-        help=f"Logits or probabilities: a folder, a file or a URL. Or, with --images, the network itself: {NETWORKS}.",
+        help=f"Scores or masks: a folder, a file or a URL. Or, with --images, the network itself: {NETWORKS}.",
     ),
 ]
 Mean = Annotated[
