@@ -44,7 +44,12 @@ def shows_mask(output: Raster) -> bool | None:
     runs = flat[np.append(True, flat[1:] != flat[:-1])].astype(float)
     if len(runs) < 2:
         return None if (runs % 1 == 0).all() else False
-    if (runs % 1).any() or runs.min() < -1 or output.values.ndim > 2 and flat.size < _FEWEST_VOXELS:
+    if (
+        (runs % 1).any()
+        or runs.min() < (0 if is_float(values) else -1)
+        or output.values.ndim > 2
+        and flat.size < _FEWEST_VOXELS
+    ):
         return False
     is_flat, steps = len(runs) < flat.size / 2, np.sign(np.diff(runs))
     if len(np.unique(runs)) <= _FEW_VALUES:
