@@ -10,6 +10,7 @@ theme:
   name: readthedocs
   highlightjs: false
   navigation_depth: 2
+extra_css: [site.css]
 validation:
   anchors: warn
   unrecognized_links: warn
@@ -32,7 +33,6 @@ plugins:
             show_source: false
             show_bases: false
             separate_signature: true
-            merge_init_into_class: true
             inherited_members: true
 
 # docs/hooks.py adds index.md and api.md, and lists any page that is missing here under "More".

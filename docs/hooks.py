@@ -24,11 +24,11 @@ API_INTRODUCTION = """# Python API
 
 
 def api_page() -> str:
-    public_members = runpy.run_path(str(DOCS / "public.py"))["public_members"]
-    entries = [
-        f"::: segtrust.{name}\n    options:\n      members: {json.dumps(public_members(name) or False)}\n"
-        for name in sorted(segtrust.__all__, key=str.lower)
-    ]
+    public, entries = runpy.run_path(str(DOCS / "public.py")), []
+    for name in sorted(segtrust.__all__, key=str.lower):
+        members, is_result = public["public_members"](name), name in public["RESULTS"]
+        options = {"members": members or False, "merge_init_into_class": not is_result}
+        entries.append(f"::: segtrust.{name}\n    options: {json.dumps(options)}\n")
     return "\n".join([API_INTRODUCTION, *entries])
 
 

@@ -5,6 +5,8 @@ from functools import cached_property
 
 import segtrust
 
+# Users never construct these, so their fields are documented as Attributes.
+RESULTS = ("Assessment", "PassMark")
 # These take or give segtrust's own objects, and only its other modules call them.
 INTERNAL = {"learn", "open", "assess_frame", "fitted"}
 INTERNAL_TO = {
