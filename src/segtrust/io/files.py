@@ -7,7 +7,7 @@ import tarfile
 import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -97,6 +97,18 @@ def stamp(path: Location) -> str:
     status = os.stat(path)
     # The change time also catches a replacement of the same size that kept its modification time.
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def delete(path: str, its_stamp: str | None) -> None:
+    """Delete a file, unless it is gone or no longer has this stamp."""
+    with suppress(FileNotFoundError):
+        if its_stamp not in (None, stamp(path)):
+            return
+        if is_url(path):
+            system, inside = remote(path)
+            system.rm_file(inside)
+        else:
+            os.remove(path)
 
 
 def files_below(folder: Location) -> Iterator[str]:

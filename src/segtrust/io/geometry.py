@@ -74,6 +74,8 @@ class Raster(NamedTuple):
     """A label file's nodata value. It is not applied to `valid`, because tools also put a class's value there."""
     palette: np.ndarray | None = None
     """(entries, 3) uint8: the colours of a label file whose values are indices into a palette."""
+    names: tuple[str, ...] | None = None
+    """Of a labelling tool's mask: value i + 1 has the i-th name, and 0 was not painted."""
 
     @property
     def is_nifti(self) -> bool:

@@ -19,7 +19,7 @@ _SHALLOW_GREY = {"L;2": 85, "L;4": 17}
 def read_picture(path: str, origin: str, role: str) -> Raster:
     """A picture as (H, W) or (H, W, bands). A label with a palette gives its indices, and an image their colours."""
     with open(path, "rb") as file:
-        picture = _open(file)
+        picture = open_picture(file)
         check_pixels(picture.width * picture.height, origin)
         if role == "labels" and picture.format in ("JPEG", "MPO"):
             raise InputError(f"{origin}: this is a JPEG inside, whose compression changes labels. Save them as PNG.")
@@ -81,7 +81,7 @@ def _orientation(picture: Any) -> int:
         return 1
 
 
-def _open(file: IO[bytes]) -> Any:
+def open_picture(file: IO[bytes]) -> Any:
     """`Image.open` without Pillow's own pixel limit, which is below ours and could only be lifted for everyone."""
     from PIL import BmpImagePlugin, Image, JpegImagePlugin, PngImagePlugin, WebPImagePlugin  # noqa: F401
 

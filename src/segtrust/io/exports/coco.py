@@ -37,12 +37,13 @@ def write_coco(
 
 def merge_coco(path: Location, files: Iterable[str]) -> str:
     """One COCO file from those of single frames."""
+    return _write_joined(path, map(read_coco, files))
 
-    def read(file: str) -> dict[str, Any]:
-        with on_disk(file) as local:
-            return json.loads(Path(local).read_bytes())
 
-    return _write_joined(path, map(read, files))
+def read_coco(file: str) -> dict[str, Any]:
+    """The content of one of those files."""
+    with on_disk(file) as local:
+        return json.loads(Path(local).read_bytes())
 
 
 def _write_joined(path: Location, frames: Iterable[dict[str, Any]]) -> str:

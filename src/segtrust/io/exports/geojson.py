@@ -33,16 +33,16 @@ def write_geojson(
     check_flat(segment_map, "GeoJSON")
     located = geometry if geometry is not None and geometry.format == "geotiff" else None
     crs = import_extra("rasterio.crs", "geo").CRS.from_wkt(located.crs) if located and located.crs else None
-    is_on_earth = crs is not None and _is_on_earth(crs)
+    on_earth = crs is not None and is_on_earth(crs)
     wanted = np.isin(segment_map, segments["id"].to_numpy())
     parts = defaultdict(list)
     # GDAL cuts and wraps what comes from a projection, but leaves longitudes of 0..360 as they are.
-    in_degrees = crs and is_on_earth and crs.is_geographic and np.isclose(crs.units_factor[1], _DEGREE)
-    for segment, rings in (_wrapped_outlines if in_degrees else _outlines)(segment_map, wanted, located):
+    in_degrees = crs and on_earth and crs.is_geographic and np.isclose(crs.units_factor[1], _DEGREE)
+    for segment, rings in (_wrapped_outlines if in_degrees else outlines)(segment_map, wanted, located):
         parts[segment].append(rings)
     shapes = [{"type": "MultiPolygon", "coordinates": parts[segment]} for segment in segments["id"]]
     collection: dict[str, Any] = {"type": "FeatureCollection"}
-    if is_on_earth:
+    if on_earth:
         shapes = _in_wgs84(shapes, crs, path)
     elif crs:
         collection["crs"] = {"type": "name", "properties": {"name": crs.to_wkt()}}
@@ -55,7 +55,7 @@ def write_geojson(
     return os.fspath(path)
 
 
-def _outlines(segment_map: np.ndarray, wanted: np.ndarray, located: Geometry | None) -> Iterator[tuple[int, Any]]:
+def outlines(segment_map: np.ndarray, wanted: np.ndarray, located: Geometry | None) -> Iterator[tuple[int, Any]]:
     """(segment, rings) for each polygon."""
     features = import_extra("rasterio.features", "geo")
     grid = {"transform": gdal_transform(located)} if located else {}
@@ -65,17 +65,17 @@ def _outlines(segment_map: np.ndarray, wanted: np.ndarray, located: Geometry | N
 
 
 def _wrapped_outlines(segment_map: np.ndarray, wanted: np.ndarray, located: Any) -> Iterator[tuple[int, Any]]:
-    """`_outlines` of a grid in degrees, cut at the antimeridian and moved into -180..180."""
+    """`outlines` of a grid in degrees, cut at the antimeridian and moved into -180..180."""
     (across, down, start), (height, width) = located.affine[0], segment_map.shape
     centres = start + across * (np.arange(width) + 0.5) + down * (np.arange(height if down else 1)[:, None] + 0.5)
     reach = 180 + (abs(across) + abs(down)) / 2 - _ROUNDING
     for turn in (-360, 0, 360):
         if (touching := np.abs(centres - turn) < reach).any():
-            for segment, rings in _outlines(segment_map, wanted & touching, located):
+            for segment, rings in outlines(segment_map, wanted & touching, located):
                 yield segment, [[(min(max(x - turn, -180), 180), y) for x, y in ring] for ring in rings]
 
 
-def _is_on_earth(crs: Any) -> bool:
+def is_on_earth(crs: Any) -> bool:
     warp, errors = (import_extra(f"rasterio.{name}", "geo") for name in ("warp", "_err"))
     try:
         warp.transform(crs, "EPSG:4326", [0], [0])

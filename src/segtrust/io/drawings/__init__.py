@@ -1,0 +1,1 @@
+"""What labelling tools export: for each image, shapes with the names of their classes."""
