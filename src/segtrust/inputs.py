@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Any
 
 from segtrust._runtime.errors import InputError
@@ -33,7 +33,8 @@ class Inputs:
     outputs : folder, sequence or network
         Each frame's logits or probabilities, (classes, *spatial), or the network that makes them from `images`.
     labels, images : folder or sequence, optional
-        Folders are paired with the outputs by name, and sequences by position.
+        Folders are paired with the outputs by name, and sequences by position. Labels may also be the file that CVAT
+        or Label Studio exported.
     groups : str or sequence, optional
         Each frame's video or patient, or a pattern that finds it in the frame's name.
     heatmaps : mapping, optional
@@ -68,6 +69,7 @@ class Inputs:
     flips: bool | None = None
     video: bool | None = None
     conventions: Conventions = NO_OPTIONS
+    _needs_labels: bool = field(default=False, repr=False)
 
     def open(self, spec: InputSpec | None = None, network: Mapping[str, Any] | None = None) -> Dataset:
         """The frames, read by a model's `spec` and with its `network` settings, or else as a sample of them decides."""
@@ -80,12 +82,15 @@ class Inputs:
             dataset = dataset.with_side_input(FLIPS, lambda _: Flips())
         if self.video:
             dataset = dataset.with_side_input(VIDEO, lambda _: Video())
-        return dataset.grouped(self.groups, bool(self.video))
+        dataset = dataset.grouped(self.groups, bool(self.video))
+        is_partial = dataset.labelled is not None and len(dataset.labelled) < len(dataset)
+        return dataset.subset(dataset.labelled or ()) if is_partial and self._needs_labels else dataset
 
     def require_labels(self, task: str) -> Inputs:
+        """The same for a task that needs labels. Of a labelling tool's export, it takes the frames that are in it."""
         if self.labels is None:
             raise InputError(f"{task} needs labels. Give them as a folder or a sequence.")
-        return self
+        return replace(self, _needs_labels=True)
 
     def locations(self) -> tuple[list[str], list[str]]:
         """The folders and files that were given, and the files that were given in lists."""

@@ -24,6 +24,7 @@ from segtrust.data.columns import (
     structure_labels,
 )
 from segtrust.data.conventions import MASKS, NO_OPTIONS, Conventions
+from segtrust.data.drawn import drawn_labels
 from segtrust.data.frame import Frame
 from segtrust.data.inference import Evidence, evidence_of, for_other_labels, infer_spec, is_enough
 from segtrust.data.labels.agreement import check_set
@@ -34,6 +35,7 @@ from segtrust.data.predicted.survey import are_masks, mask_spec, structure_spec
 from segtrust.data.producers import nnunet_classes
 from segtrust.data.source import SideInput, Source
 from segtrust.data.spec import InputSpec
+from segtrust.io.drawings.exports import is_tool_export
 from segtrust.io.geometry import Raster
 from segtrust.io.rasters import as_raster
 
@@ -60,6 +62,8 @@ class Dataset(Sequence[Source]):
     predecessors: Sequence[int] | None = None
     """In videos, the position of the frame before each frame, or -1."""
     checks_labels: bool = False
+    labelled: Sequence[int] | None = None
+    """The positions of the frames that a labelling tool's export covers, if the labels are one."""
 
     def __len__(self) -> int:
         return len(self.names)
@@ -131,6 +135,7 @@ class Dataset(Sequence[Source]):
             side_inputs={name: pick(column) for name, column in self.side_inputs.items()},
             groups=None if self.groups is None else np.unique(self.groups[rows], return_inverse=True)[1],
             predecessors=None,
+            labelled=None,
         )
 
     def with_checked_labels(self) -> "Dataset":
@@ -139,7 +144,7 @@ class Dataset(Sequence[Source]):
             return self
 
         def readable() -> Iterator[Frame]:
-            for position in islice(sample_positions(len(self)), _FRAMES_FOR_AGREEMENT):
+            for position in islice(_sampled(self.labelled or range(len(self))), _FRAMES_FOR_AGREEMENT):
                 with suppress(InputError):  # It will say so itself when its turn comes.
                     yield replace(self[position], side_inputs={}, heatmaps={}, checks_labels=False).load()
 
@@ -182,6 +187,10 @@ def sample_positions(frames: int, most: int = _MOST_SAMPLED) -> list[int]:
     return places[np.argsort(np.arange(len(places)) * 0.618 % 1)].tolist()
 
 
+def _sampled(positions: Sequence[int]) -> list[int]:
+    return [positions[each] for each in sample_positions(len(positions))]
+
+
 def open_dataset(
     outputs: Any,
     labels: Any = None,
@@ -217,6 +226,10 @@ def open_dataset(
             names = [structure_name(path) for paths in cases.values() for path in paths]
             of_masks = of_masks or structure_spec(names, options)
             label_column = structure_labels(frames, labels, of_masks.class_names[1:])
+    labelled = None
+    if is_tool_export(labels):
+        drawn = drawn_labels(frames.names, labels)
+        label_column, labelled = drawn.__getitem__, [i for i, each in enumerate(drawn) if each]
     partners = partial(partner_column, frames, strict=not stored)
     columns = (
         scores,
@@ -238,7 +251,7 @@ def open_dataset(
         return Source(frames.names[i], own, its_labels, image, spec=of_masks or NO_OPTIONS, network=network)
 
     def sample(options: Conventions) -> list[Evidence]:
-        return _evidence(map(source, sample_positions(len(frames.names))), options, stored)
+        return _evidence(map(source, _sampled(labelled or range(len(frames.names)))), options, stored)
 
     spec = stored
     if spec and labels is not None:
@@ -252,7 +265,9 @@ def open_dataset(
         except InputError:  # The user did not ask for this table, so it need not fit.
             if table.regions:
                 raise
-    return Dataset(frames.names, *columns, maps, spec or infer_spec(sample(options), options), network)
+    return Dataset(
+        frames.names, *columns, maps, spec or infer_spec(sample(options), options), network, labelled=labelled
+    )
 
 
 def _readable(column: Column, role: str, names: Sequence[str], most: int) -> Iterator[Raster]:
@@ -260,7 +275,7 @@ def _readable(column: Column, role: str, names: Sequence[str], most: int) -> Ite
     errors, positions = [], sample_positions(len(names), most)
     for position in positions:
         try:
-            if not isinstance(part := column(position), Unpaired):
+            if not isinstance(part := column(position), Unpaired | None):
                 yield as_raster(part() if callable(part) else part, role, f"frame {names[position]}", role == "labels")
         except InputError as error:
             errors.append(error)

@@ -76,6 +76,8 @@ def evidence_of(frame: Arranged, options: Conventions, stored: InputSpec | None 
             else None,
             None if labels.palette is None else masks.used_colours(labels),
         )
+        if labels.names is not None:  # Its values say nothing of ids.
+            about_labels = None
         if shape != frame.score_size and not (options.mapping or options.size == shape or scores.producer == "nnunet"):
             trials = try_mappings(
                 scores.values, plain if plain is values or values.shape[-1] < 3 else masks.packed(values)

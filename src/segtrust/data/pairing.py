@@ -40,6 +40,8 @@ class Unpaired(NamedTuple):
     """Why a frame has no partner."""
 
     problem: str
+    is_absent: bool = False
+    """Whether no file has its name, rather than several."""
 
 
 Files = str | tuple[str, ...]
@@ -207,7 +209,8 @@ class _Index:
         if not ranked:
             return Unpaired(
                 f"no {self.role.removesuffix('s')} file in {root} is named like {name} "
-                f"(there is {self.partners.files[0]}, for one). Add it, or take the frame out."
+                f"(there is {self.partners.files[0]}, for one). Add it, or take the frame out.",
+                is_absent=True,
             )
         if len(ranked) > 1 and ranked[0][0] == ranked[1][0]:
             return Unpaired(

@@ -12,6 +12,7 @@ from segtrust._runtime.errors import InputError
 from segtrust._runtime.tensors import is_tensor, on_host
 from segtrust.data.arranging import Parts, read_parts
 from segtrust.data.conventions import NO_OPTIONS, Conventions
+from segtrust.data.drawn import Drawn
 from segtrust.data.frame import Frame
 from segtrust.data.labels.agreement import check_frame
 from segtrust.data.pairing import Unpaired, same_file
@@ -99,6 +100,12 @@ class Source:
         groups = [part if type(part) is tuple else (part,) for part in self._given]
         return [os.fspath(path) for group in groups for path in group if isinstance(path, str | os.PathLike)]
 
+    @property
+    def image_file(self) -> str | None:
+        """Where each band has its own, the first."""
+        image = self.image[0] if type(self.image) is tuple else self.image
+        return image if isinstance(image, str) else None
+
     def fingerprint(self) -> str:
         """Changes when an input or the way to read it does. Files are not read, and a network is not run."""
         others = [each.fingerprint(self) for each in self.side_inputs.values()]
@@ -114,7 +121,9 @@ class Source:
         for part in self._given:
             if isinstance(part, Item):
                 part = part()
-            if isinstance(part, np.ndarray) or is_tensor(part):
+            if isinstance(part, Drawn):
+                digest.update(part.fingerprint())
+            elif isinstance(part, np.ndarray) or is_tensor(part):
                 values = np.ascontiguousarray(on_host(part))
                 digest.update(f"{values.dtype} {values.shape}".encode())
                 digest.update(values.data)

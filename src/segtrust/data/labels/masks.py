@@ -8,6 +8,7 @@ import numpy as np
 from segtrust._kernels.jit import kernel, read_only
 from segtrust._runtime.errors import InputError
 from segtrust.data.frame import UNLABELLED, Shape
+from segtrust.data.labels.named import from_names
 from segtrust.data.labels.schemes import ClassTable
 from segtrust.data.spec import InputSpec
 from segtrust.io.geometry import Raster
@@ -32,6 +33,8 @@ def mask_shapes(mask: Raster) -> list[Shape]:
 
 def as_classes(labels: Raster, shape: Shape, spec: InputSpec) -> np.ndarray:
     """C-ordered int16 classes."""
+    if labels.names is not None:
+        return from_names(labels, spec).reshape(shape)
     values, origin, table, ignore = in_shape(labels, shape), labels.origin, spec.table, spec.options.ignore
     if labels.palette is not None and spec.by_palette_colour:
         values = labels.palette.take(values, 0, mode="clip")

@@ -17,7 +17,7 @@ from segtrust.io.geometry import Raster
 from segtrust.io.limits import MAX_CLASSES
 
 SCHEMES = ("cityscapes", "cityscapes-labelids", "camvid", "voc", "ade20k")
-_VOID = re.compile(r"_*(void|unlabell?ed|ignored?|no[ _-]?data|unknown|undefined)_*", re.IGNORECASE)
+VOID = re.compile(r"_*(void|unlabell?ed|ignored?|no[ _-]?data|unknown|undefined)_*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -201,7 +201,7 @@ def _without_void(table: ClassTable, count: int, ignore: Sequence[int]) -> Class
     """Tables list "unlabelled" like a class. It is none if the network's classes are just the other rows."""
     ids = table.ids or tuple((c, c) for c in range(len(table.names)))
     void = {c for value, c in ids if value in ignore}
-    void |= {c for c, name in enumerate(table.names) if _VOID.fullmatch(name)}
+    void |= {c for c, name in enumerate(table.names) if VOID.fullmatch(name)}
     kept = [c for c in range(len(table.names)) if c not in void]
     if len(kept) != count:
         return table

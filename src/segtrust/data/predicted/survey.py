@@ -86,6 +86,8 @@ def _uses_ids(values: set[int], table: ClassTable) -> bool:
 
 def _values(mask: Raster) -> set[int]:
     """Of a colour mask, none."""
+    if mask.names is not None:
+        return {int(name) for name in mask.names if name.isdecimal()}
     shape = mask_shape(mask)
     values = in_shape(mask, shape)
     if values.shape != shape:
