@@ -42,6 +42,7 @@ nav:
       - check.md
       - reading.md
       - review.md
+      - labelling.md
       - decisions.md
       - networks.md
       - formats.md

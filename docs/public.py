@@ -12,6 +12,7 @@ INTERNAL = {"learn", "open", "assess_frame", "fitted"}
 INTERNAL_TO = {
     "QualityEstimator": "serving reading has_other_weights",
     "Inputs": "require_labels locations",
+    "Focus": "checked narrows_frames has_class chooses",
     "Conventions": "amended state restore",
     "Network": "run require_images score_column images_at_once load settings fingerprint as_fitted",
     "PixelMethod": "rate checked_maps require_fit",

@@ -8,8 +8,12 @@ from segtrust._runtime.errors import InputError as InputError
 if TYPE_CHECKING:
     from segtrust._runtime.parallel import set_threads as set_threads
     from segtrust.batch.checking import check as check
+    from segtrust.batch.fiftyone import to_fiftyone as to_fiftyone
     from segtrust.batch.folder import assess_folder as assess_folder
+    from segtrust.batch.marks import estimate_from_marks as estimate_from_marks
+    from segtrust.batch.promise import Guarantee as Guarantee
     from segtrust.data.conventions import Conventions as Conventions
+    from segtrust.decisions.focus import Focus as Focus
     from segtrust.decisions.verdicts import PassMark as PassMark
     from segtrust.estimator.assessment import Assessment as Assessment
     from segtrust.estimator.assessment import pool_classes as pool_classes
@@ -40,6 +44,10 @@ _HOMES = {
     "rank": "unlabelled.ranking",
     "check": "batch.checking",
     "assess_folder": "batch.folder",
+    "Focus": "decisions.focus",
+    "Guarantee": "batch.promise",
+    "estimate_from_marks": "batch.marks",
+    "to_fiftyone": "batch.fiftyone",
     "QualityEstimator": "estimator.quality_estimator",
     "load": "estimator.quality_estimator",
     "Conventions": "data.conventions",

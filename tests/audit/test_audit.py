@@ -151,13 +151,16 @@ def test_the_command_writes_tables_crops_and_a_page_in_which_names_stay_text(tmp
     assert "=SUM(A1)" in run("out", 2).stdout
     regions, frames = (pd.read_csv(tmp_path / "out" / f"audit_{table}.csv") for table in ("regions", "frames"))
     assert set(frames["frame"][:2]) == {"'=SUM(A1)", "<img onerror=x>"}
+    corners = regions[["top", "left", "bottom", "right"]] if len(shape) == 2 else regions.filter(regex="^st(art|op)_")
+    assert [str(tuple(row)) for row in corners.to_numpy().tolist()] == regions["box"].tolist()
+    assert len(list((tmp_path / "out" / "audit_files").iterdir())) == 4
     crops = sorted((tmp_path / "out" / "audit_crops").iterdir())
     assert crops == [tmp_path / "out" / crop for crop in regions["crop"].dropna()] and len(crops) == 2
     with Image.open(crops[0]) as picture:
         _, labelled, predicted = (np.asarray(picture)[:, start : start + 256] for start in (0, 260, 520))
     assert (labelled != predicted).any(2).mean() > 0.05
     page = (tmp_path / "out" / "audit.html").read_text("utf-8")
-    assert "&lt;img onerror=x&gt;" in page and "<img onerror" not in page
+    assert r"\u003cimg onerror=x\u003e" in page and "<img onerror" not in page
     assert "mix with the input" in str(run("labels", 2).exception)
 
 

@@ -9,4 +9,4 @@ def test_the_next_audit_clears_what_a_killed_one_left(tmp_path):
         (folder / PARTIAL_GLOB.replace("*", "0123.png")).write_text("half")
     (tmp_path / ".notes").write_text("the user's")
     segtrust.audit(*scenes(6)[:2]).save(tmp_path, crops=1)
-    assert [file.name for file in tmp_path.rglob(".*")] == [".notes"]
+    assert sorted(file.name for file in tmp_path.rglob(".*")) == [".notes", ".segtrust-audit.json"]

@@ -10,7 +10,7 @@ from tests.batch.folders import CLASSES, write_frames
 from tests.scenes import scene, softmax
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def estimator(estimator):
     """The suite's estimator, with class names that must stay text."""
     renamed = copy(estimator)
@@ -30,7 +30,7 @@ def frames(tmp_path):
     return write_frames(tmp_path / "new", ["000", "001", "002", "003", "drive/004", "drive/005"])
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def volumes(tmp_path_factory):
     """nnU-Net's layout with voxels of 0.5 × 1 × 3 mm, and a model fitted on it."""
     root = tmp_path_factory.mktemp("volumes")

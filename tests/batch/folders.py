@@ -1,5 +1,7 @@
 """Made-up folders of frames, and what a run leaves in its own."""
 
+import json
+
 import numpy as np
 from PIL import Image
 
@@ -25,3 +27,10 @@ def contents(folder):
     """Every file but the journal, hidden ones included."""
     paths = (path for path in folder.rglob("*") if path.is_file() and "journal" not in path.name)
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def submitted(tasks, path):
+    """Label Studio's export, once somebody has submitted each of these tasks' predictions as it was."""
+    content = [task | {"annotations": task.pop("predictions")} for task in json.loads(tasks.read_text())]
+    path.write_text(json.dumps(content))
+    return path

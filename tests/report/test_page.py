@@ -1,87 +1,17 @@
 """The review page in headless Chromium, opened from disk."""
 
-import csv
-import os
 import re
-import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from segtrust import assess_folder, check
 from segtrust.report.colours import QUALITY, as_bytes, ramp
-from tests.batch.folders import BROWSER_FLAGS, CLASSES, write_frames
-
-NAMES = ["plain", "<img src=x onerror=alert(1)>", "=SUM(A1)", 'a,"b" #?%', "drive/one", "drive/two", "noise"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    """A Chromium on PATH, or else Playwright's own. CI must have one."""
-    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    with sync_playwright() as playwright:
-        if not (found or os.path.exists(playwright.chromium.executable_path) or os.environ.get("CI")):
-            pytest.skip("needs Chromium")
-        with playwright.chromium.launch(executable_path=found, args=BROWSER_FLAGS) as launched:
-            yield launched
-
-
-@pytest.fixture
-def page(browser):
-    """A page that must raise no error, open no alert and ask nothing of a network."""
-    with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
-        page, faults = context.new_page(), []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: (faults.append(dialog), dialog.dismiss()))
-        page.on(
-            "request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or faults.append(request)
-        )
-        yield page
-        assert not faults
-
-
-@pytest.fixture(scope="module")
-def root(estimator, tmp_path_factory):
-    root = write_frames(tmp_path_factory.mktemp("page"), [*NAMES, "broken"])
-    np.save(root / "outputs/noise.npy", np.random.default_rng(0).normal(0, 0.3, (4, 48, 64)).astype(np.float32))
-    (root / "outputs/broken.npy").write_text("not an array")
-    assess_folder(estimator, root / "outputs", root / "all", images=root / "images", labels=root / "labels")
-    assess_folder(estimator, root / "outputs", root / "few", pictures=2)
-    return root
-
-
-def visit(page, folder):
-    page.goto((folder / "report.html").as_uri())
-
-
-def open_frame(page, name):
-    page.locator(".card").filter(has=page.get_by_text(name, exact=True)).click()
-    expect(page.locator("#frame-name")).to_have_text(name)
-
-
-def names(page):
-    return page.locator(".caption .name").all_text_contents()
-
-
-def on_stage(page, shape, y, x):
-    """Where the middle of a pixel lies on the stage, which fits the frame within a margin."""
-    box = page.locator("#stage").bounding_box()
-    scale = min((box["width"] - 24) / shape[1], (box["height"] - 16) / shape[0])
-    return {
-        "x": box["width"] / 2 + (x + 0.5 - shape[1] / 2) * scale,
-        "y": box["height"] / 2 + (y + 0.5 - shape[0] / 2) * scale,
-    }
-
-
-def colour_at(page, point):
-    return np.array(page.evaluate("({x, y}) => [...picture.getContext('2d').getImageData(x, y, 1, 1).data]", point)[:3])
-
-
-def drawing(page):
-    return page.evaluate("picture.toDataURL()")
+from tests.batch.folders import CLASSES
+from tests.report.pages import colour_at, drawing, export, exported, names, on_stage, open_frame, press, shown, visit
 
 
 def test_the_overview_leads_with_drift_and_the_gallery_sorts_and_filters(page, root):
@@ -116,9 +46,9 @@ def test_the_frame_view_draws_and_tells_what_was_assessed(page, root, estimator)
     visit(page, root / "all")
     open_frame(page, "plain")
     hatched = drawing(page)
-    page.locator("#threshold").fill("0.2")
+    page.locator("#threshold input").fill("0.2")
     expect(page.locator("#frame-kept")).to_contain_text(f"Drops {(result.segments['p_false'] > 0.2).sum()} of")
-    page.locator("#threshold").fill("1")
+    page.locator("#threshold input").fill("1")
     assert drawing(page) != hatched
     for row in (result.segments["size"].idxmax(), result.segments["p_false"].idxmax()):
         segment, point = (
@@ -135,6 +65,7 @@ def test_the_frame_view_draws_and_tells_what_was_assessed(page, root, estimator)
             expect(page.locator("#tooltip")).to_contain_text(text)
         grey = colour_at(page, point) - 0.6 * ramp(QUALITY)[as_bytes(segment["iou_estimate"])]
         assert np.ptp(grey) < 4
+    page.mouse.move(0, 0)
     drawings = set()
     for key in "1234576":
         page.keyboard.press(key)
@@ -150,22 +81,19 @@ def test_marks_made_by_keyboard_survive_a_reload_and_export_as_text(page, root):
     first, second = names(page)[:2]
     for key in ("ArrowRight", "a", "Enter"):
         page.keyboard.press(key)
-    expect(page.locator("#frame-name")).to_have_text(first)
+    shown(page, first)
     page.keyboard.press("ArrowRight")
-    expect(page.locator("#frame-name")).to_have_text(second)
-    for key in ("a", "a", "n", "r"):
+    shown(page, second)
+    for key in ("a", "a", "u", "n", "r", "r"):
         page.keyboard.press(key)
     segment = page.locator("#selection .heading .quiet").inner_text().split()[0][1:]
     page.reload()
-    expect(page.locator("#frame-name")).to_have_text(second)
-    page.keyboard.press("Escape")
+    shown(page, second)
+    press(page, "Escape", "Escape")
     expect(page.locator(".card").first).to_contain_text("accepted")
     for name in {"=SUM(A1)", 'a,"b" #?%'}:
         page.locator(".card").filter(has=page.get_by_text(name, exact=True)).press("r")
-    with page.expect_download() as download:
-        page.get_by_text("Export marks").click()
-    with open(download.value.path(), newline="", encoding="utf-8") as file:
-        rows = {(row["frame"], row["segment"]): row["mark"] for row in csv.DictReader(file)}
+    rows = exported(page)
     safe = {"=SUM(A1)": "'=SUM(A1)"}
     expected = {(safe.get(first, first), ""): "accept", (safe.get(second, second), segment): "reject"}
     assert rows == expected | {("'=SUM(A1)", ""): "reject", ('a,"b" #?%', ""): "reject"}
@@ -194,15 +122,15 @@ def test_a_volume_has_a_slice_slider(page, volumes, tmp_path):
     page.locator("#stage").press("ArrowUp")
     expect(page.locator("#slices output")).to_have_text("7")
     y, x = np.argwhere((ids[7] != ids[6]) & (ids[7] != ids[8]))[0]
-    page.locator("#stage").hover(position=on_stage(page, ids.shape[1:], y, x))
+    page.locator("#stage").hover(position=on_stage(page, ids.shape[1:], y, x, aspect=2))
     expect(page.locator("#tooltip .heading")).to_contain_text(f"#{ids[7, y, x]} ")
     expect(page.locator("#tooltip .heading")).to_contain_text("mm³")
 
 
 def test_ten_thousand_frames_become_cards_only_as_they_are_scrolled_to(page, root, tmp_path):
     before, _, rest = (root / "few/report.html").read_text("utf-8").partition("const frameRows = [")
-    rows, _, after = rest.partition("];\n</script>")
-    (tmp_path / "report.html").write_text(f"{before}const frameRows = [{rows * 1429}];</script>{after}", "utf-8")
+    rows, _, after = rest.partition("];\nconst folder")
+    (tmp_path / "report.html").write_text(f"{before}const frameRows = [{rows * 1429}];const folder{after}", "utf-8")
     visit(page, tmp_path)
     expect(page.locator("#count")).to_have_text("10,003 frames")
     shown = page.locator(".card").count()
@@ -254,7 +182,5 @@ def test_the_page_of_check_shows_rankings_and_no_estimates(page, root):
     assert not re.findall(
         r"(?i)\bm?iou|dice|probab|p\(|false|guarantee|drift|estimat|undefined|\bnan\b", " ".join(texts)
     )
-    with page.expect_download() as download:
-        page.locator("#export").click()
-    (mark,) = pd.read_csv(download.value.path()).itertuples()
+    (mark,) = pd.read_csv(export(page)).itertuples()
     assert mark.suspicion == pytest.approx(segments["suspicion"][chosen], abs=1e-4)

@@ -1,22 +1,24 @@
 """The tables, the review page and the summary of `check`, streamed from the journal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from segtrust.batch.journal import WORST_FIRST, Journal
+from segtrust.batch.choosing import class_rows
+from segtrust.batch.journal import WORST_FIRST
 from segtrust.batch.parquet import ParquetTable
-from segtrust.batch.record import CHECKED_CLASS, CHECKED_MISSED, CHECKED_SEGMENT, SUSPICIOUS
-from segtrust.batch.results import page_basics, write_shared
+from segtrust.batch.record import CHECKED_CLASS, CHECKED_MISSED, CHECKED_SEGMENT
 from segtrust.batch.run import Run
+from segtrust.batch.shared import page_facts, page_frames, write_shared
 from segtrust.batch.summary import listed
 from segtrust.io.files import join
 from segtrust.io.names import printable
 from segtrust.io.tables import write_csv, write_table
-from segtrust.report.review import write_page
+from segtrust.report.review import class_entries, write_page
+from segtrust.report.tally import PageFrame
 from segtrust.unlabelled.checker import Checker
 from segtrust.unlabelled.selection import label_first
 
@@ -89,9 +91,9 @@ def write_results(run: Run, checker: Checker, to_label: int, reused: int) -> Che
         frames = journal.execute(f"SELECT name, {column}, 0 FROM frames ORDER BY name")
         return (rows for rows, _ in ParquetTable(layout, left_out, spec, {}).write(join(folder, name), frames))
 
-    counts, totals = np.zeros(101, int), np.zeros((3, spec.n_classes))
-    for rows in chunks("segments.parquet", CHECKED_SEGMENT, "segment_rows"):
-        counts += np.bincount(np.ceil(100 * rows["suspicion"][~rows["background"]]).astype(int), minlength=101)
+    totals = np.zeros((3, spec.n_classes))
+    for _ in chunks("segments.parquet", CHECKED_SEGMENT, "segment_rows"):
+        pass
     for rows in chunks("frame_classes.parquet", CHECKED_CLASS, "class_rows"):
         totals += [
             np.bincount(rows["class"], each, spec.n_classes)
@@ -117,22 +119,14 @@ def write_results(run: Run, checker: Checker, to_label: int, reused: int) -> Che
         segments=segments,
         classes=classes,
         worst=[(name, score) for name, score, _ in journal.execute(f"{ranked} LIMIT 3")],
-        label_next=_write_label_next(folder, journal, count, to_label) if to_label else [],
-        failed=write_shared(folder, journal, run.exports),
+        label_next=_write_label_next(run, count, to_label) if to_label else [],
+        failed=write_shared(run),
     )
-    facts = {
-        "title": run.title,
+    facts = page_facts(run, summary.label_next, summary.failed) | {
         "notice": [_NOTICE, f"Evidence: {summary.evidence}", f"Next: {summary.next_step()}"],
-        "classes": [{"index": c, "iou": score} for c, score in zip(there.tolist(), classes["score"], strict=True)],
-        "doubt": {"counts": counts.tolist()},
-        "threshold": SUSPICIOUS,
+        "classes": [{"index": c, "score": score} for c, score in zip(there.tolist(), classes["score"], strict=True)],
     }
-    write_page(
-        summary.report,
-        page_basics(spec, summary.label_next, summary.failed) | facts,
-        _page_rows(journal),
-        calibrated=False,
-    )
+    write_page(summary.report, "check", spec, facts, _page_frames(run))
     return summary
 
 
@@ -148,22 +142,25 @@ def _evidence(checker: Checker) -> str:
     )
 
 
-def _write_label_next(folder: str, journal: Journal, frames: int, count: int) -> list[str]:
-    step = -(-frames // max(_MOST_CANDIDATES, count))
-    found = journal.execute(
-        "SELECT name, score, segments, group_number, descriptor FROM frames JOIN wanted USING (name) ORDER BY name"
+def _write_label_next(run: Run, frames: int, count: int) -> list[str]:
+    journal, focus = run.destination.journal, run.exports.focus
+    found: Iterable[Any] = journal.execute(
+        "SELECT name, score, image, segments, group_number, descriptor FROM frames JOIN wanted USING (name) "
+        "ORDER BY name"
     )
-    rows = [row for position, row in enumerate(found) if position % step == 0]
-    descriptors = np.stack([np.frombuffer(row[-1], "<f4") for row in rows])
-    segments, groups = np.array([row[2:4] for row in rows]).T
-    chosen = [rows[index][:2] for index in label_first(descriptors, segments, groups, count)]
-    write_csv(join(folder, "label_next.csv"), ["frame", "score"], chosen)
-    return [name for name, _ in chosen]
+    if focus.classes:
+        names = {name for name, _ in class_rows(journal, run.layout, focus)}
+        found, frames = (row for row in found if row[0] in names), len(names)
+    step, chosen = -(-frames // max(_MOST_CANDIDATES, count)), []
+    if rows := [row for position, row in enumerate(found) if position % step == 0]:
+        descriptors = np.stack([np.frombuffer(row[-1], "<f4") for row in rows])
+        segments, groups = np.array([row[3:5] for row in rows]).T
+        chosen = [rows[index][:3] for index in label_first(descriptors, segments, groups, count)]
+    write_csv(join(run.destination.folder, "label_next.csv"), ["frame", "score", "image"], chosen)
+    return [name for name, *_ in chosen]
 
 
-def _page_rows(journal: Journal) -> Iterator[Sequence[Any]]:
-    """In the form of `Results`' rows, with the score in place of the mIoU."""
-    query = "SELECT name, key, pictured, drifted, segments, likely_false, round(score, 5), class_rows FROM frames"
-    for *row, packed in journal.execute(f"{query} {WORST_FIRST}"):
-        classes = np.frombuffer(packed, CHECKED_CLASS)[["class", "score"]].tolist()
-        yield *row, *[None] * 7, [value for c, score in classes for value in (c, round(100 * score), -1, -1, 0)]
+def _page_frames(run: Run) -> Iterator[PageFrame]:
+    for frame, classes in page_frames(run, {}):
+        frame.fields["classes"] = class_entries(classes["class"], classes["score"])
+        yield frame

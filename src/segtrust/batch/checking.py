@@ -10,6 +10,7 @@ from segtrust.batch.raters import Checking
 from segtrust.batch.run import open_run
 from segtrust.data.conventions import Conventions
 from segtrust.data.pairing import absolute
+from segtrust.decisions.focus import EVERYTHING, Focus
 from segtrust.inputs import gather_inputs
 from segtrust.io.files import Location
 from segtrust.unlabelled.checker import Checker
@@ -25,6 +26,8 @@ def check(
     backbone: Any = None,
     pictures: int = 200,
     exports: Any = (),
+    focus: Focus = EVERYTHING,
+    round_size: int | None = None,
     label_next: int = 10,
     conventions: Conventions | None = None,
     scheduler: str | None = None,
@@ -49,7 +52,10 @@ def check(
     pictures : int
         So many of the worst frames get pictures on the review page.
     exports : sequence of str
-        Files for each frame: any of "suspicion", "pixel_suspicion", "segment_map", "geojson" and "coco".
+        Any of "suspicion", "pixel_suspicion", "segment_map", "geojson", "coco", "cvat", "label-studio", "slicer" and
+        "gpkg".
+    focus, round_size
+        As for `assess_folder`.
     label_next : int
         List so many frames to label for `fit`.
     conventions : Conventions, optional
@@ -70,13 +76,13 @@ def check(
         raise InputError(f"pictures and label_next count frames: give 0 or more, not {min(pictures, label_next)}.")
     given = gather_inputs(outputs, None, images, conventions=conventions)
     chosen, dataset = backbone_for(given, backbone, "check"), given.open()
-    wanted = Exports.checked(exports, dataset.spec, CHECK_KINDS)
-    tables = [*TABLES, *["coco.json"] * ("coco" in wanted.kinds), *["label_next.csv"] * bool(label_next)]
+    wanted = Exports.checked(exports, dataset, CHECK_KINDS, focus)
+    tables = [*TABLES, *["label_next.csv"] * bool(label_next)]
     checker, fingerprint = Checker(dataset.spec), "check"
     if chosen:
         dataset = dataset.keeping_scores()
         fingerprint = (lesson := Lesson(dataset, chosen)).fingerprint()
-    with open_run(given, dataset, absolute(destination), tables, wanted, pictures, scheduler) as run:
+    with open_run(given, dataset, absolute(destination), tables, wanted, pictures, round_size, scheduler) as run:
         if chosen:
             checker = _learned(lesson, fingerprint, run.destination.journal, scheduler)
         reused = run.start(Checking(checker), fingerprint)

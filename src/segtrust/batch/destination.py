@@ -1,6 +1,5 @@
 """The folder of results. segtrust replaces and deletes only what the journal says it wrote there."""
 
-import contextlib
 import hashlib
 import os
 from collections.abc import Iterable, Sequence
@@ -11,7 +10,8 @@ from segtrust._runtime.errors import InputError
 from segtrust.batch.exports import PENDING
 from segtrust.batch.journal import Journal
 from segtrust.io.atomic import PARTIAL_GLOB
-from segtrust.io.files import exists, files_below, is_folder, is_url, join, remote, split_suffix, stamp
+from segtrust.io.exports.slicer import SUFFIX as SLICER_SUFFIX
+from segtrust.io.files import delete, exists, files_below, is_folder, is_url, join, split_suffix, stamp
 from segtrust.io.names import readable
 from segtrust.report.review import PICTURES
 
@@ -37,7 +37,7 @@ class Destination:
         """Claim these files, and a file for each frame in these subfolders, unless somebody else's is in the way."""
         journal, subfolders = self.journal, [*exports, PICTURES, PENDING]
         journal.execute("CREATE TEMP TABLE present (path PRIMARY KEY, stem)")
-        journal.execute_many("INSERT INTO present VALUES (?, ?)", self._present(tables, subfolders))
+        journal.execute_many("INSERT OR IGNORE INTO present VALUES (?, ?)", self._present(tables, subfolders))
         journal.execute("CREATE TEMP TABLE needed (stem PRIMARY KEY)")
         journal.execute_many("INSERT INTO needed VALUES (?)", zip(tables))
         journal.execute_many("INSERT INTO needed SELECT ? || '/' || name FROM wanted", zip(exports))
@@ -63,7 +63,10 @@ class Destination:
             if is_folder(join(self.folder, subfolder)):
                 for file in files_below(join(self.folder, subfolder)):
                     stem, suffix = split_suffix(path := f"{subfolder}/{readable(file)}")
-                    yield path, stem if suffix in _EXPORT_SUFFIXES else None
+                    if path.endswith(SLICER_SUFFIX):
+                        yield path, path.removesuffix(SLICER_SUFFIX)
+                    else:
+                        yield path, stem if suffix in _EXPORT_SUFFIXES else None
 
     def wrote(self, files: Iterable[tuple[str, str]], frame: str | None = None, fingerprint: str | None = None) -> None:
         """Note (path below the folder, stamp) of a frame's files, or of the folder's tables."""
@@ -86,7 +89,7 @@ class Destination:
         """Forget the files whose (path, stamp) the query gives, and delete those that were not changed since."""
         for path, its_stamp in self.journal.execute(query, parameters).fetchall():
             if path not in spared:
-                self._delete(join(self.folder, path), its_stamp)
+                delete(join(self.folder, path), its_stamp)
                 self.journal.execute("DELETE FROM files WHERE path = ?", (path,))
 
     def delete_unrecorded(self, subfolder: str) -> None:
@@ -96,7 +99,7 @@ class Destination:
             "EXCEPT SELECT path FROM files"
         )
         for (path,) in self.journal.execute(query, (subfolder,)).fetchall():
-            self._delete(join(self.folder, path), None)
+            delete(join(self.folder, path), None)
 
     def sweep(self, subfolders: Sequence[str]) -> None:
         """Delete the temporary files of a run that was killed."""
@@ -104,14 +107,3 @@ class Destination:
             for pattern in (PARTIAL_GLOB, *(f"{name}/**/{PARTIAL_GLOB}" for name in subfolders)):
                 for partial in Path(self.folder).glob(pattern):
                     partial.unlink(missing_ok=True)
-
-    @staticmethod
-    def _delete(path: str, its_stamp: str | None) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            if its_stamp not in (None, stamp(path)):
-                return
-            if is_url(path):
-                system, inside = remote(path)
-                system.rm_file(inside)
-            else:
-                os.remove(path)

@@ -9,6 +9,7 @@ from segtrust._runtime.errors import InputError
 from segtrust.batch.drift import drift_reasons
 from segtrust.batch.exports import KINDS, Exports
 from segtrust.batch.masks import Masks
+from segtrust.batch.promise import Guarantee
 from segtrust.batch.raters import Assessing
 from segtrust.batch.results import Results
 from segtrust.batch.run import open_run
@@ -16,6 +17,7 @@ from segtrust.batch.summary import FolderSummary
 from segtrust.batch.tracks import number_tracks
 from segtrust.data.conventions import Conventions
 from segtrust.data.pairing import absolute
+from segtrust.decisions.focus import EVERYTHING, Focus
 from segtrust.decisions.guarantee import Threshold
 from segtrust.decisions.verdicts import PassMark
 from segtrust.estimator.assessment import check_promise
@@ -37,7 +39,9 @@ def assess_folder(
     passes: Passes | None = None,
     pictures: int = 200,
     exports: Sequence[str] = (),
-    threshold: Threshold | None = None,
+    focus: Focus = EVERYTHING,
+    round_size: int | None = None,
+    threshold: Guarantee | Threshold | None = None,
     fill: str = "unlabelled",
     pass_mark: PassMark | None = None,
     despite_drift: bool = False,
@@ -59,11 +63,18 @@ def assess_folder(
     folder : path
         Where the results go.
     pictures : int
-        At most so many frames get pictures on the review page.
+        So many of the worst frames get pictures on the review page.
     exports : sequence of str
-        Files for each frame: any of "quality", "p_error", "segment_map", "repaired", "geojson" and "coco".
+        Any of "quality", "p_error", "segment_map", "repaired", "geojson", "coco", "cvat", "label-studio", "slicer"
+        and "gpkg".
+    focus : Focus, optional
+        Export only the worst frames, some classes or large segments. It also narrows the round and `label_next`.
+    round_size : int, optional
+        The segments in the page's round of marks. Their frames get pictures too. By default 100, or none if
+        `pictures` is below both that and the number of frames.
     threshold, fill
         Write cleaned masks, as `Assessment.cleaned` makes them from what `QualityEstimator.threshold` gave.
+        With a `Guarantee` in its place, the page also states the rate and the confidence.
     pass_mark : PassMark, optional
         Give verdicts, by what `QualityEstimator.pass_mark` gave.
     despite_drift : bool
@@ -95,17 +106,19 @@ def assess_folder(
         passes=passes,
         conventions=conventions,
     )
-    wanted = Exports.checked(exports, estimator.conventions, KINDS, threshold, fill, despite_drift)
-    tables, dataset = Results.files(wanted, label_next, estimator.fitted), estimator.open(given)
+    tables, dataset = Results.files(label_next, estimator.fitted), estimator.open(given)
     if is_promised and dataset.spec.background != estimator.conventions.background:
         raise InputError("The promise counts another background. Leave that out, or fit again with it.")
     served = estimator.serving(given)
     lacks = [source for source in estimator.opinions if source not in served.opinions]
-    if is_promised:
+    guarantee = threshold if isinstance(threshold, Guarantee) else None
+    if is_promised and (pass_mark is not None or not guarantee):  # A guarantee is worked out for what is served.
         check_promise(lacks)
+    limit = served.threshold(**vars(threshold)) if isinstance(threshold, Guarantee) else threshold
+    wanted = Exports.checked(exports, dataset, KINDS, focus, limit, fill, despite_drift)
     estimator = served.reading(dataset)
 
-    with open_run(given, dataset, folder, tables, wanted, pictures, scheduler) as run:
+    with open_run(given, dataset, folder, tables, wanted, pictures, round_size, scheduler) as run:
         destination, journal = run.destination, run.destination.journal
         reused = run.start(Assessing(estimator), estimator.fingerprint)
         masks, reasons = (
@@ -122,10 +135,8 @@ def assess_folder(
             masks.publish()
         masks.discard_waiting()
         number_tracks(journal, dataset)
-        results = Results(
-            folder, journal, estimator.fitted, wanted, pass_mark, reasons, dataset.predecessors is not None
-        )
-        summary = results.write(run.title, label_next, reused)
+        results = Results(run, estimator.fitted, guarantee, pass_mark, reasons, dataset.predecessors is not None)
+        summary = results.write(label_next, reused)
     if summary.withheld:
         logging.getLogger("segtrust").warning(
             "Drift voids the promise for %d frames: they get no cleaned mask or verdict.", summary.withheld

@@ -1,22 +1,20 @@
 """The work on one frame, the same on a local thread and on a cluster's worker: read, rate, write its files."""
 
-import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from segtrust._runtime.errors import InputError
-from segtrust.batch.exports import Exports, Result
-from segtrust.batch.record import Record
+from segtrust.batch.exports import Exports, Extent, Result
+from segtrust.batch.record import Layout, Record
 from segtrust.data.frame import Frame
 from segtrust.data.source import Source
-from segtrust.io.atomic import writing
 from segtrust.io.files import join, stamp
 from segtrust.io.names import readable
 from segtrust.report.review import PICTURES
-from segtrust.report.scene import scene_script, thumbnail
+from segtrust.report.scene import Scene, frame_key
 
 
 class Rated(NamedTuple):
@@ -32,6 +30,10 @@ class Rated(NamedTuple):
 
 class Rater(Protocol):
     @property
+    def layout(self) -> Layout:
+        """That of the rows in its records."""
+
+    @property
     def is_slow(self) -> bool:
         """Whether it runs a network, so that threads pay even on small frames."""
 
@@ -41,6 +43,7 @@ class Rater(Protocol):
 
 class Task(NamedTuple):
     source: Source
+    exported: Extent
     pictured: bool
     finished: str | None
     """The fingerprint under which the journal has all that is asked for, if it does."""
@@ -74,45 +77,31 @@ class Job:
             if fingerprint == task.finished:
                 return Outcome(name)
             frame = task.source.load()
-            rated = self.rater(frame, task.pictured or self.exports.needs_pixels)
+            rated = self.rater(frame, task.pictured or task.exported == Extent.ALL and self.exports.needs_pixels)
         except InputError as error:
             return Outcome(name, failure=readable(str(error)))
         except (OSError, MemoryError) as error:
             return Outcome(name, failure=readable(f"{name}: {error}"))
-        result, segments = rated.result, rated.segments
-        identity = name.encode() + segments["class"].astype("<i4").tobytes() + segments["size"].astype("<i8").tobytes()
-        key = hashlib.sha256(identity).hexdigest()[:20]
+        source, result, segments = task.source, rated.result, rated.segments
+        key = frame_key(name, segments)
+        paths, parts = self.exports.write(self.folder, source, frame, result, task.exported)
+        if task.pictured:
+            scene = Scene(
+                source, frame, result.segment_map, segments, result.edges, rated.reasons, rated.pixels, rated.missed
+            )
+            paths += scene.write(self.folder, PICTURES, key)
         record = Record(
             name=name,
             fingerprint=fingerprint,
             key=key,
-            exported=bool(self.exports.kinds),
+            exported=int(task.exported),
             pictured=task.pictured,
             segments=int(np.count_nonzero(~segments["background"])),
             voxel_mm3=frame.geometry and frame.geometry.voxel_volume,
+            image=source.image_file and readable(source.image_file),
+            parts=parts,
             descriptor=result.descriptor.astype("<f4").tobytes(),
             **rated.fields,
         )
-        paths = self.exports.write(self.folder, name, result, frame.geometry, task.source.image)
-        paths += self._pictures(key, frame, rated) if task.pictured else []
         files = tuple((path, stamp(join(self.folder, path))) for path in paths)
         return Outcome(name, record, files, values=frame.n_classes * result.segment_map.size)
-
-    def _pictures(self, key: str, frame: Frame, rated: Rated) -> Iterator[str]:
-        result, segments = rated.result, rated.segments
-        script = scene_script(
-            key,
-            result.segment_map,
-            segments,
-            edges=result.edges,
-            centres=result.centres,
-            reasons=rated.reasons,
-            image=frame.image,
-            p_error=rated.pixels,
-            labels=frame.labels,
-            missed=rated.missed,
-        )
-        for suffix, content in (("js", script), ("jpg", thumbnail(result.segment_map, segments, frame.image))):
-            with writing(join(self.folder, path := f"{PICTURES}/{key}.{suffix}")) as temporary:
-                temporary.write_bytes(content)
-            yield path

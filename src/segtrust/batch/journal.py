@@ -25,6 +25,7 @@ CREATE TABLE IF NOT EXISTS claims (stem PRIMARY KEY);
 CREATE TEMP TABLE wanted (name PRIMARY KEY, position, group_number);
 CREATE TEMP TABLE failures (name PRIMARY KEY, reason);
 CREATE TEMP TABLE shown (name PRIMARY KEY);
+CREATE TEMP TABLE chosen (name PRIMARY KEY);
 COMMIT;
 """
 _INSERT = f"INSERT OR REPLACE INTO frames VALUES ({', '.join('?' * len(Record._fields))})"
@@ -79,10 +80,10 @@ class Journal:
     def failures(self) -> dict[str, str]:
         return dict(self.execute("SELECT name, reason FROM failures ORDER BY name"))
 
-    def finished(self, name: str, exported: bool, pictured: bool) -> str | None:
+    def finished(self, name: str, exported: int, pictured: bool) -> str | None:
         """The fingerprint under which the frame was assessed, if that was with all that is asked for now."""
         query = "SELECT fingerprint FROM frames WHERE name = ? AND exported >= ? AND pictured >= ?"
-        return self.value(query, name, exported, pictured)
+        return self.value(query, name, int(exported), pictured)
 
     def add(self, record: Record) -> None:
         self.execute(_INSERT, record)
@@ -94,10 +95,10 @@ class Journal:
         self.execute("DELETE FROM frames WHERE name = ?", (name,))
         self.execute("INSERT OR REPLACE INTO failures VALUES (?, ?)", (name, reason))
 
-    def choose_shown(self, count: int) -> list[int]:
-        """Choose the frames that get pictures, and give the positions of those that lack them.
+    def choose_shown(self, count: int, drawn: Iterable[str]) -> None:
+        """Fill `shown` with the frames that get pictures: so many of the worst, and those `drawn` for the round.
 
-        These are the worst frames. Drifted ones get up to a quarter of the places, as their rank means little.
+        Drifted ones get up to a quarter of the places, as their rank means little.
         """
         self.execute(
             "INSERT INTO shown SELECT name FROM frames WHERE drifted ORDER BY drift DESC, name LIMIT ?", (count // 4,)
@@ -106,9 +107,8 @@ class Journal:
             f"INSERT INTO shown SELECT name FROM frames WHERE name NOT IN shown {WORST_FIRST} LIMIT ?",
             (count - self.value("SELECT count(*) FROM shown"),),
         )
+        self.execute_many("INSERT OR IGNORE INTO shown VALUES (?)", zip(drawn))
         self.execute("UPDATE frames SET pictured = 0 WHERE pictured AND name NOT IN shown")
-        lacking = "SELECT position FROM shown JOIN wanted USING (name) JOIN frames USING (name) WHERE NOT pictured"
-        return sorted(position for (position,) in self.execute(lacking))
 
 
 @contextmanager

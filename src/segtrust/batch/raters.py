@@ -7,25 +7,27 @@ import numpy as np
 
 from segtrust.batch.job import Rated
 from segtrust.batch.record import (
+    ASSESSED,
+    CHECKED,
     CHECKED_CLASS,
     CHECKED_MISSED,
     CHECKED_SEGMENT,
     CLASS,
-    LIKELY_FALSE,
     MISSED,
     SEGMENT,
-    SUSPICIOUS,
     pack,
 )
 from segtrust.data.frame import Frame
 from segtrust.decisions.sizes import UNITS
 from segtrust.estimator.quality_estimator import QualityEstimator
+from segtrust.report.views import DOUBTFUL_ABOVE
 from segtrust.unlabelled.checker import Checker
 
 
 @dataclass(frozen=True)
 class Assessing:
     estimator: QualityEstimator
+    layout = ASSESSED
 
     @property
     def is_slow(self) -> bool:
@@ -38,7 +40,7 @@ class Assessing:
         copied = ("drifted", "drift", "miou", "dice", "p_nothing", "soft_iou", "expected_error", "blank")
         fields = {name: getattr(result, name) for name in (*copied, "true_miou", "true_dice")} | {
             "score": result.miou,
-            "likely_false": int(np.count_nonzero(segments["p_false"][~segments["background"]] > LIKELY_FALSE)),
+            "likely_false": int(np.count_nonzero(segments["p_false"][~segments["background"]] > DOUBTFUL_ABOVE)),
             "size_unit": next((unit for unit in UNITS if f"size_estimate_{unit}" in classes), None),
             "trait_offsets": result.trait_offsets.astype("<f4").tobytes(),
             "true_counts": None if result.true_counts is None else result.true_counts.astype("<f8").tobytes(),
@@ -53,6 +55,7 @@ class Assessing:
 @dataclass(frozen=True)
 class Checking:
     checker: Checker
+    layout = CHECKED
 
     @property
     def is_slow(self) -> bool:
@@ -63,7 +66,7 @@ class Checking:
         segments, classes = (_with_volumes(each, frame) for each in (result.segment_columns, result.class_columns))
         fields = {
             "score": result.score,
-            "likely_false": int(np.count_nonzero(segments["suspicion"][~segments["background"]] > SUSPICIOUS)),
+            "likely_false": int(np.count_nonzero(segments["suspicion"][~segments["background"]] > DOUBTFUL_ABOVE)),
             "class_rows": pack(classes, CHECKED_CLASS),
             "segment_rows": pack(segments, CHECKED_SEGMENT),
             "missed_rows": pack(result.missed_columns, CHECKED_MISSED),

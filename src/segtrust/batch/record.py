@@ -7,10 +7,6 @@ import numpy as np
 
 from segtrust.decisions.sizes import SIZES, UNITS
 
-LIKELY_FALSE = 0.5
-SUSPICIOUS = 0.5
-"""Where the slider on the page of `check` starts. It has no meaning beyond that."""
-
 # A column that a frame lacks is NaN, and a 2D box fills four of the six places.
 SEGMENT = np.dtype(
     [("id", "<i4"), ("class", "<i4"), ("size", "<i8"), ("size_mm3", "<f8"), ("box", "<i4", 6)]
@@ -30,19 +26,34 @@ CHECKED_MISSED = np.dtype([*_SIZED[:2], ("box", "<i4", 6), ("suspicion", "<f4")]
 CHECKED_CLASS = np.dtype([*_SIZED, ("score", "<f4")])
 
 
+class Layout(NamedTuple):
+    """The tables of one way to rate frames."""
+
+    segments: np.dtype
+    classes: np.dtype
+    doubt: str
+    class_score: str
+
+
+ASSESSED = Layout(SEGMENT, CLASS, "p_false", "iou_estimate")
+CHECKED = Layout(CHECKED_SEGMENT, CHECKED_CLASS, "suspicion", "score")
+
+
 class Record(NamedTuple):
     name: str
     fingerprint: str
     """Of the model and the inputs."""
     key: str
     """Of the name and the segments. It names the frame's pictures, and its marks in the browser."""
-    exported: bool
+    exported: int
+    """An `exports.Extent`."""
     pictured: bool
     score: float
     """Frames are ranked by it: `miou`, or the score of `check`."""
     segments: int
     likely_false: int
     voxel_mm3: float | None
+    image: str | None
     descriptor: bytes
     class_rows: bytes
     segment_rows: bytes
@@ -64,6 +75,9 @@ class Record(NamedTuple):
     true_counts: bytes | None = None
     expected_missed: bytes = b""
     """Float32, for each class. It and `missed_rows` are empty for a model that cannot find missed objects."""
+    # Last, because it may be long, and SQLite reads a row from its start.
+    parts: bytes = b""
+    """Its share of the exports that join all frames."""
 
 
 def pack(columns: Mapping[str, np.ndarray], layout: np.dtype) -> bytes:

@@ -1,24 +1,26 @@
 """The folder's tables and its review page, streamed from the journal."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from heapq import nlargest
 from itertools import starmap
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from segtrust.batch.choosing import class_rows
 from segtrust.batch.exports import Exports
 from segtrust.batch.journal import WORST_FIRST, Journal
 from segtrust.batch.parquet import Decide, ParquetTable
 from segtrust.batch.pooling import pool_folder
-from segtrust.batch.record import CLASS, LIKELY_FALSE, MISSED, SEGMENT
+from segtrust.batch.promise import Guarantee
+from segtrust.batch.record import CLASS, MISSED, SEGMENT
+from segtrust.batch.run import Run
+from segtrust.batch.shared import page_facts, page_frames, write_shared
 from segtrust.batch.summary import FolderSummary
-from segtrust.data.labels.schemes import distinct_colours
-from segtrust.data.spec import InputSpec
 from segtrust.decisions.cleaning import kept
 from segtrust.decisions.selection import label_next
 from segtrust.decisions.sizes import SIZES, UNITS
@@ -26,67 +28,51 @@ from segtrust.decisions.verdicts import PASS, REVIEW, PassMark
 from segtrust.estimator.assessment import pool_classes
 from segtrust.estimator.fit import Fitted
 from segtrust.estimator.stages import sources_of
-from segtrust.io.exports.coco import merge_coco
 from segtrust.io.files import join
 from segtrust.io.tables import write_csv, write_table
-from segtrust.report.review import write_page
+from segtrust.report.review import class_entries, write_page
+from segtrust.report.scene import plain
+from segtrust.report.tally import PageFrame, Promise
 
-MOST_FAILURES_ON_PAGE = 100
 MOST_CANDIDATES = 10_000
 """The frames to label next come from so many with the most expected error, or from ten times as many as are asked."""
 
 
-def write_shared(folder: str, journal: Journal, exports: Exports) -> dict[str, str]:
-    """The files that are the same however frames were rated. Gives the frames that failed, and why."""
-    if failed := journal.failures():
-        write_csv(join(folder, "failed.csv"), ["frame", "reason"], failed.items())
-    if "coco" in exports.kinds:
-        names = journal.execute("SELECT name FROM frames ORDER BY name")
-        merge_coco(join(folder, "coco.json"), (join(folder, f"coco/{name}.json") for (name,) in names))
-    return failed
-
-
-def page_basics(spec: InputSpec, to_label: list[str], failed: dict[str, str]) -> dict[str, Any]:
-    """What every review page is told of its folder."""
-    return {
-        "classNames": spec.class_names,
-        "safeColours": distinct_colours(len(spec.class_names)).tolist(),
-        "schemeColours": spec.class_colours.tolist(),
-        "background": spec.background,
-        "labelNext": to_label,
-        "failures": len(failed),
-        "failed": list(failed.values())[:MOST_FAILURES_ON_PAGE],
-    }
-
-
 @dataclass(frozen=True)
 class Results:
-    folder: str
-    journal: Journal
+    run: Run
     fitted: Fitted
-    exports: Exports
+    guarantee: Guarantee | None
     pass_mark: PassMark | None
     drift_reasons: list[str]
     """Why the folder has drifted, if it has."""
     is_video: bool
 
+    @property
+    def journal(self) -> Journal:
+        return self.run.destination.journal
+
+    @property
+    def exports(self) -> Exports:
+        return self.run.exports
+
     @staticmethod
-    def files(exports: Exports, to_label: int, fitted: Fitted) -> list[str]:
+    def files(to_label: int, fitted: Fitted) -> list[str]:
         """The files that `write` may write."""
         always = ["segments.parquet", "frame_classes.parquet", "frames.csv", "classes.csv", "failed.csv", "report.html"]
         always += ["missed.parquet"] * bool(fitted.missed)
-        return always + ["coco.json"] * ("coco" in exports.kinds) + ["label_next.csv"] * bool(to_label)
+        return always + ["label_next.csv"] * bool(to_label)
 
-    def write(self, title: str, to_label: int, reused: int) -> FolderSummary:
+    def write(self, to_label: int, reused: int) -> FolderSummary:
         query = self.journal.execute
-        (doubt, passed), (classes, structures) = self._write_segments(), self._write_classes()
+        passed, (classes, structures) = self._write_segments(), self._write_classes()
         classes, means = pool_folder(classes, self.journal, self.fitted)
         missed = self._write_missed() if self.fitted.missed else None
         if missed is not None:
             classes["missed_estimate"] = missed[classes["class"].to_numpy(int)]
         write_table(self._path("classes.csv"), classes)
         verdicts: dict[str, Counter[Any]] = {"cases": self._write_frames(), "structures": structures}
-        failed = write_shared(self.folder, self.journal, self.exports)
+        failed = write_shared(self.run)
         totals = "SELECT count(*), sum(drifted), sum(segments), sum(likely_false) FROM frames"
         frames, drifted, segments, likely_false = query(totals).fetchone()
         is_promised = self.exports.threshold is not None or self.pass_mark is not None
@@ -118,7 +104,7 @@ class Results:
             label_next=self._write_label_next(to_label) if to_label else [],
             failed=failed,
         )
-        self._write_page(summary, {"title": title, "validation": self.fitted.heads.validation, "doubt": doubt})
+        self._write_page(summary)
         return summary
 
     @property
@@ -136,19 +122,16 @@ class Results:
         rows = self.journal.execute(f"SELECT name, {column}, drifted FROM frames ORDER BY name")
         return ((name, packed, self._is_withheld(drifted)) for name, packed, drifted in rows)
 
-    def _write_segments(self) -> tuple[dict[str, list[float]], int | None]:
-        """Also gives the count and the sum of p_false in each hundredth, for the page, and how many are kept."""
+    def _write_segments(self) -> int | None:
+        """Also gives how many are kept."""
         spec, threshold, decisions = self.fitted.spec, self.exports.threshold, dict[str, Decide]()
         if threshold is not None and not self._withholds_all:
             decisions["kept"] = lambda rows, withheld: pa.array(kept(rows, spec.n_classes, threshold) & ~withheld)
-        table, totals, passed = ParquetTable(SEGMENT, self._absent(), spec, decisions), np.zeros((2, 101)), 0
+        table, passed = ParquetTable(SEGMENT, self._absent(), spec, decisions), 0
         for rows, written in table.write(self._path("segments.parquet"), self._packed("segment_rows")):
-            p_false = rows["p_false"][~rows["background"]]
-            bins = np.ceil(100 * p_false).astype(int)
-            totals += np.bincount(bins, minlength=101), np.bincount(bins, p_false, 101)
             if decisions:
                 passed += int((written["kept"].to_numpy() & ~rows["background"]).sum())
-        return {"counts": totals[0].tolist(), "sums": totals[1].round(3).tolist()}, passed if decisions else None
+        return passed if decisions else None
 
     def _write_missed(self) -> np.ndarray:
         """Also gives the missed objects that are expected of each class."""
@@ -190,45 +173,65 @@ class Results:
         return self._mark.of_case(dice) if self._mark and not self._is_withheld(drifted) else None
 
     def _write_label_next(self, count: int) -> list[str]:
-        query = "SELECT name, expected_error, drift, descriptor FROM frames ORDER BY expected_error DESC, name LIMIT ?"
-        rows = self.journal.execute(query, (max(MOST_CANDIDATES, 10 * count),)).fetchall()
-        descriptors = np.stack([np.frombuffer(row[-1], "<f4") for row in rows])
-        chosen = [rows[index][:-1] for index in label_next(descriptors, np.array([row[1] for row in rows]), count)]
-        write_csv(self._path("label_next.csv"), ["frame", "expected_error", "drift"], chosen)
+        errors: Iterable[tuple[str, float]] = self.journal.execute(
+            "SELECT name, expected_error FROM frames ORDER BY name"
+        )
+        if is_aimed := bool(self.exports.focus.classes):
+            rows = class_rows(self.journal, self.run.layout, self.exports.focus)
+            errors = ((name, float(each["union_estimate"] @ (1 - each["iou_estimate"]))) for name, each in rows)
+        worst = nlargest(max(MOST_CANDIDATES, 10 * count), errors, key=lambda row: row[1])
+        query = "SELECT descriptor, name, expected_error, drift, image FROM frames WHERE name = ?"
+        found: list[Any] = [
+            (*self.journal.execute(query, (name,)).fetchone(), *[error] * is_aimed) for name, error in worst
+        ]
+        descriptors = np.array([np.frombuffer(row[0], "<f4") for row in found])
+        chosen = [found[index][1:] for index in label_next(descriptors, np.array([row[1] for row in worst]), count)]
+        header = ["frame", "expected_error", "drift", "image", *["wrong_pixels"] * is_aimed]
+        write_csv(self._path("label_next.csv"), header, chosen)
         return [name for name, *_ in chosen]
 
-    def _write_page(self, summary: FolderSummary, facts: dict[str, Any]) -> None:
-        classes = summary.classes[["class", "iou_estimate", "dice_estimate"]].set_axis(["index", "iou", "dice"], axis=1)
-        spec, threshold = self.fitted.spec, self.exports.threshold
-        folder = (
-            facts
-            | page_basics(spec, summary.label_next, summary.failed)
-            | {
-                "classes": classes.to_dict("records"),
-                "miou": summary.miou,
-                "interval": None if summary.miou_low is None else [summary.miou_low, summary.miou_high],
-                "trueMiou": summary.true_miou,
-                "drifted": summary.folder_drifted,
-                "driftNotice": summary.drift_notice(),
-                "verdicts": summary.verdicts_notice(),
-                "threshold": float(threshold) if isinstance(threshold, Real) else LIKELY_FALSE,
-            }
-        )
-        write_page(summary.report, folder, self._page_rows())
+    def _write_page(self, summary: FolderSummary) -> None:
+        names = {"index": "class", "score": "iou_estimate", "dice": "dice_estimate", "truth": "iou"}
+        columns = {
+            name: plain(summary.classes[own].to_numpy()) for name, own in names.items() if own in summary.classes
+        }
+        facts = page_facts(self.run, summary.label_next, summary.failed) | {
+            "validation": self.fitted.heads.validation,
+            "classes": [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)],
+            "score": summary.miou,
+            "interval": None if summary.miou_low is None else [summary.miou_low, summary.miou_high],
+            "truth": summary.true_miou,
+            "drifted": summary.folder_drifted,
+            "notice": summary.drift_notice(),
+            "verdicts": summary.verdicts_notice(),
+        }
+        write_page(summary.report, "assess", self.fitted.spec, facts, self._page_frames(), self._promise(summary))
 
-    def _page_rows(self) -> Iterator[Sequence[Any]]:
-        names = ("miou", "dice", "true_miou", "drift", "expected_error", "soft_iou", "p_nothing")
-        rounded = ", ".join(f"round({name}, 5)" for name in names)
-        query = f"SELECT name, key, pictured, drifted, segments, likely_false, {rounded}, dice, class_rows FROM frames"
-        for *row, dice, packed in self.journal.execute(f"{query} {WORST_FIRST}"):
-            classes, verdict = np.frombuffer(packed, CLASS), self._verdict(row[3], dice)
-            shares = np.nan_to_num([classes[name] for name in ("iou_estimate", "iou_low", "iou_high")], nan=-0.01)
+    def _promise(self, summary: FolderSummary) -> Promise | None:
+        if self.exports.threshold is None:
+            return None
+        flagged = f"It does not cover the {summary.drifted:,} frames that have drifted." if summary.drifted else None
+        caveat = "This folder has drifted, so it is void." if summary.folder_drifted else flagged
+        given = self.guarantee
+        rate, confidence, min_iou = (given.max_false_rate, given.confidence, given.min_iou) if given else (None,) * 3
+        return Promise(self.exports.threshold, self.fitted.spec.n_classes, rate, confidence, min_iou, caveat)
+
+    def _page_frames(self) -> Iterator[PageFrame]:
+        rounded = {"drift": "drift", "error": "expected_error", "softIou": "soft_iou", "pNothing": "p_nothing"}
+        rounded |= {"truth": "true_miou", "trueDice": "true_dice"}
+        columns = {name: f"round({own}, 5)" for name, own in rounded.items()}
+        for frame, classes in page_frames(
+            self.run, columns | {"drifted": "drifted", "dice": "dice", "counts": "true_counts"}
+        ):
+            fields, true_error = frame.fields, None
+            if fields["counts"] is not None:
+                hits, labelled, _ = np.frombuffer(fields["counts"], "<f8").reshape(3, -1).sum(1)
+                true_error = round(1 - hits / labelled, 5) if labelled else None
             passed = self._mark.of_structures(classes) == PASS if self._mark else np.zeros(len(classes))
-            yield (
-                *row,
-                verdict,
-                np.vstack([classes["class"], (100 * shares).round(), passed]).T.astype(int).ravel().tolist(),
-            )
+            estimates = (classes[name] for name in ("class", "iou_estimate", "iou_low", "iou_high", "iou"))
+            fields |= {"verdict": self._verdict(fields["drifted"], fields["dice"]), "dice": round(fields["dice"], 5)}
+            fields |= {"trueError": true_error, "classes": class_entries(*estimates, passed)}
+            yield frame
 
     def _absent(self) -> list[str]:
         """The columns that no frame fills."""
@@ -246,4 +249,4 @@ class Results:
         return bool(self.journal.value(f"SELECT 1 FROM frames WHERE {column} IS NOT NULL"))
 
     def _path(self, name: str) -> str:
-        return join(self.folder, name)
+        return join(self.run.destination.folder, name)

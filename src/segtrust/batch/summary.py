@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from segtrust.batch.record import LIKELY_FALSE
 from segtrust.io.names import printable
+from segtrust.report.views import DOUBTFUL_ABOVE
 
 
 @dataclass(frozen=True, repr=False)
@@ -120,7 +120,7 @@ class FolderSummary:
             f"Estimated mIoU:  {self.miou:.3f}{interval} (mean Dice {self.dice:.3f})",
             self.true_miou is not None and f"True mIoU:       {self.true_miou:.3f} (mean Dice {self.true_dice:.3f})",
             f"Mean of frames:  {self.mean_frame_miou:.3f}",
-            f"Likely false:    {self.likely_false:,} of {self.segments:,} segments (p_false above {LIKELY_FALSE})",
+            f"Likely false:    {self.likely_false:,} of {self.segments:,} segments (p_false above {DOUBTFUL_ABOVE})",
             self.expected_missed is not None
             and f"Likely missed:   {self.expected_missed:,.0f} objects; see missed.parquet",
             self.opinions and f"Second opinions: {', '.join(self.opinions)}",

@@ -15,12 +15,13 @@ from segtrust.cli.evaluate import evaluate
 from segtrust.cli.fit import fit
 from segtrust.cli.groups import with_groups
 from segtrust.cli.info import info
+from segtrust.cli.marks import marks
 from segtrust.cli.predict import predict
 from segtrust.cli.rank import rank
 from segtrust.cli.search import search
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, check, rank, predict, fit, info, assess, evaluate, audit, compare, search):
+for command in (demo, check, rank, predict, fit, info, assess, marks, evaluate, audit, compare, search):
     app.command()(with_groups(command))
 
 

@@ -8,6 +8,7 @@ import typer
 from segtrust._runtime.errors import InputError
 from segtrust.cli import network_options as network
 from segtrust.cli import options
+from segtrust.cli.focus_options import TOOLS, Focusing, RoundSize
 from segtrust.cli.frame_options import FramesWithSideInputs
 from segtrust.cli.printing import print_json
 
@@ -26,9 +27,10 @@ def assess(
         list[str] | None,
         typer.Option(
             metavar="KIND",
-            help="A file per frame: quality, p_error, segment_map, repaired, geojson or coco. Repeat it.",
+            help=f"quality, p_error, segment_map, repaired, geojson, coco, {TOOLS}. Repeat it.",
         ),
     ] = None,
+    round_size: RoundSize = None,
     max_false_rate: Annotated[
         float | None,
         typer.Option(metavar="SHARE", help="Write cleaned masks in which at most this share of the segments is false."),
@@ -72,6 +74,7 @@ def assess(
     device: network.Device = None,
     scheduler: options.Scheduler = None,
     *,
+    focusing: Focusing,
     frames: FramesWithSideInputs,
 ) -> None:
     """Rate frames without labels: write tables and a review page.
@@ -81,6 +84,7 @@ def assess(
     """
     from segtrust._runtime.progress import showing
     from segtrust.batch.folder import assess_folder
+    from segtrust.batch.promise import Guarantee
     from segtrust.estimator.fit import fit_again
     from segtrust.estimator.quality_estimator import load
 
@@ -94,7 +98,7 @@ def assess(
     estimator, is_gate = load(model, backbone).serving(inputs), fail_on_drift or fail_under is not None
     if is_gate and estimator.fitted.heads.folder_drift is None:
         raise fit_again("test a whole folder for a gate")
-    threshold = None if max_false_rate is None else estimator.threshold(max_false_rate, confidence, per_class, min_iou)
+    threshold = None if max_false_rate is None else Guarantee(max_false_rate, confidence, per_class, min_iou)
     mark = None if min_dice is None else estimator.pass_mark(min_dice, _RISK if risk is None else risk, confidence)
     with showing():
         summary = assess_folder(
@@ -103,6 +107,8 @@ def assess(
             folder,
             pictures=pictures,
             exports=export or (),
+            focus=focusing.focus(),
+            round_size=round_size,
             threshold=threshold,
             fill=fill,
             pass_mark=mark,

@@ -6,6 +6,7 @@ import typer
 
 from segtrust.cli import network_options as network
 from segtrust.cli import options
+from segtrust.cli.focus_options import TOOLS, Focusing, RoundSize
 from segtrust.cli.frame_options import Frames
 from segtrust.cli.printing import print_json
 
@@ -19,14 +20,16 @@ def check(
         list[str] | None,
         typer.Option(
             metavar="KIND",
-            help="A file per frame: suspicion, pixel_suspicion, segment_map, geojson or coco. Repeat it.",
+            help=f"suspicion, pixel_suspicion, segment_map, geojson, coco, {TOOLS}. Repeat it.",
         ),
     ] = None,
+    round_size: RoundSize = None,
     label_next: Annotated[int, typer.Option(min=0, metavar="N", help="List N frames to label for `fit`.")] = 10,
     as_json: options.Json = False,
     device: network.Device = None,
     scheduler: options.Scheduler = None,
     *,
+    focusing: Focusing,
     frames: Frames,
 ) -> None:
     """Rank segments and frames, with no labels and no model.
@@ -44,6 +47,8 @@ def check(
             backbone=backbone,
             pictures=pictures,
             exports=export or (),
+            focus=focusing.focus(),
+            round_size=round_size,
             label_next=label_next,
             scheduler=scheduler,
         )

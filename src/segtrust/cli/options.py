@@ -11,7 +11,12 @@ if TYPE_CHECKING:
     from segtrust.data.conventions import Conventions
 
 ModelFile = Annotated[str, typer.Argument(metavar="FILE", help="A model that `segtrust fit` wrote.")]
-Labels = Annotated[str, typer.Argument(metavar="LABELS", help="The label masks, named like the outputs.")]
+Labels = Annotated[
+    str,
+    typer.Argument(
+        metavar="LABELS", help="The label masks, named like the outputs; or CVAT's or Label Studio's export."
+    ),
+]
 Images = Annotated[str | None, typer.Option(metavar="DIR", help="The images, named like the outputs.")]
 Ignore = Annotated[
     list[int] | None, typer.Option(metavar="N", help="A label value that means unlabelled; repeat it for several.")

@@ -1,15 +1,12 @@
-"""Pictures of suspect regions of the labels, and the page that lists them."""
+"""Pictures of suspect regions of the labels."""
 
-from importlib.resources import files
 from typing import Any
 
-import jinja2
 import numpy as np
 from PIL import Image
 from scipy.ndimage import binary_dilation
 
 from segtrust.data.spec import InputSpec
-from segtrust.io.atomic import writing
 from segtrust.report.views import displayable
 
 _SIDE, _GAP = 256, 4
@@ -52,16 +49,3 @@ def _window(region: np.ndarray) -> tuple[np.ndarray, ...]:
         count = max(int(extent * scale), 1)
         indices.append((start + (np.arange(count) + 0.5) * extent / count).astype(int))
     return np.ix_(*indices)
-
-
-def write_crops_page(path: str, regions: Any, spec: InputSpec, frames: int) -> None:
-    """`regions` is the audit's table for the rows that have a `crop`."""
-    template = (files("segtrust.report") / "page" / "audit.html").read_text("utf-8")
-    swatches = [f"#{bytes(colour).hex()}" for colour in spec.class_colours.tolist()] + ["#222"]
-    if spec.background is not None:
-        swatches[spec.background] = "none"
-    page = jinja2.Template(template, autoescape=True).render(
-        regions=regions.to_dict("records"), swatches=swatches, frames=frames
-    )
-    with writing(path) as temporary:
-        temporary.write_text(page, "utf-8")

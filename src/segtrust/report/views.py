@@ -1,14 +1,17 @@
 """Frames as 8-bit pictures: what the notebook figure, the thumbnails and the review page share."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from segtrust.report.colours import QUALITY, as_bytes, ramp
 
-Columns = Mapping[str, Any]
-"""A table: a pandas DataFrame, or a dict of arrays."""
+Columns = Any
+"""A table: a pandas DataFrame, a dict of arrays, or a structured array."""
+DOUBTFUL_ABOVE = 0.5
+"""Where a probability says "more likely wrong than right". For a mere ranking it is only a place to start."""
+_STEEPNESS = 5
+"""With it, a half-missed organ ranks before specks, and a false object before a huge wall with an IoU of 0.75."""
 
 
 def reduction(shape: tuple[int, ...], most: int) -> tuple[slice, ...]:
@@ -35,9 +38,29 @@ def foreground(segments: Columns) -> np.ndarray:
     return ~np.asarray(segments["background"])
 
 
+def _names(segments: Any) -> Any:
+    return segments.dtype.names if isinstance(segments, np.ndarray) else segments
+
+
+def doubt_column(segments: Any) -> str:
+    """The column that rates a segment, or an audit's region. Higher is worse."""
+    return next(name for name in ("p_false", "suspicion", "score") if name in _names(segments))
+
+
 def quality(segments: Columns) -> np.ndarray:
-    """From 0 to 1: the estimated IoU, or without labels the reverse of the suspicion."""
-    return np.asarray(segments["iou_estimate"] if "iou_estimate" in segments else 1 - segments["suspicion"])
+    """From 0 to 1: the estimated IoU, or without one the reverse of the doubt."""
+    has_iou = "iou_estimate" in _names(segments)
+    return np.asarray(segments["iou_estimate"] if has_iou else 1 - segments[doubt_column(segments)])
+
+
+def weight(segments: Columns) -> np.ndarray:
+    """How much each segment matters: its size, times a power of its want of quality.
+
+    An audit's score has weighed the size already.
+    """
+    if doubt_column(segments) == "score":
+        return np.asarray(segments["score"], float)
+    return (1 - quality(segments).astype(float)) ** _STEEPNESS * np.asarray(segments["size"])
 
 
 def per_pixel(values: np.ndarray, segment_map: np.ndarray) -> np.ndarray:

@@ -1,9 +1,7 @@
 """`audit`: likely mistakes in the labels, ranked."""
 
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,18 +19,15 @@ from segtrust.data.conventions import Conventions
 from segtrust.data.dataset import Dataset
 from segtrust.data.frame import Frame
 from segtrust.data.pairing import absolute
+from segtrust.decisions.focus import EVERYTHING, Focus
 from segtrust.inputs import gather_inputs
-from segtrust.io.atomic import remove_partial_files, writing
-from segtrust.io.files import Location, check_apart, join
+from segtrust.io.files import Location
 from segtrust.io.names import readable
-from segtrust.io.tables import write_table
 from segtrust.opinions.advice import Advice
-from segtrust.report.crops import crop, write_crops_page
+from segtrust.studies.audit_files import AuditFiles
 
-FILES = REGIONS, FRAMES, PAGE, CROPS = "audit_regions.csv", "audit_frames.csv", "audit.html", "audit_crops"
 _ROUNDS, _PLANTED_FRAMES, _MOST_ROUNDS = 500, 100, 25
 """So many rounds of planting in all, spread over about so many frames, with at most so many in one."""
-_CROPS_PER_FRAME = 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,37 +42,34 @@ class Audit:
     _search: Search
     _rows: dict[str, tuple[int, np.ndarray]]
     """For each frame, its place in the dataset and the row of each of its disagreements."""
+    _pixels: dict[str, int]
 
     def region_map(self, frame: str) -> np.ndarray:
         """Each pixel's row in `regions`, or -1. The frame is read again."""
         return self._read(frame)[2]
 
-    def save(self, folder: Location, crops: int = 50) -> str:
-        """Write both tables, and a page with pictures of the first regions, three a frame at most. Gives its path."""
+    def save(self, folder: Location, crops: int = 50, exports: Sequence[str] = (), focus: Focus = EVERYTHING) -> str:
+        """Write both tables and the review page.
+
+        Parameters
+        ----------
+        folder : path
+        crops : int
+            So many frames get pictures on the page, and so many regions a PNG, three a frame at most.
+        exports : sequence of str
+            Any of "cvat", "label-studio", "slicer" and "gpkg". They hold the labels, with the suspect regions apart.
+        focus : Focus, optional
+            What to export. By default, the frames that have a suspect region.
+
+        Returns
+        -------
+        str
+            The page's path.
+        """
         if crops < 0:
             raise InputError(f"crops is a number of regions, 0 or more, not {crops}.")
-        folder = absolute(folder)
-        check_apart(folder, FILES, {os.path.dirname(absolute(path)) for path in self._dataset[0].paths})
-        shown = self.regions.groupby("frame").head(_CROPS_PER_FRAME).head(crops)
-        shown = shown.assign(crop=[f"{CROPS}/{row}.png" for row in shown.index])
-        for place in (folder, join(folder, CROPS)):
-            remove_partial_files(place)
-        for stale in Path(folder, CROPS).glob("*.png"):
-            if stale.stem.isdecimal():
-                stale.unlink()
-        for file, picture in track(self._crops(shown), "Drawing", len(shown)):
-            with writing(join(folder, file)) as temporary:
-                picture.save(temporary)
-        write_table(join(folder, REGIONS), self.regions.assign(crop=shown["crop"]))
-        write_table(join(folder, FRAMES), self.frames)
-        write_crops_page(join(folder, PAGE), shown, self._dataset.spec, len(self.frames))
-        return join(folder, PAGE)
-
-    def _crops(self, shown: pd.DataFrame) -> Iterator[tuple[str, Any]]:
-        for name, rows in shown.groupby("frame"):
-            frame, predicted, regions = self._read(name)
-            for row, file in rows["crop"].items():
-                yield file, crop(regions == row, frame.image, frame.labels, predicted, self._dataset.spec)
+        files = AuditFiles(self.regions, self.frames, self._dataset, self._read, self.summary(), self._pixels)
+        return files.write(absolute(folder), crops, exports, focus)
 
     def _read(self, name: str) -> tuple[Frame, np.ndarray, np.ndarray]:
         """A frame, its prediction and its region map."""
@@ -139,16 +131,19 @@ def audit(
     search, step = Search(min_size, unlabelled, dataset.spec.background), len(dataset) // _PLANTED_FRAMES or 1
     rounds = min(round(_ROUNDS * step / len(dataset)), _MOST_ROUNDS)
 
+    pixels: dict[str, int] = {}
+
     def look(place: int) -> Findings:
         frame = advised[place].load()
         if frame.labels is None:
             raise InputError(f"{frame.origin} has no labels. An audit needs them for every frame.")
+        pixels[readable(dataset.names[place])] = frame.labels.size
         return examine(frame, search, rounds * (place % step == 0), np.random.default_rng((seed, place)))
 
     columns, rows = mistakes(list(track(bounded_map(look, range(len(dataset))), "Auditing", len(dataset))), folds)
     names = [readable(name) for name in dataset.names]
     regions, frames = _tables(columns, np.array(names, object), dataset.spec.class_names)
-    return Audit(regions, frames, dataset, search, dict(zip(names, enumerate(rows), strict=True)))
+    return Audit(regions, frames, dataset, search, dict(zip(names, enumerate(rows), strict=True)), pixels)
 
 
 def _tables(columns: dict[str, Any], names: np.ndarray, classes: Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -1,138 +1,126 @@
-// The frames as cards. Cards are made a screenful at a time, and their thumbnails load as they come into view.
+// The list as cards, with its controls. Cards are made a screenful at a time.
 "use strict";
-
-const labelNext = new Map(folder.labelNext.map((name, rank) => [name, rank]));
-const collator = new Intl.Collator("en", { numeric: true });
-
-/** The frame's estimate: of the chosen class, if there is one. */
-const score = (frame) => (gallery.chosenClass === "" ? frame.miou : frame.classes.get(+gallery.chosenClass));
-const verdictOf = (frame) =>
-  gallery.chosenClass === "" ? frame.verdict : frame.details.get(+gallery.chosenClass).verdict;
-
-const FILTERS = {
-  all: ["All frames", () => true],
-  ...(calibrated && { drifted: ["Unlike the fitting data", (frame) => frame.drifted] }),
-  pictured: ["With pictures", (frame) => frame.pictured],
-  ...(labelNext.size && { next: ["To label next", (frame) => labelNext.has(frame.name)] }),
-  ...(folder.verdicts && {
-    review: ["To review", (frame) => verdictOf(frame) !== "pass"],
-    pass: ["Passed", (frame) => verdictOf(frame) === "pass"],
-  }),
-  unmarked: ["Not marked", (frame) => !marks.of(frame)],
-  accept: ["Accepted", (frame) => marks.of(frame) === "accept"],
-  reject: ["Rejected", (frame) => marks.of(frame) === "reject"],
-};
-const ORDERS = {
-  worst: ["Worst first", (a, b) => score(a) - score(b)],
-  best: ["Best first", (a, b) => score(b) - score(a)],
-  ...(calibrated && {
-    drift: ["Most drift", (a, b) => b.drift - a.drift],
-    error: ["Most wrong pixels", (a, b) => b.error - a.error],
-  }),
-  doubtful: [`Most ${calibrated ? "false" : "suspicious"} segments`, (a, b) => b.doubtful - a.doubtful],
-  ...(frames.some((frame) => frame.trueMiou != null) && {
-    truth: ["Lowest true mIoU", (a, b) => (a.trueMiou ?? 2) - (b.trueMiou ?? 2)],
-  }),
-  name: ["By name", (a, b) => collator.compare(a.name, b.name)],
-};
-
-function badges(frame) {
-  const mark = marks.of(frame);
-  return element(
-    "span.badges",
-    frame.drifted && element("span.badge.drifted", "drift"),
-    verdictOf(frame) && element("span.badge", verdictOf(frame)),
-    labelNext.has(frame.name) && element("span.badge", `label next #${labelNext.get(frame.name) + 1}`),
-    mark && element(`span.badge.${mark}`, `${marks.SIGNS[mark]} ${marks.WORDS[mark]}`),
-  );
-}
-
-function card(frame, position) {
-  const value = score(frame);
-  const colours = `background: ${css(onRamp(folder.quality, value ?? 0))}; color: ${value < 0.15 || value > 0.93 ? "#fff" : "#000"}`;
-  const truth = frame.trueMiou == null ? "" : ` · true mIoU ${decimal(frame.trueMiou)}`;
-  const face = frame.pictured
-    ? element("img", { loading: "lazy", alt: "", src: `${folder.pictures}/${frame.key}.jpg` })
-    : element(
-        "span.bars",
-        element("span.quiet", "No picture. Its worst classes:"),
-        ...worstClasses(frame)
-          .slice(0, 5)
-          .map(([index, iou]) => classBar("span", index, iou)),
-      );
-  const caption = element(
-    "span.caption",
-    element("span.name", { title: frame.name }, frame.name),
-    element("span.score", { style: colours, title: words.quality }, decimal(value)),
-    element("span.quiet", `${whole(frame.doubtful)} of ${whole(frame.segments)} ${words.doubtful}${truth}`),
-  );
-  return element("button.card", { onclick: () => viewer.open(position) }, face, caption, badges(frame));
-}
 
 const gallery = {
   PAGE: 48,
   cards: byId("gallery").children,
   listed: [],
-  chosenClass: "",
+  isStale: false,
 
   list() {
-    const [text, passes] = [byId("search").value.toLowerCase(), FILTERS[byId("filter").value][1]];
-    this.chosenClass = byId("class-filter").value;
-    this.listed = frames
-      .filter((frame) => score(frame) !== undefined && passes(frame) && frame.name.toLowerCase().includes(text))
-      .sort(ORDERS[byId("sort").value][1]);
+    const [list, position] = [currentList(), this.focused()];
+    const all = list.items().length;
+    Object.assign(this, { listed: listedItems(), isStale: false });
     byId("count").textContent =
-      (this.listed.length < frames.length ? `${whole(this.listed.length)} of ` : "") + counted(frames.length, "frame");
-    byId("gallery").replaceChildren();
+      (this.listed.length < all ? `${whole(this.listed.length)} of ` : "") + counted(all, list.noun);
+    byId("empty").hidden = this.listed.length > 0 || !all;
+    closeUps.observer.disconnect();
+    fill("gallery");
     this.extend(this.PAGE);
-    announce("listed");
+    return position;
   },
 
   extend(count) {
-    for (let i = this.cards.length; i < Math.min(count, this.listed.length); i++)
+    for (let i = this.cards.length; i < Math.min(count, this.listed.length) && !inRound(); i++)
       byId("gallery").append(card(this.listed[i], i));
   },
 
-  choose(control, value) {
-    byId(control).value = value;
-    this.list();
-    byId("count").scrollIntoView({ block: "nearest" });
+  /** Change the list, and show it from its start. */
+  choose(choices, step = true) {
+    state.set(choices, step);
+    byId("lists").scrollIntoView();
+  },
+
+  /** The same, with every other filter off. */
+  only(choices) {
+    this.choose({ ...state.LIST, ...choices });
+  },
+
+  /** After a mark. While the frame view is open its list stands still, so that ← leads back. */
+  refresh() {
+    const shown = this.cards.length;
+    this.isStale ||= currentFilter()?.[2] === "marks";
+    if (viewer.isOpen) return;
+    if (this.isStale) {
+      const [top, position] = [scrollY, this.list()];
+      this.extend(shown);
+      scrollTo(0, top);
+      if (position >= 0) this.focus(position);
+      return;
+    }
+    const position = this.focused();
+    [...this.cards].forEach((each, i) => {
+      for (const old of [...each.children].slice(-2)) old.remove();
+      each.append(...markedParts(this.listed[i], i));
+    });
+    this.cards[position]?.focus({ preventScroll: true });
+  },
+
+  focused() {
+    return [...this.cards].indexOf(document.activeElement.closest(".card"));
   },
 
   focus(position) {
     this.extend(position + 1);
-    this.cards[position]?.focus();
+    const shown = this.cards[clamp(position, 0, this.cards.length - 1)];
+    shown?.focus({ preventScroll: true });
+    shown?.scrollIntoView({ block: "nearest" });
   },
 
-  press(key) {
-    const position = [...this.cards].indexOf(document.activeElement);
+  isInView(shown) {
+    const { top, bottom } = shown.getBoundingClientRect();
+    const middle = (top + bottom) / 2;
+    return middle > byId("views").parentNode.getBoundingClientRect().bottom && middle < innerHeight;
+  },
+
+  press(key, event) {
+    const position = this.focused();
+    const isSeen = position >= 0 && this.isInView(this.cards[position]);
     const columns = getComputedStyle(byId("gallery")).gridTemplateColumns.split(" ").length;
     const step = { arrowleft: -1, arrowright: 1, arrowup: -columns, arrowdown: columns }[key];
-    const mark = { a: "accept", r: "reject" }[key];
+    if (inRound()) return false;
     if (key === "/") byId("search").focus();
-    else if (step && position >= 0) this.focus(clamp(position + step, 0, this.listed.length - 1));
-    else if (key === "arrowright") this.focus(0);
-    else if (mark && position >= 0) marks.toggle(mark, this.listed[position]);
-    else return false;
+    else if (step && isSeen) this.focus(position + step);
+    else if (key === "arrowright") this.focus([...this.cards].findIndex((each) => this.isInView(each)));
+    else if (key === "enter" && event.target === this.cards[position]) viewer.open(position);
+    else if (!(key in marks.KEYS)) return false;
+    else if (!isSeen) toast("No card in view is chosen. Press → to choose one.");
+    else marks.set(marks.KEYS[key], this.listed[position].frame, this.listed[position].segment);
     return true;
   },
 };
 
-const options = (choices) => Object.entries(choices).map(([value, [text]]) => new Option(text, value));
-byId("filter").append(...options(FILTERS));
-byId("sort").append(...options(ORDERS));
+function showControls({ search, class: index, filter, sort }) {
+  const list = currentList();
+  const offer = (id, table, name) => {
+    fill(id, ...Object.entries(table).map(([value, [text]]) => new Option(text, value)));
+    byId(id).value = chosen(table, name);
+  };
+  Object.values(LISTS).forEach((each, i) => (byId("views").children[i].ariaPressed = each === list));
+  for (const id of ["search", "class-filter", "filter", "sort", "hints", "gallery-legend"]) byId(id).hidden = inRound();
+  if (inRound()) return;
+  if (byId("search").value !== search) byId("search").value = search;
+  byId("class-filter").value = index;
+  offer("filter", list.filters, filter);
+  offer("sort", list.orders, sort);
+}
+
+for (const [view, { title }] of Object.entries(LISTS))
+  byId("views").append(
+    element("button", { onclick: () => gallery.choose({ view, filter: "all", sort: "worst" }) }, title),
+  );
 byId("class-filter").append(
   new Option("All classes", ""),
-  ...folder.classes.map(({ index }) => new Option(classNames[index], index)),
+  ...folder.classes.map(({ index }) => new Option(nameOf(index), index)),
 );
-byId("gallery-legend").append(segmentLegend());
-for (const control of ["search", "class-filter", "filter", "sort"]) byId(control).oninput = () => gallery.list();
+fill("gallery-legend", qualityLegend());
+byId("search").oninput = (event) => gallery.choose({ search: event.target.value }, false);
+for (const [id, name] of Object.entries({ "class-filter": "class", filter: "filter", sort: "sort" }))
+  byId(id).oninput = (event) => gallery.choose({ [name]: event.target.value });
+byId("clear").onclick = () => gallery.only({ view: state.now.view });
 
 new IntersectionObserver(([footer]) => footer.isIntersecting && gallery.extend(gallery.cards.length + gallery.PAGE), {
   rootMargin: "600px",
 }).observe(byId("more"));
-
-document.addEventListener("marks", () => {
-  [...gallery.cards].forEach((shown, position) => shown.lastChild.replaceWith(badges(gallery.listed[position])));
-});
-gallery.list();
+state.watch(Object.keys(state.LIST), (now) => (showControls(now), gallery.list()));
+document.addEventListener("marks", () => gallery.refresh());

@@ -1,24 +1,22 @@
 // The pointer, the keyboard and the address, wired to the gallery and the viewer.
 "use strict";
 
-let dragged = 0; // How far the pointer has moved since its button went down.
-
-function segmentUnder(event) {
-  const segment = viewer.plane?.segmentAt(...stage.toPlane(event.offsetX, event.offsetY));
-  return segment?.background ? undefined : segment;
-}
+const CLICK_REACH = 5; // A pointer that moved farther with its button down was dragging.
+let dragged = 0;
 
 Object.assign(byId("stage"), {
   onpointerdown: () => (dragged = 0),
-  onpointerleave: () => viewer.hover(null),
+  onpointerleave: () => viewer.hover(),
   onpointermove(event) {
-    if (!event.buttons || !viewer.plane) return viewer.hover(segmentUnder(event), event.offsetX, event.offsetY);
+    if (!event.buttons || !viewer.plane) return viewer.hover(event.offsetX, event.offsetY);
     dragged += Math.hypot(event.movementX, event.movementY);
     stage.pan(event.movementX, event.movementY);
   },
   onclick(event) {
-    const segment = segmentUnder(event);
-    if (dragged < 5) viewer.select(segment === viewer.selected ? null : segment);
+    if (dragged >= CLICK_REACH || event.detail > 1 || viewer.isLoading) return;
+    const [segment] = viewer.under(event.offsetX, event.offsetY);
+    viewer.select(segment === viewer.selected ? null : segment);
+    viewer.hover(event.offsetX, event.offsetY);
   },
   onwheel(event) {
     event.preventDefault();
@@ -28,27 +26,27 @@ Object.assign(byId("stage"), {
 
 byId("previous").onclick = () => viewer.open(viewer.position - 1);
 byId("next").onclick = () => viewer.open(viewer.position + 1);
-byId("slice").oninput = (event) => viewer.slice(+event.target.value);
+byId("slice").oninput = (event) => viewer.slide(+event.target.value);
 // After a drag on a slider, the arrow keys go back to frames and slices.
 for (const slider of byId("viewer").querySelectorAll("[type=range]")) slider.onpointerup = () => byId("stage").focus();
-byId("opacity").oninput = () => stage.draw();
+byId("opacity").oninput = (event) => state.set({ opacity: event.target.value });
 byId("scheme").hidden = String(folder.schemeColours) === String(folder.safeColours);
-byId("scheme").oninput = (event) => {
-  useColours(event.target.checked ? folder.schemeColours : folder.safeColours);
-  viewer.show(viewer.layer);
-};
-byId("close").onclick = () => byId("viewer").close();
-byId("viewer").onclose = () => {
-  history.replaceState(null, "", location.href.split("#")[0]);
-  gallery.focus(viewer.position);
-};
+byId("scheme").oninput = (event) => state.set({ colours: event.target.checked ? "table" : "" });
+byId("close").onclick = () => viewer.close();
+byId("viewer").oncancel = (event) => (event.preventDefault(), viewer.close());
 
 document.addEventListener("keydown", (event) => {
-  const typing = event.target.matches("select, [type=search]");
-  const sliding = event.target.matches("[type=range]") && event.key.startsWith("Arrow");
-  if (typing || sliding || event.ctrlKey || event.metaKey || event.altKey) return;
-  if ((byId("viewer").open ? viewer : gallery).press(event.key.toLowerCase())) event.preventDefault();
+  const key = event.key.toLowerCase();
+  if (event.target.matches("select, [type=search]")) {
+    if (key === "enter" && event.target === byId("search")) (event.preventDefault(), gallery.focus(0));
+    return;
+  }
+  const isSliding = event.target.matches("[type=range]") && key.startsWith("arrow");
+  const isHeldMark = event.repeat && key in marks.KEYS; // It would mark items that nobody has seen.
+  if (isSliding || isHeldMark || event.ctrlKey || event.metaKey || event.altKey) return;
+  if ((viewer.isOpen ? viewer : gallery).press(key, event)) event.preventDefault();
 });
 
-// A reload, or a link, comes back to the same frame.
-viewer.open(gallery.listed.findIndex((frame) => `#${frame.key}` === location.hash));
+addEventListener("popstate", () => state.read());
+state.read();
+if (location.hash && !viewer.isOpen) byId("lists").scrollIntoView();

@@ -4,70 +4,96 @@
 const WRONG = [240, 110, 0];
 const UNLABELLED = [50, 34, 136];
 
+const opacity = () => state.number("opacity", 0, 1) ?? +state.SETTINGS.opacity;
 const entry = (rgb, text) => element("span", swatch(rgb), text);
+const isDrawn = (index) => index >= 0 && index !== folder.background;
 const classLegend = (indices) =>
   [...new Set(indices)]
-    .filter((index) => index >= 0 && index !== folder.background)
+    .filter(isDrawn)
     .sort((a, b) => a - b)
-    .map((index) => entry(classColours[index], classNames[index]));
-const predictedLegend = (plane) => classLegend(plane.segments.map((segment) => segment.class));
+    .map((index) => element("span", classSwatch(index), classNames[index]));
+
+/** The colour that the eye gets: the overlay is not opaque, so a legend of its own colours would mislead. */
+const over = (grey) => (rgb) => rgb.map((value) => Math.round(grey + opacity() * (value - grey)));
+const overPlane = (plane) => over((plane.mean ??= plane.meanGrey(() => 0).get(0)));
+
+/** A layer that paints each pixel's class, and writes the classes' names on their regions. */
+function classLayer(name, classAt, anchors, others) {
+  const greys = (plane) => (plane[`${name} greys`] ??= plane.meanGrey((pixel) => classAt(plane, pixel)));
+  return {
+    name,
+    colour(plane) {
+      const colours = classColours();
+      return (_, pixel) => classAt(plane, pixel) !== folder.background && colours[classAt(plane, pixel)];
+    },
+    swatches: (plane) =>
+      [...greys(plane)].filter(([c]) => isDrawn(c)).map(([c, grey]) => [c, over(grey)(classColours()[c])]),
+    legend: (plane) => classLegend(greys(plane).keys()),
+    draw: (context, plane, dots) => drawNames(context, anchors(plane), dots),
+    ...others,
+  };
+}
 
 /** The proposals for missed objects that the plane cuts, with their boxes in its pixels. */
-function missedIn({ scene, index: slice }) {
-  const { p_missed, suspicion } = scene.missed;
-  const strength = (row) => (calibrated ? `${Math.round(100 * p_missed[row])}%` : decimal(suspicion[row]));
-  return scene.missed.box
-    .map((box, row) => ({ class: scene.missed.class[row], strength: strength(row), box }))
-    .filter(({ box }) => box.length === 4 || (box[0] < (slice + 1) * scene.step && slice * scene.step < box[3]))
-    .map(({ box, ...rest }) => {
-      const half = box.length / 2;
-      return { ...rest, box: [half - 2, half - 1, -2, -1].map((index) => box.at(index) / scene.step) };
-    });
+function missedIn(plane) {
+  const { box, class: classes, score } = plane.scene.missed;
+  return box
+    .map((each, row) => ({ class: classes[row], score: score[row], ...plane.box(each) }))
+    .filter((each) => each.isCut);
 }
 
 const LAYERS = [
-  { name: "Image", legend: () => [] },
+  { name: "Image", legend: () => [], isBlind: true },
+  classLayer(
+    "Prediction",
+    (plane, pixel) => plane.predictedAt(pixel),
+    (plane) => plane.predictedAnchors,
+    {
+      segmented: !isAudit,
+      isBlind: true,
+    },
+  ),
   {
-    name: "Prediction",
-    colour: () => (segment) => !segment.background && classColours[segment.class],
+    name: isAssessed ? "Quality" : "Suspicion",
+    colour: () => (segment) => !segment.background && onRamp(folder.quality, segment.quality),
     segmented: true,
-    legend: predictedLegend,
+    legend: (plane) => [qualityLegend(overPlane(plane))],
   },
   {
-    name: calibrated ? "Quality" : "Suspicion",
-    colour: () => (segment) =>
-      !segment.background && onRamp(folder.quality, segment.iou_estimate ?? 1 - segment.suspicion),
-    segmented: true,
-    legend: () => [segmentLegend()],
-  },
-  {
-    name: words.pixelLayer,
+    name: isAssessed ? "Pixel error" : "Pixels",
     needs: "pError",
     colour: (plane) => (_, pixel) => folder.error[plane.pError[pixel]],
-    legend: () => [rampLegend(words.pixels, folder.error)],
+    legend: (plane) => [rampLegend(WORDS.pixels, folder.error, overPlane(plane))],
   },
   {
     name: "Graph",
-    graph: true,
-    legend: (plane) => [...predictedLegend(plane), element("span.quiet", "Lines join segments that touch")],
+    needs: "edges",
+    draw: (...given) => drawGraph(...given),
+    legend: (plane) => [
+      ...classLegend(plane.segments.map((segment) => segment.class)),
+      element("span.quiet", "Lines join segments that touch"),
+    ],
   },
   {
-    name: "True error",
+    name: isAudit ? "Disagreement" : "True error",
     needs: "labels",
-    colour: (plane) => (segment, pixel) =>
-      plane.labels[pixel] < 0 ? UNLABELLED : plane.labels[pixel] !== segment.class && WRONG,
-    legend: () => [entry(WRONG, "wrong"), entry(UNLABELLED, "unlabelled")],
+    colour: (plane) => (_, pixel) =>
+      plane.labels[pixel] < 0 ? UNLABELLED : plane.labels[pixel] !== plane.predictedAt(pixel) && WRONG,
+    legend: (plane) => [
+      entry(overPlane(plane)(WRONG), isAudit ? "label and prediction differ" : "wrong"),
+      entry(overPlane(plane)(UNLABELLED), "unlabelled"),
+    ],
   },
-  {
-    name: "Labels",
-    needs: "labels",
-    colour: (plane) => (_, pixel) => plane.labels[pixel] !== folder.background && classColours[plane.labels[pixel]],
-    legend: (plane) => classLegend(plane.labels),
-  },
+  classLayer(
+    "Labels",
+    (plane, pixel) => plane.labels[pixel],
+    (plane) => plane.labelAnchors,
+    { needs: "labels" },
+  ),
   {
     name: "Missed",
     needs: "missed",
-    boxes: true,
+    draw: (...given) => drawMissed(...given),
     legend: (plane) => [
       ...classLegend(missedIn(plane).map((each) => each.class)),
       element("span.quiet", missedIn(plane).length ? "Boxes: objects that may be missed" : "No likely miss here"),

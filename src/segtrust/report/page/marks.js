@@ -4,15 +4,23 @@
 
 const marks = {
   PREFIX: "segtrust:",
+  KEYS: { a: "accept", r: "reject", u: null },
   SIGNS: { accept: "✓", reject: "✕" },
   WORDS: { accept: "accepted", reject: "rejected" },
-  COLUMNS: calibrated ? ["p_false", "iou_estimate"] : ["suspicion", "score"],
-  stored: new Map(), // frame key → { "frame" or a segment's id → { mark, and the segment's columns } }
+  SCORES: [folder.doubt, ...(isAssessed ? ["iou_estimate"] : [])],
+  stored: new Map(), // frame key → { "frame" or a segment's id → { mark, and some of the segment's columns } }
+  isStored: true,
 
   load() {
-    const keys = new Set(frames.map((frame) => this.PREFIX + frame.key));
-    const items = Object.keys(localStorage).filter((item) => keys.has(item));
-    this.stored = new Map(items.map((item) => [item.slice(this.PREFIX.length), JSON.parse(localStorage[item])]));
+    this.stored = new Map();
+    try {
+      for (const [item, text] of Object.entries(localStorage)) {
+        const key = item.slice(this.PREFIX.length);
+        if (item.startsWith(this.PREFIX) && framesByKey.has(key)) this.stored.set(key, JSON.parse(text));
+      }
+    } catch {
+      this.isStored = false;
+    }
     announce("marks");
   },
 
@@ -24,42 +32,59 @@ const marks = {
     return this.all(frame)[segment?.id ?? "frame"]?.mark;
   },
 
-  /** Set the mark, or clear it if it is set already. */
-  toggle(mark, frame, segment) {
-    const all = { ...this.all(frame) };
-    const target = segment?.id ?? "frame";
-    if (all[target]?.mark === mark) delete all[target];
-    else {
-      const values = Object.fromEntries(this.COLUMNS.map((name) => [name, segment?.[name]]));
-      all[target] = { mark, class: segment?.class, ...values };
-    }
+  /** Whether the frame or one of its segments has this mark, or without one, any. */
+  within(frame, wanted) {
+    return Object.values(this.all(frame)).some(({ mark }) => mark === (wanted ?? mark));
+  },
+
+  /** The marked segments of a frame, as far as their marks describe them. */
+  segments(frame) {
+    const entries = Object.entries(this.all(frame)).filter(([target]) => target !== "frame");
+    return entries.map(([id, entry]) => asSegment({ ...entry, id: +id }));
+  },
+
+  /** Set the mark, or with null clear it. Doing it twice changes nothing. */
+  set(mark, frame, segment) {
+    const [all, target] = [{ ...this.all(frame) }, segment?.id ?? "frame"];
+    const columns = ["class", "predicted", "size", "weight", ...this.SCORES].map((name) => [name, segment?.[name]]);
+    if (mark) all[target] = { mark, ...Object.fromEntries(columns) };
+    else delete all[target];
     this.stored.set(frame.key, all);
-    announce("marks");
     try {
       localStorage[this.PREFIX + frame.key] = JSON.stringify(all);
     } catch {
-      byId("mark-count").append(", which this browser cannot store: export them before you leave");
+      this.isStored = false;
     }
+    announce("marks");
   },
 
   rows() {
-    return frames.flatMap((frame) =>
-      Object.entries(this.all(frame)).map(([target, entry]) =>
-        target === "frame"
-          ? [frame.name, "", entry.mark, "", "", frame.miou]
-          : [frame.name, +target, entry.mark, folder.classNames[entry.class], ...this.COLUMNS.map((name) => entry[name] ?? "")],
-      ),
-    );
+    return frames
+      .filter((frame) => this.stored.has(frame.key))
+      .flatMap((frame) =>
+        Object.entries(this.all(frame)).map(([target, entry]) => {
+          const isWhole = target === "frame";
+          const scores = this.SCORES.map((name) => (isWhole && name === "iou_estimate" ? frame.score : entry[name]));
+          return [frame.name, isWhole ? "" : +target, entry.mark, folder.classNames[entry.class], ...scores, frame.key];
+        }),
+      );
   },
 
-  buttons(frame, segment) {
-    return Object.entries({ accept: "Accept", reject: "Reject" }).map(([mark, verb]) => {
-      const properties = {
-        ariaPressed: this.of(frame, segment) === mark,
-        onclick: () => this.toggle(mark, frame, segment),
+  /** Accept, reject and unmark. `act` takes the mark, and `noun` follows the verb. */
+  buttons(frame, segment, { noun = "", act = (mark) => this.set(mark, frame, segment) } = {}) {
+    const current = this.of(frame, segment);
+    const button = (mark, text, properties) => {
+      const onclick = (event) => {
+        event.stopPropagation();
+        if (event.detail < 2) act(mark); // By a double click's second click, another item may lie under the pointer.
       };
-      return element(`button.${mark}`, properties, `${this.SIGNS[mark]} ${verb}${segment ? "" : " frame"}`);
-    });
+      return element(`button.${mark ?? "unmark"}`, { onclick, ...properties }, text);
+    };
+    const text = (mark) => `${this.SIGNS[mark]} ${segment ? WORDS[mark] : capital(mark)} ${noun}`.trim();
+    return [
+      ...["accept", "reject"].map((mark) => button(mark, text(mark), { ariaPressed: current === mark })),
+      button(null, "↺", { disabled: !current, title: "Unmark (U)", ariaLabel: "Unmark" }),
+    ];
   },
 };
 
@@ -70,19 +95,18 @@ function csvCell(value) {
   return /[",\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }
 
-byId("export").onclick = () => {
-  const rows = [["frame", "segment", "mark", "class_name", ...marks.COLUMNS], ...marks.rows()];
-  const file = new Blob(
-    rows.map((row) => `${row.map(csvCell).join(",")}\r\n`),
-    { type: "text/csv" },
-  );
-  element("a", { href: URL.createObjectURL(file), download: "marks.csv" }).click();
-};
+function exportMarks() {
+  const rows = [["frame", "segment", "mark", "class_name", ...marks.SCORES, "key"], ...marks.rows()];
+  const lines = rows.map((row) => `${row.map(csvCell).join(",")}\r\n`);
+  element("a", { href: URL.createObjectURL(new Blob(lines, { type: "text/csv" })), download: "marks.csv" }).click();
+}
 
 document.addEventListener("marks", () => {
   const count = marks.rows().length;
-  byId("mark-count").textContent = counted(count, "mark");
-  byId("export").disabled = !count;
+  const warning = marks.isStored ? "" : ", which this browser cannot store: export them before you leave";
+  for (const each of document.querySelectorAll(".mark-count")) each.textContent = counted(count, "mark") + warning;
+  for (const each of document.querySelectorAll(".export"))
+    Object.assign(each, { disabled: !count, onclick: exportMarks });
 });
 addEventListener("storage", () => marks.load()); // Another tab has marked something.
 marks.load();

@@ -1,84 +1,125 @@
-// The folder at a glance: drift first, then the estimates and how far the estimator was right in validation.
+// The folder at a glance: drift first, then what is wrong by area, and how far the estimator was right in validation.
 "use strict";
 
-function showDrift() {
-  const flagged = frames.some((frame) => frame.drifted);
-  const [heading, ...advice] = folder.driftNotice;
-  const button = element("button", { onclick: () => gallery.choose("filter", "drifted") }, "Show them");
-  byId("drift").classList.toggle("warning", flagged || folder.drifted);
-  byId("drift").append(element("b", heading), element("span", advice.join(" ")), flagged ? button : "");
-}
+const showing = (text, choices) => element("button", { onclick: () => gallery.only(choices) }, text);
+const total = (name) => sum(frames.map((frame) => frame[name] ?? 0));
 
 function showNotice() {
-  const [heading, ...rest] = folder.notice;
-  byId("drift").append(element("b", heading), element("span", rest.join(" ")));
-  byId("tiles").hidden = true;
+  const flagged = frames.some((frame) => frame.drifted);
+  const [heading, ...advice] = folder.notice;
+  const button = flagged
+    ? showing("Show them", { view: "frames", filter: "drifted" })
+    : folder.round && showing("Mark a round", { view: "round" });
+  byId("drift").classList.toggle("warning", flagged || !!folder.drifted);
+  fill("drift", element("p", element("b", heading), " ", advice.join(" ")), button);
 }
 
 function showVerdicts() {
-  const button = element("button", { onclick: () => gallery.choose("filter", "review") }, "Show those to review");
+  const button = showing("Show those to review", { view: "frames", filter: "review" });
   byId("verdicts").hidden = !folder.verdicts;
-  byId("verdicts").append(element("b", "Verdicts"), element("span", `${folder.verdicts}.`), button);
+  fill("verdicts", element("p", element("b", "Verdicts"), ` ${folder.verdicts}.`), button);
 }
 
 function showFailures() {
-  const summary = element(
-    "summary",
-    element("b", `${counted(folder.failures, "frame")} could not be assessed.`),
-    " All are in failed.csv.",
-  );
-  byId("failed").hidden = !folder.failures;
-  byId("failed").append(summary, element("ul", ...folder.failed.map((reason) => element("li", reason))));
+  if (!folder.failures) return;
+  const heading = element("b", `${counted(folder.failures, "frame")} could not be assessed.`);
+  const reasons = element("ul", ...folder.failed.map((reason) => element("li", reason)));
+  fill("failed", element("summary", heading, " All are in failed.csv."), reasons);
+  byId("failed").hidden = false;
 }
 
-function showTiles() {
-  const tile = (title, value, ...notes) =>
-    element(
-      "div.panel",
-      element("span", title),
-      element("b", value),
-      ...notes.map((note) => note && element("span.quiet", note)),
-    );
+const tile = (title, value, ...notes) =>
+  element(
+    "div.panel",
+    element("span", title),
+    element("b", value),
+    ...notes.map((note) => note && element("span.quiet", note)),
+  );
+
+const tileGroup = (title, tiles) =>
+  element(
+    "div.tiles",
+    { style: `--columns: ${tiles.length}; flex: ${tiles.length} 1 ${150 * tiles.length}px` },
+    element("h2.quiet", title),
+    ...tiles,
+  );
+
+function estimateTiles() {
+  const labelled = frames.filter((frame) => frame.trueError != null);
+  const truth = (text) => hasTruth && `true: ${text}`;
+  const [area, plural] = [sum(folder.totals.areas) || 1, `${WORDS.segment}s`];
+  const large = tile(
+    `Large, ${WORDS.doubtful}`,
+    whole(total("large")),
+    truth(whole(total("trueLarge"))),
+    `${whole(total("doubtful"))} ${plural} with the specks`,
+  );
+  large.title = `${WORDS.doubt} above 0.5, and at least ${percent(folder.large)} of the frame`;
+  large.append(showing("Show the worst", { view: "segments" }));
+  const interval = folder.interval && `90% interval ${span(folder.interval)}`;
+  return [
+    folder.score != null &&
+      tile(
+        WORDS.frameScore,
+        decimal(folder.score),
+        truth(decimal(folder.truth)),
+        interval,
+        `over ${counted(frames.length, "frame")}`,
+      ),
+    isAssessed &&
+      tile(
+        "Wrong pixels",
+        percent(total("error") / frames.length),
+        truth(percent(total("trueError") / labelled.length)),
+        "expected, as the frames' mean",
+      ),
+    tile(
+      `${capital(WORDS.doubtful)} area`,
+      percent(total("area") / area),
+      truth(percent(total("trueArea") / area)),
+      `of all ${plural}' area`,
+    ),
+    large,
+  ].filter(Boolean);
+}
+
+function validationTiles() {
   const scored = (title, name, unit, prefix, baseline) => {
     const { intervals, [name]: ours, [prefix + name]: theirs } = folder.validation;
     const interval = intervals[name] ? `, ${span(intervals[name])}` : "";
     return tile(title, decimal(ours), unit + interval, theirs != null && `${baseline}: ${decimal(theirs)}`);
   };
-  const total = (name) => sum(frames.map((frame) => frame[name]));
-  const group = (title, ...tiles) =>
-    element(
-      "div.tiles",
-      { style: `flex: ${tiles.length} 1 ${200 * tiles.length}px` },
-      element("h2.quiet", title),
-      ...tiles,
-    );
-  const truth = folder.trueMiou == null ? `over ${counted(frames.length, "frame")}` : `true: ${decimal(folder.trueMiou)}`;
-  const estimates = [
-    tile("Estimated mIoU", decimal(folder.miou), folder.interval && `90% interval ${span(folder.interval)}`, truth),
-    tile("Expected wrong pixels", percent(total("error") / frames.length), "mean of the frames"),
-    tile("Likely false segments", whole(total("doubtful")), `of ${whole(total("segments"))}, P(false) > 0.5`),
-  ];
-  const validation = [
-    scored("Finds false segments", "auroc", "AUROC", "probability_", "highest probability"),
+  return [
+    scored("Finds false ones", "auroc", "AUROC", "probability_", "highest probability"),
     scored("Estimates their IoU", "r2", "R²", "probability_", "highest probability"),
     scored("Ranks frames", "spearman", "Spearman", "soft_", "soft IoU"),
   ];
-  byId("tiles").append(
-    group("These frames", ...estimates),
-    group(`The estimator, validated on ${counted(folder.validation.frames, "labelled frame")}`, ...validation),
+}
+
+function showTiles() {
+  byId("tiles").hidden = isAudit; // Its few figures are in the notice, which leaves room for the first regions.
+  if (isAudit) return;
+  const { validation } = folder;
+  fill(
+    "tiles",
+    tileGroup("These frames", estimateTiles()),
+    validation &&
+      tileGroup(`The estimator, validated on ${counted(validation.frames, "labelled frame")}`, validationTiles()),
   );
 }
 
 function showClasses() {
   const bars = folder.classes
-    .toSorted((a, b) => a.iou - b.iou)
-    .map(({ index, iou, dice }) => {
-      const bar = classBar("button", index, iou);
-      if (calibrated) bar.append(element("span.quiet", decimal(dice)));
-      bar.onclick = () => gallery.choose("class-filter", byId("class-filter").value === String(index) ? "" : index);
-      document.addEventListener("listed", () => (bar.ariaPressed = byId("class-filter").value === String(index)));
+    .toSorted((a, b) => a.score - b.score)
+    .map((row) => {
+      const bar = classBar("button", row.index, row, hasTruth && decimal(row.truth), isAssessed && decimal(row.dice));
+      const isChosen = () => state.now.class === String(row.index);
+      const view = () => (state.now.view === "round" ? state.LIST.view : state.now.view);
+      bar.onclick = () => gallery.only({ view: view(), class: isChosen() ? "" : row.index });
+      state.watch(["class"], () => (bar.ariaPressed = isChosen()));
       return bar;
     });
+  fill("class-columns", ...cells(WORDS.column, hasTruth && "true", isAssessed && "Dice"));
   byId("classes").append(...bars);
 }
 
@@ -96,18 +137,18 @@ function histogram(counts, noun, colour) {
 }
 
 function showSpread() {
-  const labelled = frames.filter((frame) => frame.trueMiou != null);
-  if (labelled.length) return showTruth(labelled);
+  if (hasTruth) return showTruth(frames.filter((frame) => frame.truth != null));
   const counts = Array(40).fill(0);
-  for (const frame of frames) counts[Math.min(Math.floor(40 * frame.miou), 39)]++;
-  byId("spread").append(...histogram(counts, "frame", (miou) => css(onRamp(folder.quality, miou))));
+  for (const frame of frames) counts[Math.min(Math.floor(40 * asShown(frame.score)), 39)]++;
+  byId("spread-note").textContent = `by ${WORDS.frameScore[0].toLowerCase()}${WORDS.frameScore.slice(1)}`;
+  fill("spread", ...histogram(counts, "frame", (score) => css(onRamp(folder.quality, asShown(score)))));
 }
 
 function showTruth(labelled) {
-  const error = sum(labelled.map((frame) => Math.abs(frame.miou - frame.trueMiou))) / labelled.length;
+  const error = sum(labelled.map((frame) => Math.abs(frame.score - frame.truth))) / labelled.length;
   const canvas = element("canvas");
   byId("spread-note").textContent = `true (↑) against estimated (→) mIoU, off by ${decimal(error, 3)}`;
-  byId("spread").append(element("div.plot", canvas), axis());
+  fill("spread", element("div.plot", canvas), axis());
   new ResizeObserver(() => {
     const [context, width, height] = [freshContext(canvas), canvas.clientWidth, canvas.clientHeight];
     context.strokeStyle = "#b5bdca";
@@ -118,25 +159,32 @@ function showTruth(labelled) {
     for (const frame of labelled) {
       context.fillStyle = frame.drifted ? "#e69f00cc" : "#0b66b288";
       context.beginPath();
-      context.arc(frame.miou * width, (1 - frame.trueMiou) * height, labelled.length > 1000 ? 1.5 : 3, 0, 7);
+      context.arc(frame.score * width, (1 - frame.truth) * height, labelled.length > 1000 ? 1.5 : 3, 0, 7);
       context.fill();
     }
   }).observe(canvas);
 }
 
 function showDoubt() {
-  // Entry i counts the segments with P(false) in ((i - 1) / 100, i / 100], and sums their probabilities.
-  const { counts, sums = [] } = folder.doubt;
-  const last = Math.floor(100 * threshold.value + 1e-6);
-  const [kept, expected] = [counts, sums].map((values) => sum(values.slice(0, last + 1)));
-  const columns = Array.from({ length: 20 }, (_, index) => sum(counts.slice(index && 5 * index + 1, 5 * index + 6)));
-  byId("doubt").replaceChildren(
-    ...histogram(columns, "segment", (p) => (p <= threshold.value ? "#4575b4" : "#d5dae3")),
-  );
-  const promise = calibrated ? `, about ${percent(expected / kept)} of those false` : "";
-  byId("kept").textContent = kept ? `Keeps ${percent(kept / sum(counts))} of segments${promise}.` : "Keeps no segment.";
+  const [{ counts, areas }, { byIou, STEPS }, COLUMNS] = [folder.totals, threshold, 20];
+  const width = STEPS / COLUMNS;
+  const columns = Array.from({ length: COLUMNS }, (_, i) => sum(counts.slice(i && width * i + 1, width * (i + 1) + 1)));
+  const colour = (middle) => (middle <= threshold.value !== byIou ? "#4575b4" : "#d5dae3");
+  const measure = isAssessed ? (byIou ? "estimated IoU" : "probability of being false") : WORDS.doubtInText;
+  fill("doubt-title", `${capital(WORDS.segment)}s `, element("span.quiet", `by ${measure}`));
+  fill("doubt", ...histogram(byIou ? columns.reverse() : columns, WORDS.segment, colour));
+  const kept = threshold.kept();
+  const expected = `About ${whole(Math.round(kept.expected))} of those are false (${percent(kept.expected / kept.counts)}).`;
+  const bad = folder.promise?.minIou == null ? "are false" : `have an IoU below ${folder.promise.minIou}`;
+  byId("kept").textContent = [
+    `${WORDS.keep}s ${whole(kept.counts)} of ${counted(sum(counts), WORDS.segment)}, ${percent(kept.areas / (sum(areas) || 1))} of their area.`,
+    isAssessed && kept.counts && !byIou && expected,
+    kept.labelled && `By the labels, ${whole(kept.false)} ${bad} (${percent(kept.false / kept.labelled)}).`,
+  ]
+    .filter(Boolean)
+    .join(" ");
+  if (folder.promise) Object.assign(byId("promise"), { hidden: false, textContent: threshold.guarantee() });
 }
 
-document.addEventListener("threshold", showDoubt);
-const headings = calibrated ? [showDrift, showVerdicts, showTiles] : [showNotice];
-for (const show of [...headings, showFailures, showClasses, showSpread, showDoubt]) show();
+state.watch(["keep"], showDoubt);
+for (const show of [showNotice, showVerdicts, showFailures, showTiles, showClasses, showSpread]) show();

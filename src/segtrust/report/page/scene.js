@@ -2,96 +2,88 @@
 // A page on disk may not fetch files, so they come as a script, which hands its data to `receiveScene`.
 "use strict";
 
-const arrived = new Map();
-const receiveScene = (key, data) => arrived.set(key, data);
+const KEPT_SCENES = 3;
+const scenes = new Map(); // frame key → the promise of its scene, the latest last
+const receiveScene = (_, data) => (document.currentScript.received = data);
+
+/** The frame's scene, or null if it has no pictures or they are gone. */
+function loadScene(frame) {
+  const scene = scenes.get(frame.key) ?? (frame.pictured ? fetchScene(frame).catch(() => null) : Promise.resolve(null));
+  scenes.delete(frame.key);
+  scenes.set(frame.key, scene);
+  if (scenes.size > KEPT_SCENES) scenes.delete(scenes.keys().next().value);
+  return scene;
+}
 
 async function inflate(packed) {
   if (!packed) return null;
   const bytes = Uint8Array.from(atob(packed.data), (character) => character.charCodeAt(0));
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
-  return new { uint8: Uint8Array, int16: Int16Array, int32: Int32Array }[packed.type](
-    await new Response(stream).arrayBuffer(),
-  );
+  const Values = { uint8: Uint8Array, int16: Int16Array, int32: Int32Array }[packed.type];
+  return new Values(await new Response(stream).arrayBuffer());
 }
 
-async function decode(source) {
-  const image = element("img", { src: source });
-  await image.decode();
-  return image;
+const decode = (src) =>
+  new Promise((resolve, onerror) => element("img", { src, onerror, onload: ({ target }) => resolve(target) }));
+
+/** Each pixel's grey, as the overlay lies on it. */
+function greyOf(image) {
+  const { width, height } = image;
+  const context = element("canvas", { width, height }).getContext("2d", { willReadFrequently: true });
+  context.drawImage(image, 0, 0);
+  const [{ data }, grey] = [context.getImageData(0, 0, width, height), new Uint8ClampedArray(width * height)];
+  for (let i = 0; i < grey.length; i++)
+    grey[i] = 0.2126 * data[4 * i] + 0.7152 * data[4 * i + 1] + 0.0722 * data[4 * i + 2];
+  return grey;
 }
 
-async function loadScene(frame) {
+async function fetchScene(frame) {
   const script = element("script", { src: `${folder.pictures}/${frame.key}.js` });
-  const data = await new Promise((resolve, reject) => {
-    script.onload = () => resolve(arrived.get(frame.key));
-    script.onerror = reject;
-    document.head.append(script);
-  }).finally(() => {
-    script.remove();
-    arrived.delete(frame.key);
-  });
-  const [ids, pError, labels] = await Promise.all([data.ids, data.pError, data.labels].map(inflate));
-  const images = await Promise.all(data.images.map(decode));
-  const columns = Object.entries(data.segments);
-  const segments = data.segments.id.map((_, row) =>
-    Object.fromEntries(columns.map(([name, values]) => [name, values[row]])),
+  await new Promise((onload, onerror) => document.head.append(Object.assign(script, { onload, onerror }))).finally(() =>
+    script.remove(),
   );
-  return { ...data, ids, pError, labels, images, segments };
+  const scene = script.received;
+  const arrays = ["ids", "pError", "labels", "predicted"].map(
+    async (name) => (scene[name] = await inflate(scene[name])),
+  );
+  [scene.images] = await Promise.all([Promise.all(scene.images.map(decode)), ...arrays]);
+  const columns = Object.entries(scene.segments);
+  scene.segments = scene.segments.id.map((_, row) =>
+    asSegment(Object.fromEntries(columns.map(([name, values]) => [name, values[row]]))),
+  );
+  scene.suspects = scene.segments.filter((segment) => !segment.background).sort((a, b) => b.weight - a.weight);
+  if (folder.dimensions === 3) {
+    scene.grey = new Uint8Array(scene.ids.length);
+    scene.images.forEach((image, index) => scene.grey.set(greyOf(image), index * image.width * image.height));
+  }
+  return scene;
 }
 
-/** One slice of a scene. A 2D frame has only slice 0. */
-class Plane {
-  constructor(scene, index) {
-    [, this.height, this.width] = scene.shape;
-    const cut = (values) => values?.subarray(index * this.width * this.height, (index + 1) * this.width * this.height);
-    Object.assign(this, { scene, index, image: scene.images[index] });
-    [this.ids, this.pError, this.labels] = [scene.ids, scene.pError, scene.labels].map(cut);
-    const seen = new Uint8Array(scene.segments.length);
-    for (const id of this.ids) seen[id] = 1;
-    this.segments = scene.segments.filter((segment) => seen[segment.id]);
-    this.shows = (segment) => seen[segment.id] === 1;
-    this.borders = this.outline((id) => id);
-  }
+/** For each slice along an axis, the sum over its voxels of their segments' `values`. */
+function profile({ shape, ids }, axis, values) {
+  const [totals, stride] = [new Float64Array(shape[axis]), [shape[1] * shape[2], shape[2], 1][axis]];
+  for (let i = 0; i < ids.length; i++)
+    if (values[ids[i]]) totals[Math.floor(i / stride) % shape[axis]] += values[ids[i]];
+  return totals;
+}
 
-  segmentAt(x, y) {
-    const inside = x >= 0 && y >= 0 && x < this.width && y < this.height;
-    return inside ? this.scene.segments[this.ids[Math.floor(y) * this.width + Math.floor(x)]] : undefined;
-  }
+/** How much that is doubtful each slice holds. */
+function doubtProfile(scene, axis) {
+  const values = scene.segments.map((segment) => (segment.background ? 0 : segment.weight / segment.size + 1e-6));
+  return ((scene.profiles ??= {})[axis] ??= profile(scene, axis, values));
+}
 
-  /** [x, y] of a segment's centre. */
-  centre(segment) {
-    return [segment.centre.at(-1), segment.centre.at(-2)].map((position) => (position + 0.5) / this.scene.step);
-  }
-
-  /** The lines between pixels that `group` tells apart by their segments' ids, which are -1 outside the frame. */
-  outline(group) {
-    const { ids, width, height } = this;
-    const path = new Path2D();
-    const line = (x, y, right, down) => (path.moveTo(x, y), path.lineTo(x + right, y + down));
-    for (let y = 0; y <= height; y++) {
-      for (let x = 0, i = y * width; x <= width; x++, i++) {
-        const here = x < width && y < height ? ids[i] : -1;
-        const left = x > 0 && y < height ? ids[i - 1] : -1;
-        const above = y > 0 && x < width ? ids[i - width] : -1;
-        if (here !== left && group(here) !== group(left)) line(x, y, 0, 1);
-        if (here !== above && group(here) !== group(above)) line(x, y, 1, 0);
-      }
-    }
-    return path;
-  }
-
-  /** A canvas whose pixels have the [r, g, b] that `colour(segment, pixel)` gives, or stay clear. */
-  painted(colour) {
-    const pixels = new ImageData(this.width, this.height);
-    const { data } = pixels;
-    this.ids.forEach((id, i) => {
-      const rgb = id >= 0 && colour(this.scene.segments[id], i);
-      if (!rgb) return;
-      for (let channel = 0; channel < 3; channel++) data[4 * i + channel] = rgb[channel];
-      data[4 * i + 3] = 255;
-    });
-    const canvas = element("canvas", { width: this.width, height: this.height });
-    canvas.getContext("2d").putImageData(pixels, 0, 0);
-    return canvas;
-  }
+/** The slice that shows most of the segment, or without one, most that is doubtful. */
+function bestSlice(scene, axis, segment) {
+  if (scene.shape[axis] === 1) return 0;
+  const totals = segment
+    ? profile(
+        scene,
+        axis,
+        scene.segments.map((each) => +(each === segment)),
+      )
+    : doubtProfile(scene, axis);
+  const most = Math.max(...totals);
+  if (most) return totals.indexOf(most);
+  return segment ? Math.floor(segment.box[axis] / scene.step) : totals.length >> 1;
 }
