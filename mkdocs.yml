@@ -38,6 +38,10 @@ plugins:
 # docs/hooks.py adds index.md and api.md, and lists any page that is missing here under "More".
 nav:
   - Start: index.md
+  - Walk-throughs:
+      - Driving: walk-driving.md
+      - nnU-Net: walk-nnunet.md
+      - Aerial tiles: walk-aerial.md
   - Using it:
       - check.md
       - reading.md

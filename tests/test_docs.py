@@ -11,7 +11,8 @@ PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs"
 EXAMPLES = {name: re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S) for name, page in PAGES.items()}
 
 
-@pytest.mark.parametrize("name", [name for name, blocks in EXAMPLES.items() if blocks])
+# The walk-throughs need their own files, which test_walkthroughs.py makes.
+@pytest.mark.parametrize("name", [name for name, blocks in EXAMPLES.items() if blocks and "walk-" not in name])
 def test_the_examples_run(name, workspace, model_file, tmp_path, monkeypatch):
     shutil.copytree(workspace, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)

@@ -1,0 +1,73 @@
+"""What `help()` shows of the public names."""
+
+import doctest
+import inspect
+import pydoc
+import re
+import shutil
+from dataclasses import fields
+
+import pytest
+from numpydoc.validate import validate
+from sklearn import clone
+from sklearn.linear_model import Ridge
+
+import segtrust
+from docs.public import RESULTS, public_members
+
+PUBLIC = {name: getattr(segtrust, name) for name in segtrust.__all__}
+PUBLIC |= {f"{name}.{member}": getattr(PUBLIC[name], member) for name in PUBLIC for member in public_members(name)}
+# The summary starts on the first line, and neither a longer description nor See Also is needed.
+WAIVED = {"GL01", "ES01", "SA01"}
+EXAMPLES = {inspect.getdoc(each): name for name, each in PUBLIC.items() if ">>>" in (inspect.getdoc(each) or "")}
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_docstrings_are_valid_numpydoc(name):
+    waived = WAIVED | ({"PR01"} if name in RESULTS else set()) | (set() if callable(PUBLIC[name]) else {"EX01"})
+    assert [error for error in validate(f"segtrust.{name}")["errors"] if error[0] not in waived] == []
+
+
+@pytest.fixture(scope="module")
+def folder(workspace, model_file, tmp_path_factory):
+    return shutil.copytree(workspace, tmp_path_factory.mktemp("examples"), dirs_exist_ok=True)
+
+
+@pytest.mark.filterwarnings("ignore:.*non-interactive")
+@pytest.mark.parametrize("text", EXAMPLES, ids=EXAMPLES.get)
+def test_examples_give_what_they_show(text, folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    example, report = doctest.DocTestParser().get_doctest(text, {"segtrust": segtrust}, EXAMPLES[text], None, 0), []
+    assert not doctest.DocTestRunner(verbose=False).run(example, out=report.append).failed, "".join(report)
+
+
+def test_no_input_is_typed_any():
+    callables = {name: each for name, each in PUBLIC.items() if callable(each) and each is not segtrust.InputError}
+    untyped = [
+        f"{name}({parameter})"
+        for name, each in callables.items()
+        for parameter in inspect.signature(each).parameters.values()
+        if name not in RESULTS
+        and re.search(r"(: |Sequence\[|Iterable\[)(typing\.)?Any", str(parameter).replace("'", ""))
+    ]
+    assert untyped == []
+
+
+def test_help_explains_every_field_of_a_result():
+    description = pydoc.plain(pydoc.render_doc(segtrust.Assessment)).partition("Methods defined here")[0]
+    explained = description[description.index("Attributes") :]
+    assert [field.name for field in fields(segtrust.Assessment) if not re.search(rf"\b{field.name}\b", explained)] == []
+
+
+def test_a_clone_has_the_arguments_and_nothing_that_was_learned(estimator, workspace):
+    assert "not fitted" not in repr(estimator) and repr(clone(estimator)).endswith("'default', seed=0, not fitted)")
+    plug_in = segtrust.QualityEstimator(Ridge(7), seed=2)
+    copy = clone(plug_in)
+    assert copy.model is not plug_in.model and (copy.get_params()["model__alpha"], copy.seed) == (7, 2)
+
+    qipf = segtrust.QIPF("patch", 3, factor=1, patch=16).fit(workspace / "new" / "outputs")
+    copy = clone(qipf)
+    assert (qipf.readout, copy.readout, copy.modes, copy.get_params()["patch"]) == ("potential", None, 3, 16)
+    assert repr(qipf).endswith("fitted on 4 classes)") and repr(copy).endswith("not fitted)")
+    assert repr(clone(segtrust.Softmax("margin"))) == "Softmax(score='margin')"
