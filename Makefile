@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-gpu benchmarks
+.PHONY: demo test test-gpu docs benchmarks
 
 demo: .venv/installed-base
 	$(BIN)/segtrust demo
@@ -16,6 +16,9 @@ test-gpu: .venv/installed-dev
 	$(BIN)/python -c "import torch; torch.cuda.init()"
 	$(BIN)/pytest -q -m gpu
 	$(BIN)/python -m benchmarks gpu
+
+docs: .venv/installed-dev
+	PATH="$(BIN):$$PATH" mkdocs build --strict
 
 benchmarks: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(if $(WORKLOADS),--workloads $(WORKLOADS))

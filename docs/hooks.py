@@ -20,6 +20,7 @@ API_INTRODUCTION = """# Python API
 | `labelled/outputs`, `labelled/labels`, `labelled/images` | 12 frames of 48×64 pixels with 4 classes, from `000` on |
 | `new/outputs`, `new/images`, `new-labels` | 4 more frames |
 | `model.segtrust` | an estimator that was fitted on `labelled/` |
+| `marked`, `marks.csv` | the results of `check` with a round of marks, and what its page exported |
 """
 
 

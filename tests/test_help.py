@@ -7,6 +7,8 @@ import re
 import shutil
 from dataclasses import fields
 
+import numpy as np
+import pandas as pd
 import pytest
 from numpydoc.validate import validate
 from sklearn import clone
@@ -19,23 +21,32 @@ PUBLIC = {name: getattr(segtrust, name) for name in segtrust.__all__}
 PUBLIC |= {f"{name}.{member}": getattr(PUBLIC[name], member) for name in PUBLIC for member in public_members(name)}
 # The summary starts on the first line, and neither a longer description nor See Also is needed.
 WAIVED = {"GL01", "ES01", "SA01"}
+PRIVATE_PARAMETER = re.compile(r"Parameters \{'_\w+'} not documented")
 EXAMPLES = {inspect.getdoc(each): name for name, each in PUBLIC.items() if ">>>" in (inspect.getdoc(each) or "")}
 
 
 @pytest.mark.parametrize("name", PUBLIC)
 def test_docstrings_are_valid_numpydoc(name):
     waived = WAIVED | ({"PR01"} if name in RESULTS else set()) | (set() if callable(PUBLIC[name]) else {"EX01"})
-    assert [error for error in validate(f"segtrust.{name}")["errors"] if error[0] not in waived] == []
+    errors = [text for code, text in validate(f"segtrust.{name}")["errors"] if code not in waived]
+    assert [text for text in errors if not PRIVATE_PARAMETER.fullmatch(text)] == []
 
 
 @pytest.fixture(scope="module")
 def folder(workspace, model_file, tmp_path_factory):
-    return shutil.copytree(workspace, tmp_path_factory.mktemp("examples"), dirs_exist_ok=True)
+    """The files that the API reference says its examples assume."""
+    root = shutil.copytree(workspace, tmp_path_factory.mktemp("examples"), dirs_exist_ok=True)
+    segtrust.check(root / "new" / "outputs", root / "marked", pictures=0, round_size=20)
+    segments = pd.read_parquet(root / "marked" / "segments.parquet").rename(columns={"id": "segment"})
+    marks = segments[["frame", "segment"]].assign(mark=np.where(segments.suspicion > 0.5, "reject", "accept"))
+    marks.to_csv(root / "marks.csv", index=False)
+    return root
 
 
 @pytest.mark.filterwarnings("ignore:.*non-interactive")
 @pytest.mark.parametrize("text", EXAMPLES, ids=EXAMPLES.get)
-def test_examples_give_what_they_show(text, folder, monkeypatch):
+def test_examples_give_what_they_show(text, folder, backbone, monkeypatch):
+    monkeypatch.setattr("segtrust.unlabelled.opening.DEFAULT_BACKBONE", backbone)
     monkeypatch.chdir(folder)
     monkeypatch.setenv("MPLBACKEND", "agg")
     example, report = doctest.DocTestParser().get_doctest(text, {"segtrust": segtrust}, EXAMPLES[text], None, 0), []
@@ -48,7 +59,7 @@ def test_no_input_is_typed_any():
         f"{name}({parameter})"
         for name, each in callables.items()
         for parameter in inspect.signature(each).parameters.values()
-        if name not in RESULTS
+        if name not in (*RESULTS, "Conventions")  # It stores its arguments in other types than it takes.
         and re.search(r"(: |Sequence\[|Iterable\[)(typing\.)?Any", str(parameter).replace("'", ""))
     ]
     assert untyped == []

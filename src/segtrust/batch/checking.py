@@ -1,8 +1,11 @@
 """`check`: from a folder of outputs to rankings and the review page, without labels or a model."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Sequence
 
 from segtrust._runtime.errors import InputError
+from segtrust._runtime.types import Outputs, PerFrame
 from segtrust.batch.check_results import TABLES, CheckSummary, write_results
 from segtrust.batch.exports import CHECK_KINDS, Exports
 from segtrust.batch.journal import Journal
@@ -11,7 +14,7 @@ from segtrust.batch.run import open_run
 from segtrust.data.conventions import Conventions
 from segtrust.data.pairing import absolute
 from segtrust.decisions.focus import EVERYTHING, Focus
-from segtrust.inputs import gather_inputs
+from segtrust.inputs import Inputs, gather_inputs
 from segtrust.io.files import Location
 from segtrust.unlabelled.checker import Checker
 from segtrust.unlabelled.learning import Lesson
@@ -19,19 +22,19 @@ from segtrust.unlabelled.opening import backbone_for
 
 
 def check(
-    outputs: Any,
+    outputs: Outputs | Inputs,
     destination: Location,
-    images: Any = None,
+    images: PerFrame | None = None,
     *,
-    backbone: Any = None,
+    backbone: Location | None = None,
     pictures: int = 200,
-    exports: Any = (),
+    exports: Sequence[str] = (),
     focus: Focus = EVERYTHING,
     round_size: int | None = None,
     label_next: int = 10,
     conventions: Conventions | None = None,
     scheduler: str | None = None,
-) -> "CheckSummary":
+) -> CheckSummary:
     """Rank a network's segments, pixels, classes and frames without labels, and write tables and a review page.
 
     A linear read-out of a frozen backbone learns to imitate the network's predictions. It cannot learn their
@@ -54,7 +57,7 @@ def check(
     exports : sequence of str
         Any of "suspicion", "pixel_suspicion", "segment_map", "geojson", "coco", "cvat", "label-studio", "slicer" and
         "gpkg".
-    focus, round_size
+    focus, round_size : optional
         As for `assess_folder`.
     label_next : int
         List so many frames to label for `fit`.
@@ -70,7 +73,8 @@ def check(
 
     Examples
     --------
-    >>> print(check("new/outputs", "review", images="new/images"))
+    >>> segtrust.check("new/outputs", "checked", pictures=0).frames
+    4
     """
     if min(pictures, label_next) < 0:
         raise InputError(f"pictures and label_next count frames: give 0 or more, not {min(pictures, label_next)}.")

@@ -1,6 +1,6 @@
 """`to_fiftyone`: a folder's results on the samples of a FiftyOne data set."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -12,13 +12,17 @@ from segtrust.io.files import Location, exists, join, on_disk
 from segtrust.io.tables import BOX_COLUMNS, read_table, with_box_columns
 from segtrust.report.views import doubt_column
 
+if TYPE_CHECKING:
+    from fiftyone.core.collections import SampleCollection
 
-def to_fiftyone(dataset: Any, folder: Location, field: str = "segtrust", min_size: int = 0) -> int:
+
+def to_fiftyone(dataset: "SampleCollection", folder: Location, field: str = "segtrust", min_size: int = 0) -> int:
     """Attach the results of `check`, `assess_folder` or an audit to the samples whose images are named like the frames.
 
     Parameters
     ----------
     dataset : fiftyone.Dataset or view
+        The samples, which are changed in place.
     folder : path
         Where the results were written.
     field : str
@@ -33,7 +37,7 @@ def to_fiftyone(dataset: Any, folder: Location, field: str = "segtrust", min_siz
 
     Examples
     --------
-    >>> to_fiftyone(fiftyone.Dataset.from_images_dir("new/images"), "review")
+    >>> segtrust.to_fiftyone(fiftyone.Dataset.from_images_dir("new/images"), "review")  # doctest: +SKIP
     """
     fiftyone = import_extra("fiftyone", "fiftyone")
     frames, segments = _tables(absolute(folder))

@@ -1,11 +1,13 @@
 """`assess_folder`: from a folder of outputs to tables, exports and the review page."""
 
+from __future__ import annotations
+
 import logging
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from segtrust._runtime.errors import InputError
+from segtrust._runtime.types import Groups, Heatmaps, Outputs, PerFrame
 from segtrust.batch.drift import drift_reasons
 from segtrust.batch.exports import KINDS, Exports
 from segtrust.batch.masks import Masks
@@ -22,20 +24,20 @@ from segtrust.decisions.guarantee import Threshold
 from segtrust.decisions.verdicts import PassMark
 from segtrust.estimator.assessment import check_promise
 from segtrust.estimator.quality_estimator import QualityEstimator, load
-from segtrust.inputs import gather_inputs
+from segtrust.inputs import Inputs, gather_inputs
 from segtrust.io.files import Location
 from segtrust.opinions.ensembles import Passes
 
 
 def assess_folder(
     model: QualityEstimator | Location,
-    outputs: Any,
+    outputs: Outputs | Inputs,
     folder: Location,
     *,
-    images: Any = None,
-    labels: Any = None,
-    heatmaps: Mapping[str, Any] | None = None,
-    ensemble: Sequence[Any] = (),
+    images: PerFrame | None = None,
+    labels: PerFrame | None = None,
+    heatmaps: Heatmaps | None = None,
+    ensemble: Sequence[Outputs] = (),
     passes: Passes | None = None,
     pictures: int = 200,
     exports: Sequence[str] = (),
@@ -45,7 +47,7 @@ def assess_folder(
     fill: str = "unlabelled",
     pass_mark: PassMark | None = None,
     despite_drift: bool = False,
-    groups: Any = None,
+    groups: Groups | None = None,
     label_next: int = 0,
     conventions: Conventions | None = None,
     scheduler: str | None = None,
@@ -58,10 +60,14 @@ def assess_folder(
     ----------
     model : QualityEstimator or path
         A fitted estimator, or its file.
-    outputs, images, labels, heatmaps, ensemble, passes, scheduler
-        As for `QualityEstimator.fit`. Labels only add the truth beside the estimates.
+    outputs : folder, sequence, network or Inputs
+        Each frame's scores, (classes, *spatial), or the network that makes them from `images`.
     folder : path
         Where the results go.
+    images, labels : folder or sequence, optional
+        Labels only add the truth beside the estimates.
+    heatmaps, ensemble, passes : optional
+        The same side inputs as `QualityEstimator.fit` had.
     pictures : int
         So many of the worst frames get pictures on the review page.
     exports : sequence of str
@@ -72,9 +78,11 @@ def assess_folder(
     round_size : int, optional
         The segments in the page's round of marks. Their frames get pictures too. By default 100, or none if
         `pictures` is below both that and the number of frames.
-    threshold, fill
+    threshold : float, IouAtLeast, dict or Guarantee, optional
         Write cleaned masks, as `Assessment.cleaned` makes them from what `QualityEstimator.threshold` gave.
         With a `Guarantee` in its place, the page also states the rate and the confidence.
+    fill : {"unlabelled", "runner_up"}
+        What a rejected segment becomes in them.
     pass_mark : PassMark, optional
         Give verdicts, by what `QualityEstimator.pass_mark` gave.
     despite_drift : bool
@@ -85,10 +93,20 @@ def assess_folder(
         List so many frames that are most worth labelling.
     conventions : Conventions, optional
         How to read these files, where that differs from the fitting data.
+    scheduler : str, optional
+        The address of a Dask cluster to run on.
 
     Returns
     -------
     FolderSummary
+        With the folder's estimated `miou`, where higher is better, and its interval from `miou_low` to `miou_high`;
+        the table `classes`; `folder_drifted`; the path of the `report`; and `gate(fail_under)`, the reasons to fail.
+
+    Examples
+    --------
+    >>> summary = segtrust.assess_folder("model.segtrust", "new/outputs", "tables", pictures=0)
+    >>> summary.frames, summary.failed
+    (4, {})
     """
     is_promised = threshold is not None or pass_mark is not None
     if despite_drift and not is_promised:

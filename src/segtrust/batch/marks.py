@@ -85,10 +85,14 @@ def estimate_from_marks(folder: Location, marks: Location, confidence: float = 0
     Returns
     -------
     MarksSummary
+        The `false_rate`, where lower is better, with its interval from `low` to `high`; and the table `segments`,
+        whose `p_false_marked` is each one's probability of being false.
 
     Examples
     --------
-    >>> print(estimate_from_marks("review", "marks.csv"))
+    >>> found = segtrust.estimate_from_marks("marked", "marks.csv")
+    >>> found.low < found.false_rate < found.high
+    True
     """
     if not exists(path := join(folder := absolute(folder), ROUND)):
         raise InputError(f"{folder}: no round was drawn here. Run check or assess with --round 100, and mark it.")

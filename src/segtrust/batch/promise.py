@@ -9,13 +9,19 @@ class Guarantee:
 
     Parameters
     ----------
-    max_false_rate, confidence : float
+    max_false_rate : float
+        The most false segments among those kept.
+    confidence : float
+        The chance, over the draw of the labelled frames, that this rate holds.
     per_class : bool
+        Keep the promise for each class at once.
     min_iou : float, optional
+        Count a segment as false below this IoU.
 
     Examples
     --------
-    >>> assess_folder("model.segtrust", "new/outputs", "review", threshold=Guarantee(0.05))
+    >>> guarantee = segtrust.Guarantee(max_false_rate=0.2)
+    >>> summary = segtrust.assess_folder("model.segtrust", "new/outputs", "kept", pictures=0, threshold=guarantee)
     """
 
     max_false_rate: float = 0.05

@@ -45,6 +45,11 @@ class Conventions:
         "crop", "crop-corner" or "resize-crop".
     image_mean, image_std : float or sequence of float, optional
         What was subtracted from float images, and what they were then divided by. Reading undoes both.
+
+    Examples
+    --------
+    >>> conventions = segtrust.Conventions(ignore=255, classes=["sky", "road", "car", "person"])
+    >>> frames = segtrust.Inputs("labelled/outputs", "labelled/labels", conventions=conventions)
     """
 
     ignore: Any = None

@@ -30,11 +30,11 @@ class Focus:
 
     Examples
     --------
-    >>> focus = Focus(worst=20, classes=["pedestrian"], min_size=50)
+    >>> focus = segtrust.Focus(worst=20, classes=["pedestrian"], min_size=50)
     """
 
     worst: int | None = None
-    classes: Sequence[Any] = ()
+    classes: Sequence[str | int] = ()
     min_size: int = 0
 
     def checked(self, spec: InputSpec) -> "Focus":

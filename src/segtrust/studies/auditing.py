@@ -1,5 +1,7 @@
 """`audit`: likely mistakes in the labels, ranked."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,6 +13,7 @@ from segtrust._learn.folds import FOLDS, assign_folds, group_numbers
 from segtrust._runtime.errors import InputError
 from segtrust._runtime.parallel import bounded_map
 from segtrust._runtime.progress import track
+from segtrust._runtime.types import Classes, Groups, Outputs, PerFrame
 from segtrust.auditing.cells import cut
 from segtrust.auditing.planting import Search
 from segtrust.auditing.regions import find_regions
@@ -20,7 +23,7 @@ from segtrust.data.dataset import Dataset
 from segtrust.data.frame import Frame
 from segtrust.data.pairing import absolute
 from segtrust.decisions.focus import EVERYTHING, Focus
-from segtrust.inputs import gather_inputs
+from segtrust.inputs import Inputs, gather_inputs
 from segtrust.io.files import Location
 from segtrust.io.names import readable
 from segtrust.opinions.advice import Advice
@@ -94,29 +97,50 @@ class Audit:
 
 
 def audit(
-    outputs: Any,
-    labels: Any = None,
-    images: Any = None,
+    outputs: Outputs | Inputs,
+    labels: PerFrame | None = None,
+    images: PerFrame | None = None,
     ignore: int | Sequence[int] | None = None,
-    groups: Any = None,
+    groups: Groups | None = None,
     *,
-    backbone: Any = None,
+    backbone: Location | None = None,
     min_size: int = 10,
     unlabelled: bool = False,
     seed: int = 0,
-    classes: Any = None,
+    classes: Classes | None = None,
     background: int | None = None,
     layout: str | None = None,
     kind: str | None = None,
     size: Sequence[int] | None = None,
     threshold: float | None = None,
 ) -> Audit:
-    """Rank the regions where a trusted prediction and the label disagree, in frames that the network never trained on.
+    """Find likely mistakes in labels: the regions where a trusted prediction and the label disagree.
 
-    backbone: as for `fit`. Its opinion of the images tells a wrong label from a wrong network.
-    min_size: disagreements of fewer pixels are left out.
-    unlabelled: also look for objects that were left unlabelled.
-    The other arguments are those of `QualityEstimator.fit`. Without a backbone, images serve only the pictures.
+    Parameters
+    ----------
+    outputs, labels, images, ignore, groups : as for `QualityEstimator.fit`
+        Frames that the network never trained on. Without a backbone, images serve only the pictures.
+    backbone : str or path, optional
+        As for `QualityEstimator.fit`. Its opinion of the images tells a wrong label from a wrong network.
+    min_size : int, default 10
+        Disagreements of fewer pixels are left out.
+    unlabelled : bool, default False
+        Also look for objects that were left unlabelled.
+    seed : int, default 0
+        The same seed and data give the same result.
+    classes, background, layout, kind, size, threshold : optional
+        How to read the frames; see `Conventions`.
+
+    Returns
+    -------
+    Audit
+        The tables `regions` and `frames`, most suspect first. Their `score` runs from 0 to 1, and higher is more
+        suspect. `region_map(frame)` gives each pixel's row in `regions`, and `save(folder)` writes a page of pictures.
+
+    Examples
+    --------
+    >>> found = segtrust.audit("new/outputs", "new-labels")
+    >>> first = found.regions[["frame", "score", "label", "predicted", "box"]].head()
     """
     if min_size < 1 or seed < 0:
         raise InputError(f"min_size must be 1 or more and seed 0 or more, not {min_size} and {seed}.")

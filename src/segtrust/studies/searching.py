@@ -85,7 +85,7 @@ def search(
 
     Examples
     --------
-    >>> trials = segtrust.search("labelled/outputs", "labelled/labels", "search", trials=2, epochs=16)
+    >>> trials = segtrust.search("labelled/outputs", "labelled/labels", "search", trials=1, epochs=16)
     >>> winner = segtrust.QualityEstimator(trials.spec[0])
     """
     import_extra("optuna", "search")

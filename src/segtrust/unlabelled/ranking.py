@@ -1,5 +1,7 @@
 """`rank`: which of several networks is best on the same unlabelled frames."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
 from itertools import combinations
@@ -10,6 +12,12 @@ import numpy as np
 from segtrust._runtime.errors import InputError
 from segtrust._runtime.parallel import bounded_map
 from segtrust._runtime.progress import track
+from segtrust._runtime.types import (
+    Groups,
+    Location,
+    Outputs,
+    PerFrame,
+)
 from segtrust.data.conventions import Conventions
 from segtrust.data.dataset import Dataset, sample_positions
 from segtrust.inputs import Inputs, gather_inputs
@@ -55,11 +63,11 @@ class Ranking(list[dict[str, Any]]):
 
 
 def rank(
-    outputs: Sequence[Any],
-    images: Any = None,
+    outputs: Sequence[Outputs | Inputs],
+    images: PerFrame | None = None,
     *,
-    backbone: Any = None,
-    groups: Any = None,
+    backbone: Location | None = None,
+    groups: Groups | None = None,
     conventions: Conventions | None = None,
     scheduler: str | None = None,
 ) -> Ranking:
@@ -94,7 +102,8 @@ def rank(
 
     Examples
     --------
-    >>> best = rank(["epoch10/outputs", "epoch20/outputs"], "images")[0]["outputs"]
+    >>> ranking = segtrust.rank(["new/outputs", "new-labels"], "new/images")  # one gave scores, and one masks
+    >>> best = ranking[0]["outputs"]
     """
     if not isinstance(outputs, list | tuple) or len(outputs) < 2:
         raise InputError("rank compares networks. Give the outputs of two or more, in a list.")
