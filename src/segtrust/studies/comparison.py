@@ -121,7 +121,7 @@ def gather_test_inputs(outputs: Any, labels: Any, images: Any, **others: Any) ->
 def open_sets(fitting: Inputs, test: Inputs | None) -> tuple[Dataset, Dataset | None]:
     """The frames to fit on, and those to score on, which are read in the same way."""
     dataset = fitting.require_labels("A comparison").open()
-    return dataset, test.open(dataset.spec) if test else None
+    return dataset, test.require_labels("A comparison").open(dataset.spec) if test else None
 
 
 def compare_models(

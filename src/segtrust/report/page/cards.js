@@ -51,8 +51,9 @@ function frameFace({ frame }) {
 }
 
 function segmentFace({ frame, segment }) {
-  const title = isAudit ? `${nameOf(segment.class)}, or ${nameOf(segment.predicted)}?` : nameOf(segment.class);
+  const title = isAudit ? `labelled ${nameOf(segment.class)}` : nameOf(segment.class);
   const facts = joined(
+    isAudit && `predicted ${nameOf(segment.predicted)}`,
     segment.iou != null && `true ${decimal(segment.iou)}`,
     isAssessed && `${WORDS.doubt} ${decimal(segment.doubt)}`,
     segment.size && sizeOf(segment),
