@@ -7,10 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.accuracy_segments import folders
+from benchmarks import workloads
 from segtrust._learn.folds import frame_folds
-from segtrust.data.conventions import Conventions
-from segtrust.data.dataset import open_dataset
 from segtrust.estimator.examples import collect
 from segtrust.estimator.fit import extractor_for
 from segtrust.metrics.segments import auroc, r2
@@ -29,10 +27,9 @@ def _with(view: View, columns: np.ndarray, copies: bool) -> View:
 
 
 def main(workload: Path) -> None:
-    dataset = open_dataset(*folders(workload / "fit"), Conventions(ignore=11))
-    extractor, _ = extractor_for("default", first := dataset[0].load())
-    blocks = extractor.extract(first)[2]
-    groups = np.repeat([block.group for block in blocks], [block.width for block in blocks])
+    dataset = workloads.inputs(workload.parent, workload.name, "fit").open()
+    extractor, groups = extractor_for("default", first := dataset[0].load())
+    groups = np.array(groups)
     examples, units, _ = collect(dataset, extractor, perturb=True)
     folds, iou = frame_folds(units), np.concatenate([example.view.iou for example in examples])
     known = ~np.isnan(iou)
@@ -40,7 +37,7 @@ def main(workload: Path) -> None:
     for left_out in LEFT_OUT:
         columns = ~np.isin(groups, left_out)
         views = [_with(example.parts[0], columns, "copies" not in left_out) for example in examples]
-        new = partial(DefaultModel, first.n_classes, int((groups[columns] == "image").sum()))
+        new = partial(DefaultModel, first.n_classes, groups[columns])
         ensemble = Ensemble.fit(new, views, units, 0, "cpu")
         rating = np.concatenate(
             [np.column_stack(ensemble.rate(view, fold)) for view, fold in zip(views, folds, strict=True)]
@@ -51,5 +48,5 @@ def main(workload: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", type=Path, help="a CamVid workload")
+    parser.add_argument("workload", type=Path, help="WORKLOADS/NAME")
     main(parser.parse_args().workload)

@@ -100,7 +100,9 @@ class Bench:
 
     def shift(self) -> None:
         """On every fourth held frame: AUROC for wrong pixels, for corrupted frames, and for pasted pixels."""
-        network, estimator = segtrust.Network(SHARED / "networks" / "strong.onnx"), self.estimator()
+        network = segtrust.Network(SHARED / "networks" / "strong.onnx")
+        advised = self.estimator(addition="backbone", backbone="dinov2")
+        estimator = advised.without()
         methods = {"softmax": segtrust.Softmax(), "energy": segtrust.Softmax("energy")}
         methods |= {"ddu": segtrust.DDU().fit(self.bank)}
         methods |= {f"qipf:{name}": self.qipf("class", name) for name in ("potential", "contrast", "learned")}
@@ -113,7 +115,8 @@ class Bench:
                 result = estimator.assess(scores, image, pixels=True)
                 maps = {name: method.uncertainty(scores) for name, method in methods.items()}
                 truth = (mask, None) if case == "pasted" else (result.predicted != frame.labels, frame.labels >= 0)
-                for name, values in (maps | {"p_error": result.p_error}).items():
+                maps |= {"p_error": result.p_error, "with backbone": advised.assess(scores, image, True).p_error}
+                for name, values in maps.items():
                     metrics[name, case].add(values, *truth)
                     means[name, case].append(values.mean())
         table = defaultdict(dict)
@@ -124,8 +127,12 @@ class Bench:
                 table[name][f"{case} frames"] = auroc(np.arange(len(both)) >= len(both) // 2, both)
         print((100 * pd.DataFrame(table).T).round(1).to_string())
         print(
-            "p_error's calibration error:",
-            {c: round(m.summary()["calibration_error"], 3) for (n, c), m in metrics.items() if n == "p_error"},
+            "average precision and calibration error:",
+            {
+                key: _figures(m.summary())
+                for key, m in metrics.items()
+                if key[0] in ("softmax", "p_error", "with backbone")
+            },
         )
 
     def additions(self) -> None:

@@ -24,26 +24,40 @@ def describe(frame: Frame, graph: SegmentGraph) -> np.ndarray:
     """A float32 vector, from the graph's tables and a few pixels. The image's traits are NaN if there is no image."""
     descriptor = np.zeros(SKETCH.stop, np.float32)
     predicted = graph.predicted.reshape(-1, *frame.shape[-2:])
-    descriptor[PREDICTION] = _prediction_traits(graph)
+    columns = tuple(map(graph.columns.index, ("E", "E_in", "E_bd", "cprob_0")))
+    _prediction_traits(graph.sizes, graph.boundary, graph.matrix, columns, frame.n_classes, descriptor[PREDICTION])
     _sketch(predicted, descriptor[SKETCH])
     descriptor[IMAGE] = np.nan if frame.image is None else _image_traits(frame.image, predicted)
     return descriptor
 
 
-def _prediction_traits(graph: SegmentGraph) -> list[float]:
+@kernel
+def _prediction_traits(
+    sizes: np.ndarray,
+    boundary: np.ndarray,
+    matrix: np.ndarray,
+    columns: tuple[int, ...],
+    n_classes: int,
+    into: np.ndarray,
+) -> None:
     """How fragmented the prediction is; its doubt overall, inside, on boundaries and typically; its class variety."""
-    sizes, boundary = graph.sizes, graph.boundary
-    entropy, inside, on_boundary = (graph.matrix[:, graph.columns.index(name)] for name in ("E", "E_in", "E_bd"))
-    area, outline = sizes.sum() + 1e-9, boundary.sum()
-    classes = (np.einsum("s,sc", sizes, graph.probabilities.clip(0)) + 1e-20) / area
-    amounts = (
-        (len(sizes) + 3) / area,
-        (outline + 1) / area,
-        (sizes * entropy).sum() / area + 0.005,
-        ((sizes - boundary) * inside).sum() / (area - outline) + 0.005,
-        (boundary * on_boundary).sum() / (outline + 1) + 0.05,
-    )
-    return [*np.log(amounts), (sizes * np.log(entropy + 0.005)).sum() / area, -(classes * np.log(classes)).sum()]
+    entropy, inside, on_boundary, first_class = columns
+    area, outline, doubt, doubt_inside, doubt_on_outline, log_doubt, variety = 1e-9, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+    mass = np.zeros(n_classes)
+    for segment in range(len(sizes)):
+        size, edge, row = sizes[segment], boundary[segment], matrix[segment]
+        area, outline = area + size, outline + edge
+        doubt += size * row[entropy]
+        doubt_inside += (size - edge) * row[inside]
+        doubt_on_outline += edge * row[on_boundary]
+        log_doubt += size * np.log(row[entropy] + 0.005)
+        for c in range(n_classes):
+            mass[c] += size * max(row[first_class + c], 0)
+    for each in mass:
+        variety -= (each + 1e-20) / area * np.log((each + 1e-20) / area)
+    into[0], into[1] = np.log((len(sizes) + 3) / area), np.log((outline + 1) / area)
+    into[2], into[3] = np.log(doubt / area + 0.005), np.log(doubt_inside / (area - outline) + 0.005)
+    into[4], into[5], into[6] = np.log(doubt_on_outline / (outline + 1) + 0.05), log_doubt / area, variety
 
 
 @kernel
@@ -62,12 +76,14 @@ def _image_traits(image: np.ndarray, predicted: np.ndarray) -> list[float]:
     count = _sample(strided(np.moveaxis(image, -1, 0)), predicted, grey, curvature, colour)
     if not count:
         return [0.0]
-    grey = grey[:count]
-    mean = grey.mean()
-    spread = max(grey.std(), 1e-4 * abs(mean), 1e-12)
-    standard, curvature, colour = (grey - mean) / spread, curvature[:count] / spread, colour / count / spread
-    tones = np.arcsinh([mean / spread, grey.min() / spread, (standard**2 * standard).mean()])
-    roughness = [*np.log(curvature.mean(0) + 0.002), *np.log(curvature + 0.02).mean(0)]
+    # Sums and dot products, because on so few values `mean` and `std` take several times as long.
+    grey, weights = grey[:count], np.full(count, 1 / count)
+    mean = weights @ grey
+    deviation = grey - mean
+    spread = max(np.sqrt(deviation @ deviation / count), 1e-4 * abs(mean), 1e-12)
+    standard, bends, colour = deviation / spread, bends[:count] / spread, colour / count / spread
+    tones = np.arcsinh([mean / spread, grey.min() / spread, standard**2 @ standard / count])
+    roughness = np.append(np.log(weights @ bends + 0.002), weights @ np.log(bends + 0.02))
     return [np.log(spread), *tones, *colour[:2], np.log(colour[2] + 0.02), *roughness]
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from segtrust._kernels.jit import kernel
 from segtrust._learn.boosting import boosted_trees
 from segtrust._learn.logistic import fit_logistic
 from segtrust._learn.stored import checked
@@ -89,19 +90,16 @@ class DefaultModel:
         features, own = gated.scaled(graph.features[stripe], self._scaling), graph.classes[stripe]
         nodes = gated.class_nodes(own, graph.sizes[stripe])
         inputs = gated.Inputs(features, self._rows[own], self._rows[graph.runner_up[stripe]], *nodes)
-        logits = gated.forward(self._weights, inputs, gated.KERNELS)[:, : graph.slots.shape[1] + 3]
-        table, false = _with_class(features, own), logits[:, 0]
+        logits = gated.forward(self._weights, inputs, gated.KERNELS)
+        table, false, iou = _with_class(features, own), logits[:, 0], np.empty(0, np.float32)
         if self._false_trees:
             false += _TREES_IN_P_FALSE * (self._false_trees.predict(table) - false)
         if self._slopes is not None:
             linear = np.einsum("sf,f", np.nan_to_num(graph.features[stripe]), self._slopes[:-1]) + self._slopes[-1]
             false += self._linear_share * (linear - false)
-        odds = np.exp(logits.clip(-30, 30))
-        odds[:, :2] /= 1 + odds[:, :2]
-        odds[:, 2:] /= odds[:, 2:].sum(1, keepdims=True)
         if self._trees:
-            odds[:, 1] += self._tree_share * (self._trees.predict(table).clip(0, 1) - odds[:, 1])
-        return odds[:, :-1]
+            iou = self._trees.predict(table)
+        return _probabilities(logits, graph.slots.shape[1], iou, self._tree_share)
 
     def state(self) -> dict[str, Any]:
         return {
@@ -128,6 +126,24 @@ class DefaultModel:
         self._tree_share, self._linear_share = (
             float(np.clip(state[name], 0, 1)) for name in ("tree_share", "linear_share")
         )
+
+
+@kernel
+def _probabilities(logits: np.ndarray, slots: int, trees_iou: np.ndarray, tree_share: float) -> np.ndarray:
+    """Sigmoids for p_false and the IoU, then a softmax over the slots and the rest. `trees_iou` may be empty."""
+    ratings = np.empty((len(logits), slots + 2), np.float32)
+    for row in range(len(logits)):
+        total = 0.0
+        for column in range(slots + 3):
+            odds = np.exp(np.float32(min(max(logits[row, column], -30), 30)))
+            total += odds * (column >= 2)
+            if column < slots + 2:
+                ratings[row, column] = odds if column >= 2 else odds / (1 + odds)
+        for column in range(2, slots + 2):
+            ratings[row, column] /= total
+        if len(trees_iou):
+            ratings[row, 1] += tree_share * (min(max(trees_iou[row], 0), 1) - ratings[row, 1])
+    return ratings
 
 
 def _stacked(graphs: Sequence[View]) -> list[np.ndarray]:
