@@ -70,12 +70,12 @@ def _sketch(predicted: np.ndarray, into: np.ndarray) -> None:
         into[(code >> 1) % len(into)] += (2 * (code & 1) - 1) / np.sqrt(_POINTS)
 
 
-def _image_traits(image: np.ndarray, predicted: np.ndarray) -> list[float]:
+def _image_traits(image: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """Contrast, level, darkest value and skew; colour; and the mean and typical roughness over 1 and 4 pixels."""
     grey, curvature, colour = np.empty(_POINTS), np.zeros((_POINTS, 2)), np.zeros(3)
     count = _sample(strided(np.moveaxis(image, -1, 0)), predicted, grey, curvature, colour)
     if not count:
-        return [0.0]
+        return np.zeros(1)
     # Sums and dot products, because on so few values `mean` and `std` take several times as long.
     grey, weights = grey[:count], np.full(count, 1 / count)
     mean = weights @ grey
@@ -83,8 +83,8 @@ def _image_traits(image: np.ndarray, predicted: np.ndarray) -> list[float]:
     spread = max(np.sqrt(deviation @ deviation / count), 1e-4 * abs(mean), 1e-12)
     standard, bends, colour = deviation / spread, bends[:count] / spread, colour / count / spread
     tones = np.arcsinh([mean / spread, grey.min() / spread, standard**2 @ standard / count])
-    roughness = np.append(np.log(weights @ bends + 0.002), weights @ np.log(bends + 0.02))
-    return [np.log(spread), *tones, *colour[:2], np.log(colour[2] + 0.02), *roughness]
+    roughness = np.log(weights @ bends + 0.002), weights @ np.log(bends + 0.02)
+    return np.concatenate([[np.log(spread)], tones, colour[:2], np.log(colour[2:] + 0.02), *roughness])
 
 
 @kernel
