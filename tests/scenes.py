@@ -38,3 +38,15 @@ def lesions(seed, count, shape=(48, 48)):
         inside = np.maximum(inside, (rng.uniform(4, 9) - distance).clip(-6, 4))
     logits = inside + rng.uniform(0.7, 2) * (1.4 if count else 0.5) * smooth_noise(rng, 1, shape, 1.5)[0]
     return logits.astype(np.float32), (inside > 0).astype(np.uint8)
+
+
+def with_hidden_objects(seed):
+    """Discs, half of which the network only half sees, among faint bumps of the same class where there is none."""
+    rng, (y, x) = np.random.default_rng(seed), np.indices((64, 96))
+    logit, truth = np.full((64, 96), -7.0), np.zeros((64, 96), bool)
+    for row, column in np.ndindex(2, 3):
+        centre = rng.integers(10, 23, 2) + 32 * np.array([row, column])
+        distance, kind = np.hypot(y - centre[0], x - centre[1]), rng.integers(3)
+        logit = np.maximum(logit, (4, -1.2, -2.8)[kind] + rng.normal(0, 0.4) - distance**2 / 10)
+        truth |= (distance < 6) & (kind < 2)
+    return np.float32(logit + 0.1 * smooth_noise(rng, 1, truth.shape, 2)[0]), truth

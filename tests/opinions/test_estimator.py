@@ -18,7 +18,7 @@ from segtrust.cli import app
 from segtrust.io.model_file import read_model, write_model
 from segtrust.networks import backbone as backbones
 from tests.io.mutations import mutated_state
-from tests.scenes import scene, scenes, smooth_noise
+from tests.scenes import scene, scenes, smooth_noise, with_hidden_objects
 
 NEW = scenes(10, 100)
 
@@ -176,18 +176,6 @@ def test_the_commands(backbone, workspace, tmp_path):
         )
 
 
-def with_hidden_objects(seed):
-    """Discs, half of which the network only half sees, among faint bumps of the same class where there is none."""
-    rng, (y, x) = np.random.default_rng(seed), np.indices((64, 96))
-    logit, truth = np.full((64, 96), -7.0), np.zeros((64, 96), bool)
-    for row, column in np.ndindex(2, 3):
-        centre = rng.integers(10, 23, 2) + 32 * np.array([row, column])
-        distance, kind = np.hypot(y - centre[0], x - centre[1]), rng.integers(3)
-        logit = np.maximum(logit, (4, -1.2, -2.8)[kind] + rng.normal(0, 0.4) - distance**2 / 10)
-        truth |= (distance < 6) & (kind < 2)
-    return np.float32(logit + 0.1 * smooth_noise(rng, 1, truth.shape, 2)[0]), truth
-
-
 def test_missed_objects_are_found_and_counted():
     fitted = quickly(*map(list, zip(*map(with_hidden_objects, range(30)), strict=True)))
     new = list(map(with_hidden_objects, range(100, 130)))
@@ -206,6 +194,15 @@ def test_missed_objects_are_found_and_counted():
         and metrics["found"] > 0.85
     )
     assert expected == pytest.approx(missed, rel=0.2) and p_missed.sum() == pytest.approx(hit.sum(), rel=0.2)
+
+
+def test_with_few_misses_to_learn_from_a_lone_peak_outranks_a_fringe():
+    fitted = quickly(*map(list, zip(*map(with_hidden_objects, range(8)), strict=True)))
+    y, x = np.indices((64, 96))
+    found, fringe, lone = (np.hypot(y - 30, x - column) for column in (20, 31, 75))
+    logit = np.max([4 - found**2 / 10, -0.7 - fringe**2 / 10, -1.2 - lone**2 / 10], 0).clip(-7)
+    missed = fitted.assess(np.float32(logit)).missed
+    assert fitted.fitted.missed.trees is None and [box[1] > 60 for box in missed.box] == [True, False]
 
 
 def test_flips_see_through_a_networks_own_accidents(tmp_path):

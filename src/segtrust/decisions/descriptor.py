@@ -81,9 +81,9 @@ def _image_traits(image: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     mean = weights @ grey
     deviation = grey - mean
     spread = max(np.sqrt(deviation @ deviation / count), 1e-4 * abs(mean), 1e-12)
-    standard, bends, colour = deviation / spread, bends[:count] / spread, colour / count / spread
+    standard, curvature, colour = deviation / spread, curvature[:count] / spread, colour / count / spread
     tones = np.arcsinh([mean / spread, grey.min() / spread, standard**2 @ standard / count])
-    roughness = np.log(weights @ bends + 0.002), weights @ np.log(bends + 0.02)
+    roughness = np.log(weights @ curvature + 0.002), weights @ np.log(curvature + 0.02)
     return np.concatenate([[np.log(spread)], tones, colour[:2], np.log(colour[2:] + 0.02), *roughness])
 
 

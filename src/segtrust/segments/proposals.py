@@ -57,6 +57,11 @@ def feature_count(opinions: int) -> int:
     return 16 + 2 * (1 + opinions)
 
 
+def nearness(features: np.ndarray) -> np.ndarray:
+    """How much of its class is predicted right round each proposal, from 0. Such a one is mostly an object's fringe."""
+    return features[:, 2] - log_odds(np.zeros(1), _FLOOR)
+
+
 def _steps(shape: tuple[int, ...]) -> list[int]:
     cell = cell_size(shape)
     return [cell if length >= _FEWEST_CELLS * cell else 1 for length in shape]

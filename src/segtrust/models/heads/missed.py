@@ -12,10 +12,11 @@ from segtrust._learn.logistic import fit_logistic, sigmoid
 from segtrust._learn.stored import checked
 from segtrust._learn.trees import Trees
 from segtrust._runtime.parallel import bounded_map
+from segtrust.segments.proposals import nearness
 
 _FEWEST_FOR_TREES, _MOST_ROWS = 30, 30_000
-_PRIOR_SLOPE, _PRIOR_OFFSET, _L2_PENALTY = 0.5, -3.0, 1.0
-"""Without examples: a higher peak is likelier a miss, and most are none."""
+_PRIOR_SLOPES, _L2_PENALTY = (-0.25, 0.5, -3.0), 1.0
+"""Without examples: a miss is likelier far from its class's segments and at a high peak, and is rare."""
 _PRIOR_OBJECTS = 10
 """A class's own count outweighs that of all classes from so many expected objects on."""
 
@@ -41,7 +42,7 @@ class MissedExample(NamedTuple):
 class MissedModel:
     trees: Trees | None
     slopes: np.ndarray
-    """On the trees' log-odds, on the peak's, and on 1."""
+    """On the trees' log-odds or, without trees, on the `nearness`; on the peak's log-odds; and on 1."""
     count_factor: np.ndarray
     """For each class, the missed objects for each one that the proposals account for."""
 
@@ -51,8 +52,8 @@ class MissedModel:
         rows, classes = (np.concatenate([each[i] for each in examples]) for i in (0, 1))
         targets = np.concatenate([each.is_first_find for each in examples])
         folds = np.repeat(frame_folds(units), [len(each.found) for each in examples])
-        design, trees = np.column_stack([np.zeros(len(rows)), rows[:, 0], np.ones(len(rows))]), None
-        prior = np.array([0, _PRIOR_SLOPE, _PRIOR_OFFSET])
+        design, trees = np.column_stack([nearness(rows), rows[:, 0], np.ones(len(rows))]), None
+        prior = np.array(_PRIOR_SLOPES)
         parts = [folds != fold for fold in range(folds.max(initial=0) + 2)]  # The last is all.
         if targets.sum() >= _FEWEST_FOR_TREES and all(0 < targets[part].sum() < part.sum() for part in parts):
             *members, trees = bounded_map(lambda part: _boosted(rows[part], targets[part], seed), parts)
@@ -66,10 +67,8 @@ class MissedModel:
         return cls(trees, slopes, (truly + _PRIOR_OBJECTS * overall) / (expected + _PRIOR_OBJECTS))
 
     def p_missed(self, features: np.ndarray) -> np.ndarray:
-        score = self.slopes[1] * features[:, 0] + self.slopes[2]
-        return sigmoid(score + self.slopes[0] * self.trees.predict(features) if self.trees else score).astype(
-            np.float32
-        )
+        first = self.trees.predict(features) if self.trees else nearness(features)
+        return sigmoid(self.slopes[0] * first + self.slopes[1] * features[:, 0] + self.slopes[2]).astype(np.float32)
 
     def state(self) -> dict[str, Any]:
         return vars(self) | {"trees": self.trees and self.trees.state()}
