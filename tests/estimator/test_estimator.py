@@ -343,7 +343,7 @@ def test_heatmaps_an_ensemble_and_a_bank_pass_through_the_commands(workspace, tm
     )
 
 
-def test_stored_files_of_every_format_give_their_numbers():
+def test_stored_files_of_format_1_give_their_numbers():
     logits, _, image = scene(60, shape=(24, 32))
     result = segtrust.load(STORED / "format-1.segtrust").assess(logits, image, pixels=True)
     found = {name: result.segments[name] for name in ("p_false", "iou_estimate", "iou_low", "iou_high")}
@@ -352,6 +352,24 @@ def test_stored_files_of_every_format_give_their_numbers():
     with np.load(STORED / "format-1.npz") as expected:
         for name, values in found.items():
             np.testing.assert_allclose(values, expected[name], rtol=0, atol=1e-5, err_msg=name)
+
+
+def numbers_of_format_2(estimator):
+    logits, _, image = scene(60, shape=(24, 32))
+    result = estimator.assess(logits, image, pixels=True)
+    found = {name: result.segments[name] for name in ("p_false", "iou_estimate")}
+    found |= {name: result.classes[name] for name in ("dice_estimate", "recall_estimate")}
+    return found | {"frame": [result.miou, result.drift], "p_error": result.p_error, "missed": result.expected_missed}
+
+
+@pytest.mark.parametrize(("backbone", "tolerance"), [("none", 1e-4), (STORED / "backbone", 5e-3)])
+def test_a_stored_file_of_format_2_gives_its_numbers(backbone, tolerance, monkeypatch):
+    monkeypatch.setattr("segtrust.networks.backbone._has_bfloat16", lambda _: False)
+    estimator = segtrust.load(STORED / "format-2.segtrust", backbone)
+    with np.load(STORED / "format-2.npz") as expected:
+        for name, values in numbers_of_format_2(estimator).items():
+            stored = expected[" ".join([name, *estimator.opinions])]
+            np.testing.assert_allclose(values, stored, rtol=0, atol=tolerance, err_msg=name)
 
 
 def _miou(estimator):
