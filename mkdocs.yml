@@ -45,6 +45,7 @@ nav:
   - Using it:
       - check.md
       - reading.md
+      - opinions.md
       - review.md
       - labelling.md
       - decisions.md

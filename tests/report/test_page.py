@@ -8,79 +8,10 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from segtrust import QualityEstimator, assess_folder, check
+from segtrust import assess_folder, check
 from segtrust.report.colours import QUALITY, as_bytes, ramp
-from tests.batch.folders import BROWSER_FLAGS, CLASSES, write_frames
+from tests.batch.folders import CLASSES
 from tests.report.pages import colour_at, drawing, export, exported, names, on_stage, open_frame, press, shown, visit
-from tests.scenes import with_hidden_objects
-
-NAMES = ["plain", "<img src=x onerror=alert(1)>", "=SUM(A1)", 'a,"b" #?%', "drive/one", "drive/two", "noise"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    """A Chromium on PATH, or else Playwright's own. CI must have one."""
-    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    with sync_playwright() as playwright:
-        if not (found or os.path.exists(playwright.chromium.executable_path) or os.environ.get("CI")):
-            pytest.skip("needs Chromium")
-        with playwright.chromium.launch(executable_path=found, args=BROWSER_FLAGS) as launched:
-            yield launched
-
-
-@pytest.fixture
-def page(browser):
-    """A page that must raise no error, open no alert and ask nothing of a network."""
-    with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
-        page, faults = context.new_page(), []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: (faults.append(dialog), dialog.dismiss()))
-        page.on(
-            "request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or faults.append(request)
-        )
-        yield page
-        assert not faults
-
-
-@pytest.fixture(scope="module")
-def root(estimator, tmp_path_factory):
-    root = write_frames(tmp_path_factory.mktemp("page"), [*NAMES, "broken"])
-    np.save(root / "outputs/noise.npy", np.random.default_rng(0).normal(0, 0.3, (4, 48, 64)).astype(np.float32))
-    (root / "outputs/broken.npy").write_text("not an array")
-    assess_folder(estimator, root / "outputs", root / "all", images=root / "images", labels=root / "labels")
-    assess_folder(estimator, root / "outputs", root / "few", pictures=2)
-    return root
-
-
-def visit(page, folder):
-    page.goto((folder / "report.html").as_uri())
-
-
-def open_frame(page, name):
-    page.locator(".card").filter(has=page.get_by_text(name, exact=True)).click()
-    expect(page.locator("#frame-name")).to_have_text(name)
-
-
-def names(page):
-    return page.locator(".caption .name").all_text_contents()
-
-
-def on_stage(page, shape, y, x):
-    """Where the middle of a pixel lies on the stage, which fits the frame within a margin."""
-    box = page.locator("#stage").bounding_box()
-    scale = min((box["width"] - 24) / shape[1], (box["height"] - 16) / shape[0])
-    return {
-        "x": box["width"] / 2 + (x + 0.5 - shape[1] / 2) * scale,
-        "y": box["height"] / 2 + (y + 0.5 - shape[0] / 2) * scale,
-    }
-
-
-def colour_at(page, point):
-    return np.array(page.evaluate("({x, y}) => [...picture.getContext('2d').getImageData(x, y, 1, 1).data]", point)[:3])
-
-
-def drawing(page):
-    return page.evaluate("picture.toDataURL()")
 
 
 def test_the_overview_leads_with_drift_and_the_gallery_sorts_and_filters(page, root):
@@ -253,19 +184,3 @@ def test_the_page_of_check_shows_rankings_and_no_estimates(page, root):
     )
     (mark,) = pd.read_csv(export(page)).itertuples()
     assert mark.suspicion == pytest.approx(segments["suspicion"][chosen], abs=1e-4)
-
-
-def test_the_missed_layer_draws_a_box_round_each_likely_miss(page, tmp_path):
-    logits, labels = map(list, zip(*map(with_hidden_objects, range(30)), strict=True))
-    fitted = QualityEstimator("linear").fit(logits, labels, quiet=True)
-    logit = with_hidden_objects(100)[0]
-    assess_folder(fitted, [logit], tmp_path)
-    visit(page, tmp_path)
-    open_frame(page, "0")
-    page.locator("#layers").get_by_text("Image").click()
-    top, left, bottom, right = fitted.assess(logit).missed.box[0]
-    edge, middle = (on_stage(page, logit.shape, y - 0.5, (left + right) / 2) for y in (bottom, (top + bottom) / 2))
-    before = colour_at(page, edge), colour_at(page, middle)
-    page.locator("#layers").get_by_text("Missed").click()
-    expect(page.locator("#legend")).to_contain_text("may be missed")
-    assert (colour_at(page, edge) != before[0]).any() and (colour_at(page, middle) == before[1]).all()

@@ -103,10 +103,8 @@ def _print(metrics: Mapping[str, Any]) -> None:
         print()
         _print_beside(metrics["structures"], "classes of a frame", _STRUCTURE_TITLES, {"predicted_": "as predicted"})
     if missed := metrics.get("missed"):
-        print(
-            f"\nMissed objects: {missed['objects']:,}, where {missed['expected']:,.0f} were expected. "
-            f"As many proposals find {percent(missed['found'])}% of them."
-        )
+        found = f" As many proposals find {percent(missed['found'])}% of them." if missed["objects"] else ""
+        print(f"\nMissed objects: {missed['objects']:,}, where {missed['expected']:,.0f} were expected.{found}")
     repair = metrics["repair"]
     print(f"Repaired masks: mIoU {percent(repair['repaired_miou'])}, from {percent(repair['miou'])}.")
     if "pixels" in metrics:

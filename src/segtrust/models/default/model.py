@@ -22,6 +22,8 @@ from segtrust.segments.context import slot_count
 _SCALING_ROWS, _TREE_ROWS = 8000, 20_000
 _FEWEST_OF_A_CLASS = 20
 """Classes with fewer segments share their weights, which would otherwise learn those segments by heart."""
+_FEWEST_FOR_THE_NETWORK = 150
+"""From fewer segments its log-odds are huge and mostly noise, so they are scaled down."""
 _STRIPE = 8192
 """Segments that are rated together, so that memory stays bounded."""
 _NOT_FOR_TREES = ("sides", "image")
@@ -50,6 +52,8 @@ class DefaultModel:
         is_common = np.bincount(own, minlength=self._n_classes) >= _FEWEST_OF_A_CLASS
         self._rows = is_common.cumsum(dtype=np.int64) * is_common
         self._weights = train(graphs, self._scaling, self._rows, int((self._groups == "image").sum()), seed, device)
+        for name in ("prior", "direct", "head"):  # The terms of the log-odds of p_false.
+            self._weights[name][:, 0] *= min(len(iou) / _FEWEST_FOR_THE_NETWORK, 1) ** 2
         self._fit_trees(graphs, len(iou), seed)
         self._fit_linear(features[~np.isnan(iou)], iou[~np.isnan(iou)] == 0)
 
