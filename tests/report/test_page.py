@@ -8,10 +8,11 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from segtrust import assess_folder, check
+from segtrust import QualityEstimator, assess_folder, check
 from segtrust.report.colours import QUALITY, as_bytes, ramp
 from tests.batch.folders import CLASSES
 from tests.report.pages import colour_at, drawing, export, exported, names, on_stage, open_frame, press, shown, visit
+from tests.scenes import with_hidden_objects
 
 
 def test_the_overview_leads_with_drift_and_the_gallery_sorts_and_filters(page, root):
@@ -184,3 +185,19 @@ def test_the_page_of_check_shows_rankings_and_no_estimates(page, root):
     )
     (mark,) = pd.read_csv(export(page)).itertuples()
     assert mark.suspicion == pytest.approx(segments["suspicion"][chosen], abs=1e-4)
+
+
+def test_the_missed_layer_draws_a_box_round_each_likely_miss(page, tmp_path):
+    logits, labels = map(list, zip(*map(with_hidden_objects, range(30)), strict=True))
+    fitted = QualityEstimator("linear").fit(logits, labels, quiet=True)
+    logit = with_hidden_objects(100)[0]
+    assess_folder(fitted, [logit], tmp_path)
+    visit(page, tmp_path)
+    open_frame(page, "0")
+    page.locator("#layers").get_by_text("Image").click()
+    top, left, bottom, right = fitted.assess(logit).missed.box[0]
+    edge, middle = (on_stage(page, logit.shape, y - 0.5, (left + right) / 2) for y in (bottom, (top + bottom) / 2))
+    before = colour_at(page, edge), colour_at(page, middle)
+    page.locator("#layers").get_by_text("Missed").click()
+    expect(page.locator("#legend")).to_contain_text("may be missed")
+    assert (colour_at(page, edge) != before[0]).any() and (colour_at(page, middle) == before[1]).all()
