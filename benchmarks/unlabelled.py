@@ -14,10 +14,10 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from benchmarks import workloads
 from segtrust.data.dataset import Dataset
-from segtrust.data.spec import MaskForm
+from segtrust.data.spec import InputSpec, MaskForm
 from segtrust.models.heads.evidence import true_counts, true_iou
 from segtrust.networks.backbone import Backbone
-from segtrust.segments.graph import build_graph
+from segtrust.segments.graph import SegmentGraph, build_graph
 from segtrust.unlabelled.checker import Checker
 from segtrust.unlabelled.learning import Lesson
 
@@ -33,6 +33,12 @@ def as_masks(root: Path, name: str, part: str) -> Dataset:
     return replace(dataset, scores=masks.__getitem__, spec=replace(dataset.spec, masks=MaskForm(), layout="first"))
 
 
+def true_miou(graph: SegmentGraph, spec: InputSpec) -> float:
+    """1 where nothing is predicted and nothing is there."""
+    iou = np.delete(true_iou(true_counts(graph, spec.n_classes)), [] if spec.background is None else spec.background)
+    return 1.0 if np.isnan(iou).all() else float(np.nanmean(iou))
+
+
 def measure(dataset: Dataset, checker: Checker, pixels: bool = True) -> dict[str, float]:
     """AUROC for false segments, Spearman with the true IoU of classes and frames, and AP for wrong pixels."""
     found: dict[str, list[np.ndarray]] = {name: [] for name in ("segments", "classes", "frames", "pixels")}
@@ -41,10 +47,9 @@ def measure(dataset: Dataset, checker: Checker, pixels: bool = True) -> dict[str
         frame, with_pixels = source.load(), pixels and position % -(-len(dataset) // _FRAMES_FOR_PIXELS) == 0
         result, graph = checker.check_frame(replace(frame, labels=None), with_pixels), build_graph(frame)
         iou, known = true_iou(true_counts(graph, frame.n_classes)), ~np.isnan(graph.iou) & rated[graph.classes]
-        there = iou[rated & ~np.isnan(iou)]
         found["segments"].append(np.stack([graph.iou == 0, result.segment_columns["suspicion"]])[:, known])
         found["classes"].append(np.stack([iou[result.class_columns["class"]], result.class_columns["score"]]))
-        found["frames"].append(np.array([[there.mean() if len(there) else 1], [result.score]]))
+        found["frames"].append(np.array([[true_miou(graph, dataset.spec)], [result.score]]))
         if with_pixels:
             pairs = np.stack([graph.predicted != frame.labels, result.pixel_suspicion])
             found["pixels"].append(pairs[:, frame.labels >= 0][:, ::_PIXEL_STEP])
