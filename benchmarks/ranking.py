@@ -11,7 +11,9 @@ from benchmarks import workloads
 from segtrust.models.heads.evidence import true_counts, true_iou
 from segtrust.segments.graph import build_graph
 
-RIVALS = {name: f"{name}/{{}}/rival" for name in ("aerial", "clothes", "defects", "polyps")} | {"strong": "weak/{}/outputs"}
+RIVALS = {name: f"{name}/{{}}/rival" for name in ("aerial", "clothes", "defects", "polyps")} | {
+    "strong": "weak/{}/outputs"
+}
 
 
 def true_miou(inputs: segtrust.Inputs) -> float:
