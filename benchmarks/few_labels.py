@@ -29,12 +29,13 @@ Rater = Callable[[Frame], tuple[np.ndarray, float]]
 _RESAMPLES = 100
 
 
-def fitted_on(root: Path, name: str, frames: list[str]) -> segtrust.QualityEstimator:
-    """As a user would fit: on a few outputs and their labels."""
+def fitted_on(root: Path, name: str, frames: list[str], judged: segtrust.Inputs) -> segtrust.QualityEstimator:
+    """As a user would fit: on a few outputs and their labels, and on the unlabelled frames that are to be rated."""
     given = workloads.inputs(root, name, "fit")
     files = {source.name: source.scores for source in given.open()}
     given = replace(given, outputs=[files[frame] for frame in sorted(frames)])
-    return segtrust.QualityEstimator().fit(given, backbone="dinov2", quiet=True)
+    unlabelled = {"unlabelled_outputs": judged.outputs, "unlabelled_images": judged.images}
+    return segtrust.QualityEstimator().fit(given, backbone="dinov2", quiet=True, **unlabelled)
 
 
 def compare(dataset: Dataset, raters: dict[int, Rater]) -> dict[int, np.ndarray]:
@@ -80,9 +81,9 @@ def main() -> None:
             given = replace(workloads.inputs(arguments.root, name, "fit"), labels=None)
             # The choice needs no backbone, and a shorter list is the start of a longer one.
             chosen = segtrust.check(given, folder, backbone="none", pictures=0, label_next=max(arguments.frames))
-        models = {count: fitted_on(arguments.root, name, chosen.label_next[:count]) for count in arguments.frames}
         for part in workloads.parts(arguments.root, name):
-            dataset = workloads.inputs(arguments.root, name, part).open()
+            dataset = (judged := workloads.inputs(arguments.root, name, part)).open()
+            models = {n: fitted_on(arguments.root, name, chosen.label_next[:n], judged) for n in arguments.frames}
             raters = {0: _checking(dataset)} | {count: _assessing(model) for count, model in models.items()}
             for count, figures in compare(dataset, raters).items():
                 print(f"{name + '/' + part:14}{count:6}", *(f"{each:7.1f}" for each in figures), flush=True)

@@ -138,6 +138,22 @@ def test_one_frame_and_a_bank(backbone):
     assert shares[0] < 0.2 and shares[1] > 0.6
 
 
+def test_unlabelled_frames_teach_the_own_read_out_and_not_the_taught_one(backbone):
+    logits, labels, images = scenes(4)
+    for each in logits:
+        each[3] = -30  # So only the unlabelled frames show what the network calls class 3.
+    others = dict(zip(("unlabelled_outputs", "unlabelled_images"), scenes(6, 50)[::2], strict=True))
+    frame = segtrust.Inputs(NEW[0], None, NEW[2]).open()[0].load()
+    without, given = (
+        quickly(logits, labels, images, backbone=backbone, patches=64, **more).advisor.opinions(frame)
+        for more in ({}, others)
+    )
+    assert (without["own"].predicted != 3).all() and (given["own"].predicted[NEW[1][0] == 3] == 3).mean() > 0.4
+    np.testing.assert_array_equal(without["taught"].predicted, given["taught"].predicted)
+    with pytest.raises(InputError, match="Give both"):
+        quickly(logits, labels, images, backbone=backbone, unlabelled_outputs=logits)
+
+
 def test_volumes_of_16_bits(backbone):
     logits, labels, images = scenes(5, classes=3, shape=(6, 32, 32))
     images = [each[..., :2].astype(np.uint16) * 16 for each in images]

@@ -26,6 +26,10 @@ def fit(
         str | None, typer.Option(metavar="DIR", help="Backbone: the network's training images, to learn from too.")
     ] = None,
     bank_labels: Annotated[str | None, typer.Option(metavar="DIR", help="Backbone: their labels.")] = None,
+    unlabelled_outputs: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Backbone: outputs without labels, to learn from too.")
+    ] = None,
+    unlabelled_images: Annotated[str | None, typer.Option(metavar="DIR", help="Backbone: their images.")] = None,
     bank: pixel_options.Bank = None,
     qipf: pixel_options.QipfFile = None,
     scheduler: options.Scheduler = None,
@@ -50,6 +54,8 @@ def fit(
             patches=patches,
             bank_images=bank_images,
             bank_labels=bank_labels,
+            unlabelled_outputs=unlabelled_outputs,
+            unlabelled_images=unlabelled_images,
             qipf=qipf,
             bank=bank,
             scheduler=scheduler,

@@ -104,6 +104,8 @@ class QualityEstimator:
         patches: int | None = None,
         bank_images: PerFrame | None = None,
         bank_labels: PerFrame | None = None,
+        unlabelled_outputs: Outputs | None = None,
+        unlabelled_images: PerFrame | None = None,
         heatmaps: Heatmaps | None = None,
         ensemble: Sequence[Outputs] = (),
         passes: Passes | None = None,
@@ -146,6 +148,9 @@ class QualityEstimator:
             How many patches the backbone sees at once; 1024 by default. Fewer are faster.
         bank_images, bank_labels : folder or sequence, optional
             The network's own training set, from which the backbone's read-out also learns.
+        unlabelled_outputs, unlabelled_images : folder or sequence, optional
+            Frames without labels, best those that you will assess. The backbone also learns from their predictions,
+            which helps where few frames are labelled.
         heatmaps : mapping, optional
             Further pixel scores by name, each a folder or a sequence. `assess` then needs them too.
         ensemble : sequence, optional
@@ -191,7 +196,13 @@ class QualityEstimator:
             conventions=options,
         )
         dataset = inputs.require_labels("Fitting").open()
-        advice = Advice.checked(dataset, backbone, patches, bank_images, bank_labels)
+        if (unlabelled_outputs is None) != (unlabelled_images is None):
+            raise InputError("Give both --unlabelled-outputs and --unlabelled-images.")
+        unlabelled = None
+        if unlabelled_outputs is not None:
+            settings = dataset.network.settings if dataset.network else None
+            unlabelled = Inputs(unlabelled_outputs, None, unlabelled_images).open(dataset.spec, settings)
+        advice = Advice.checked(dataset, backbone, patches, bank_images, bank_labels, unlabelled)
         self.learn(dataset, as_qipf(qipf, bank, dataset.spec, self.seed), device, scheduler, advice)
         self._video_groups = inputs.groups if inputs.video and isinstance(inputs.groups, str) else None
         if not quiet:

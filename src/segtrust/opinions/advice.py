@@ -8,10 +8,12 @@ import numpy as np
 
 from segtrust._learn.folds import FOLDS, frame_folds
 from segtrust._runtime.errors import InputError
-from segtrust.data.dataset import Dataset
+from segtrust.data.dataset import Dataset, sample_positions
 from segtrust.networks.backbone import NONE, Backbone
 from segtrust.opinions.advisor import BACKBONE, Advisor
 from segtrust.opinions.patches import PATCHES, Patching
+
+_MOST_UNLABELLED = 256
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class Advice:
     patches: int
     bank_images: Any
     bank_labels: Any
+    unlabelled: Dataset | None
+    """Frames whose predictions teach the read-out that needs no labels."""
 
     @classmethod
     def checked(
@@ -31,11 +35,12 @@ class Advice:
         patches: int | None = None,
         bank_images: Any = None,
         bank_labels: Any = None,
+        unlabelled: Dataset | None = None,
     ) -> "Advice | None":
         if backbone in (None, NONE):
-            if not patches is bank_images is bank_labels is None:
+            if not patches is bank_images is bank_labels is unlabelled is None:
                 raise InputError(
-                    "--patches, --bank-images and --bank-labels are for the backbone. Give --backbone too."
+                    "--patches, --bank-images and --unlabelled-outputs are for the backbone. Give --backbone too."
                 )
             return None
         if dataset.images is None:
@@ -46,7 +51,7 @@ class Advice:
             raise InputError(f"patches must be from 16 to 4096, not {patches}.")
         backbone = backbone if isinstance(backbone, Backbone) else Backbone(backbone)
         backbone.check()
-        return cls(backbone, patches or PATCHES, bank_images, bank_labels)
+        return cls(backbone, patches or PATCHES, bank_images, bank_labels, unlabelled)
 
     def teach(
         self, dataset: Dataset, units: np.ndarray, seed: int, scheduler: str | None = None
@@ -61,5 +66,11 @@ class Advice:
         patching = Patching.suiting(bare[0].load(), self.patches)
         sampler = Sampler(self.backbone, patching, dataset.spec.n_classes, len(pictures), seed)
         folds = frame_folds(units) if units.max() + 1 >= (FOLDS if dataset.groups is None else 2) else None
-        advisors = teach(sampler, sampler.samples(pictures, scheduler), len(dataset), folds)
+        others = []
+        if self.unlabelled is not None:
+            chosen = [self.unlabelled[i] for i in sorted(sample_positions(len(self.unlabelled), _MOST_UNLABELLED))]
+            others = replace(sampler, pictures=len(chosen)).samples(
+                [partial(picture_of, each) for each in chosen], scheduler
+            )
+        advisors = teach(sampler, sampler.samples(pictures, scheduler), len(dataset), folds, others)
         return advisors.for_new_frames, dataset.with_side_input(BACKBONE, advisors.out_of_fold.__getitem__)

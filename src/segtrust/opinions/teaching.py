@@ -144,11 +144,17 @@ class Advisors(NamedTuple):
     """For each frame that was sampled, an advisor that has not learned from it."""
 
 
-def teach(sampler: Sampler, samples: Sequence[Sample], frames: int, folds: np.ndarray | None) -> Advisors:
+def teach(
+    sampler: Sampler,
+    samples: Sequence[Sample],
+    frames: int,
+    folds: np.ndarray | None,
+    unlabelled: Sequence[Sample] = (),
+) -> Advisors:
     """A read-out for each of the samples' maps and each fold, which learns from the other folds.
 
-    The first samples are those of so many `frames`; any further ones are a bank, which all folds learn from. Without
-    the frames' `folds`, they are blocks of each frame.
+    The first samples are those of so many `frames`; any further ones are a bank, which all folds learn from, as they do
+    from the predictions on `unlabelled` frames. Without the frames' `folds`, they are blocks of each frame.
     """
     fold_of = np.concatenate(
         [
@@ -158,12 +164,14 @@ def teach(sampler: Sampler, samples: Sequence[Sample], frames: int, folds: np.nd
             for i, each in enumerate(samples)
         ]
     )
-    count, whole = FOLDS if folds is None else int(folds.max()) + 1, joined(samples)
+    count, whole = FOLDS if folds is None else int(folds.max()) + 1, joined([*samples, *unlabelled])
 
     def train(job: tuple[str, int]) -> ReadOut:
         name, fold = job
         patches = Patches(whole.features, whole.shares[name], whole.weight.astype(np.float32))
-        return readout.train(patches, np.flatnonzero(fold_of != fold), _RECIPES[name], (sampler.seed, fold))
+        further = np.arange(len(fold_of), len(whole.weight) if name == OWN else 0)
+        rows = np.concatenate([np.flatnonzero(fold_of != fold), further])
+        return readout.train(patches, rows, _RECIPES[name], (sampler.seed, fold))
 
     jobs = [(name, fold) for name in whole.shares for fold in range(count)]
     trained = list(track(bounded_map(train, jobs), "Learning read-outs", len(jobs)))
