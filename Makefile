@@ -10,7 +10,7 @@ test: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses 2
 
 test-gpu: .venv/installed-dev
 	$(BIN)/python -c "import torch; torch.cuda.init()"
