@@ -221,6 +221,15 @@ def test_with_few_misses_to_learn_from_a_lone_peak_outranks_a_fringe():
     assert fitted.fitted.missed.trees is None and [box[1] > 60 for box in missed.box] == [True, False]
 
 
+def test_masks_alone_do_not_claim_that_nothing_is_missed(tmp_path):
+    logits, labels = zip(*map(with_hidden_objects, range(12)), strict=True)
+    masks = [np.uint8(each > 0) for each in logits]
+    fitted = quickly(masks, list(labels))
+    with pytest.raises(InputError, match="Masks alone"):
+        _ = fitted.assess(masks[0]).expected_missed
+    assert segtrust.assess_folder(fitted, masks, tmp_path, pictures=1).expected_missed is None
+
+
 def test_flips_see_through_a_networks_own_accidents(tmp_path):
     def network(batch):
         """Its errors depend on the place and on the picture, so a flipped pass makes others."""

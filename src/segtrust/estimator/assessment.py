@@ -140,6 +140,8 @@ class Assessment:
 
     @property
     def _missed_objects(self) -> MissedObjects:
+        if self.missed_objects is None and self.spec.masks:
+            raise InputError("Masks alone show no missed objects. Fit with --backbone, and give the images.")
         if self.missed_objects is None:
             raise fit_again("find missed objects")
         return self.missed_objects

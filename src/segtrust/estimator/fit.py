@@ -163,6 +163,9 @@ def fit_all(
         repair = Repair.of_pixels([example.disputes for example in examples if example.disputes], counts, units, rated)
     else:
         repair = Repair.of_segments(views, ratings, counts, units, rated)
+    missed = None
+    if opinions or not spec.masks:  # A mask alone hints at no missed object, so the count would always be 0.
+        missed = MissedModel.fit([example.missed for example in examples if example.missed], units, classes, seed)
     fitted = Fitted(
         spec,
         heatmaps,
@@ -174,7 +177,7 @@ def fit_all(
         Drift.fit(np.stack([example.descriptor for example in examples]), units),
         np.stack([example.fingerprint for example in examples]),
         typical_features(views, classes),
-        MissedModel.fit([example.missed for example in examples if example.missed], units, classes, seed),
+        missed,
         repair,
     )
     return fitted, units
