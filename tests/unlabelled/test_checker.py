@@ -9,7 +9,6 @@ from segtrust.networks.backbone import Backbone
 from segtrust.opinions.advisor import OWN
 from segtrust.opinions.readout import ReadOut
 from segtrust.opinions.teaching import Sample
-from segtrust.unlabelled import learning
 from segtrust.unlabelled.checker import Checker
 from segtrust.unlabelled.learning import Lesson, kappas
 from segtrust.unlabelled.selection import label_first
@@ -88,7 +87,7 @@ def test_kappas_are_cohens():
 
 
 def test_the_read_out_learns_from_a_bounded_sample(backbone, monkeypatch):
-    monkeypatch.setattr(learning, "MOST_FRAMES", 3)
+    monkeypatch.setattr("segtrust.opinions.advice._MOST_UNLABELLED", 3)
     frames = Inputs([scene(0)[0]], None, [scene(0)[2]]).open().subset([0] * 100_000)
     frames = replace(frames, names=list(map(str, range(len(frames)))))
     assert [each.name for each in Lesson(frames, Backbone(backbone)).sources] == ["0", "50000", "99999"]

@@ -37,19 +37,20 @@ class Assessing:
         result = self.estimator.assess_frame(frame, pixels)
         segments, classes = (_with_volumes(each, frame) for each in (result.segment_columns, result.class_columns))
         missed = result.missed_objects
+        proposals = missed.columns() if missed else None
         copied = ("drifted", "drift", "miou", "dice", "p_nothing", "soft_iou", "expected_error", "blank")
         fields = {name: getattr(result, name) for name in (*copied, "true_miou", "true_dice")} | {
             "score": result.miou,
-            "likely_false": int(np.count_nonzero(segments["p_false"][~segments["background"]] > DOUBTFUL_ABOVE)),
+            "likely_false": _count_doubtful(segments, "p_false"),
             "size_unit": next((unit for unit in UNITS if f"size_estimate_{unit}" in classes), None),
             "trait_offsets": result.trait_offsets.astype("<f4").tobytes(),
             "true_counts": None if result.true_counts is None else result.true_counts.astype("<f8").tobytes(),
             "class_rows": pack(classes, CLASS),
             "segment_rows": pack(segments, SEGMENT),
-            "missed_rows": pack(missed.columns(), MISSED) if missed else b"",
+            "missed_rows": pack(proposals, MISSED) if proposals else b"",
             "expected_missed": missed.expected().astype("<f4").tobytes() if missed else b"",
         }
-        return Rated(result, fields, segments, missed.columns() if missed else None, result.p_error, result.reasons)
+        return Rated(result, fields, segments, proposals, result.p_error, result.reasons)
 
 
 @dataclass(frozen=True)
@@ -66,12 +67,16 @@ class Checking:
         segments, classes = (_with_volumes(each, frame) for each in (result.segment_columns, result.class_columns))
         fields = {
             "score": result.score,
-            "likely_false": int(np.count_nonzero(segments["suspicion"][~segments["background"]] > DOUBTFUL_ABOVE)),
+            "likely_false": _count_doubtful(segments, "suspicion"),
             "class_rows": pack(classes, CHECKED_CLASS),
             "segment_rows": pack(segments, CHECKED_SEGMENT),
             "missed_rows": pack(result.missed_columns, CHECKED_MISSED),
         }
         return Rated(result, fields, segments, result.missed_columns, result.pixel_suspicion)
+
+
+def _count_doubtful(segments: dict[str, Any], doubt: str) -> int:
+    return int(np.count_nonzero(segments[doubt][~segments["background"]] > DOUBTFUL_ABOVE))
 
 
 def _with_volumes(columns: dict[str, Any], frame: Frame) -> dict[str, Any]:

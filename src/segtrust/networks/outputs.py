@@ -26,7 +26,6 @@ def open_frames(
     labels: Any = None,
     images: Any = None,
     conventions: Conventions | InputSpec = NO_OPTIONS,
-    heatmaps: Mapping[str, Any] | None = None,
 ) -> Dataset:
     """Saved scores or a network's. Labels that hardly agree with the predictions are refused."""
-    return open_dataset(as_outputs(outputs), labels, images, conventions, heatmaps).with_checked_labels()
+    return open_dataset(as_outputs(outputs), labels, images, conventions).with_checked_labels()

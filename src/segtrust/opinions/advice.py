@@ -9,11 +9,18 @@ import numpy as np
 from segtrust._learn.folds import FOLDS, frame_folds
 from segtrust._runtime.errors import InputError
 from segtrust.data.dataset import Dataset, sample_positions
+from segtrust.data.source import Source
 from segtrust.networks.backbone import NONE, Backbone
 from segtrust.opinions.advisor import BACKBONE, Advisor
-from segtrust.opinions.patches import PATCHES, Patching
+from segtrust.opinions.patches import PATCH_LIMITS, PATCHES, Patching
 
 _MOST_UNLABELLED = 256
+
+
+def teaching_frames(unlabelled: Dataset) -> list[Source]:
+    """The frames whose predictions the read-out learns from: a bounded number, spread over the set."""
+    bare = replace(unlabelled, labels=None, side_inputs={}, heatmaps={}, predecessors=None)
+    return [bare[position] for position in sorted(sample_positions(len(bare), _MOST_UNLABELLED))]
 
 
 @dataclass(frozen=True)
@@ -47,8 +54,9 @@ class Advice:
             raise InputError("The backbone looks at the images. Give them with --images.")
         if (bank_images is None) != (bank_labels is None):
             raise InputError("Give both --bank-images and --bank-labels.")
-        if patches is not None and not 16 <= patches <= 4096:
-            raise InputError(f"patches must be from 16 to 4096, not {patches}.")
+        fewest, most = PATCH_LIMITS
+        if patches is not None and not fewest <= patches <= most:
+            raise InputError(f"patches must be from {fewest} to {most}, not {patches}.")
         backbone = backbone if isinstance(backbone, Backbone) else Backbone(backbone)
         backbone.check()
         return cls(backbone, patches or PATCHES, bank_images, bank_labels, unlabelled)
@@ -68,7 +76,7 @@ class Advice:
         folds = frame_folds(units) if units.max() + 1 >= (FOLDS if dataset.groups is None else 2) else None
         others = []
         if self.unlabelled is not None:
-            chosen = [self.unlabelled[i] for i in sorted(sample_positions(len(self.unlabelled), _MOST_UNLABELLED))]
+            chosen = teaching_frames(self.unlabelled)
             others = replace(sampler, pictures=len(chosen)).samples(
                 [partial(picture_of, each) for each in chosen], scheduler
             )

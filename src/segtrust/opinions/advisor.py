@@ -13,7 +13,7 @@ from segtrust.data.opinion import GridOpinion, Opinion
 from segtrust.data.source import Source
 from segtrust.io.model_file import state_checksum
 from segtrust.networks.backbone import Backbone
-from segtrust.opinions.patches import SUBCELLS, Patching, Piece
+from segtrust.opinions.patches import PATCH_LIMITS, SUBCELLS, Patching, Piece
 from segtrust.pixels.softmax import softmax_maps
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ class Advisor:
         if (
             repr(patching.slice_axis) not in ("0", "1", "2")
             or type(patching.patches) is not int
-            or not 16 <= patching.patches <= 4096
+            or not PATCH_LIMITS[0] <= patching.patches <= PATCH_LIMITS[1]
         ):
             raise ValueError("bad patching")
         readouts = {name: [ReadOut.restore(state["readouts"][name][0], n_classes)] for name in (TAUGHT, OWN)}

@@ -14,6 +14,8 @@ from segtrust.networks.backbone import Backbone
 
 PATCHES = 1024
 """The patches of one pass. Attention grows with their square, and accuracy hardly any more."""
+PATCH_LIMITS = 16, 4096
+"""What a user or a model file may ask for in its place."""
 _FEWEST_PATCHES = 196
 _FINEST, _COARSEST = 7, 20
 """A patch's side in the frame's pixels. Finer ones only enlarge blur, and coarser ones lose small objects."""

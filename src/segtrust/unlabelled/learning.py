@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -12,9 +12,10 @@ from segtrust._learn.folds import FOLDS
 from segtrust._runtime.errors import InputError
 from segtrust._runtime.parallel import bounded_map
 from segtrust._runtime.progress import track
-from segtrust.data.dataset import Dataset, sample_positions
+from segtrust.data.dataset import Dataset
 from segtrust.data.source import Source
 from segtrust.networks.backbone import Backbone
+from segtrust.opinions.advice import teaching_frames
 from segtrust.opinions.advisor import OWN, Advisor
 from segtrust.opinions.patches import Patching
 from segtrust.unlabelled.checker import Checker
@@ -24,8 +25,6 @@ if TYPE_CHECKING:
     from segtrust.opinions.readout import ReadOut
     from segtrust.opinions.teaching import Picture, Sample, Sampler
 
-MOST_FRAMES = 256
-"""The read-out learns from so many, which are spread over the set."""
 _FEWEST_IN_SAMPLE = 30_000
 """From fewer patches even a linear map learns the network's accidents by heart, so it then rates other blocks."""
 _MOST_JUDGED = 20_000
@@ -40,8 +39,7 @@ class Lesson:
 
     @property
     def sources(self) -> list[Source]:
-        bare = replace(self.dataset, labels=None, side_inputs={}, heatmaps={}, predecessors=None)
-        return [bare[position] for position in sorted(sample_positions(len(bare), MOST_FRAMES))]
+        return teaching_frames(self.dataset)
 
     def fingerprint(self) -> str:
         """Changes when what would be learned does."""
