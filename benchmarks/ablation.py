@@ -27,7 +27,7 @@ def _with(view: View, columns: np.ndarray, copies: bool) -> View:
 
 
 def main(workload: Path) -> None:
-    dataset = workloads.inputs(workload.parent, workload.name, "fit").open()
+    dataset = workloads.inputs(workload.parent, workload.name, "fit")._open()
     extractor, groups = extractor_for("default", first := dataset[0].load())
     groups = np.array(groups)
     examples, units, _ = collect(dataset, extractor, perturb=True)

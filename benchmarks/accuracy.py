@@ -44,7 +44,7 @@ def figures(estimator, frames, pixels):
 
 def softmax_precision(estimator, frames):
     metrics = PixelMetrics()
-    for source in estimator.open(replace(frames, flips=False, video=False)):
+    for source in estimator._open(replace(frames, flips=False, video=False)):
         maps = softmax_maps(frame := source.load())
         metrics.add(maps.doubt, maps.predicted != frame.labels, frame.labels >= 0)
     return metrics.summary()["average_precision"]

@@ -71,7 +71,7 @@ def main(part: Path) -> None:
 
 def with_backbone(root: Path, name: str, part: str) -> None:
     """One seed of swaps and drops, in every second frame that has an object for them."""
-    dataset, rng = workloads.inputs(root, name, part).open(), np.random.default_rng(0)
+    dataset, rng = workloads.inputs(root, name, part)._open(), np.random.default_rng(0)
     frames = [source.load() for source in dataset if source.name != MISALIGNED]
     wrong, background = [frame.labels for frame in frames], dataset.spec.background
     for i in rng.permutation(len(frames))[: len(frames) // 2]:

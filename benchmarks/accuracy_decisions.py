@@ -21,7 +21,7 @@ RATE, DUSK = 0.05, "0001TP"
 
 def frames(estimator, part):
     return (
-        source.load() for source in estimator.open(segtrust.Inputs(part / "outputs", part / "labels", part / "images"))
+        source.load() for source in estimator._open(segtrust.Inputs(part / "outputs", part / "labels", part / "images"))
     )
 
 
@@ -30,8 +30,8 @@ def has_target(result):
 
 
 def observe(estimator, frame):
-    result = estimator.assess_frame(frame)
-    blind = estimator.assess_frame(replace(frame, image=None))
+    result = estimator._assess_frame(frame)
+    blind = estimator._assess_frame(replace(frame, image=None))
     numbers = {"flagged": result.drifted, "without image": blind.drifted, "mIoU": result.true_miou}
     return numbers | {"estimated": result.miou, "segments": has_target(result)[["p_false", "iou_estimate", "iou"]]}
 
@@ -77,7 +77,7 @@ def dusk(workload):
     cases = {"daylight of held": files(["held"], False), "dusk": files(["fit", "held"], True)}
     report(
         {
-            name: [observe(estimator, s.load()) for s in estimator.open(segtrust.Inputs(*paths))]
+            name: [observe(estimator, s.load()) for s in estimator._open(segtrust.Inputs(*paths))]
             for name, paths in cases.items()
         },
         estimator,

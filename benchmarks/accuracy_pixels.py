@@ -85,7 +85,7 @@ class Bench:
             rows = []
             for number, frame in enumerate(self.frames(part)):
                 maps, pixels = softmax_maps(frame), uniform_pixels(frame, 200, number)
-                planes = [np.log(maps.doubt), np.log(maps.second), *qipf.with_heatmaps(frame).heatmaps.values()]
+                planes = [np.log(maps.doubt), np.log(maps.second), *qipf._with_heatmaps(frame).heatmaps.values()]
                 features = np.stack([plane.ravel()[pixels] for plane in planes], 1)
                 rows.append((features, *(m.ravel()[pixels] for m in (*maps[:2], maps.predicted != frame.labels))))
             columns = list(map(np.concatenate, zip(*rows, strict=True)))
@@ -149,7 +149,7 @@ class Bench:
         for workload in ("weak", "hippocampus"):
             estimator, plain = self.estimator(workload), PixelMetrics()
             self._evaluate(workload, estimator, workload)
-            for source in estimator.open(segtrust.Inputs(*self.folders("held", workload))):
+            for source in estimator._open(segtrust.Inputs(*self.folders("held", workload))):
                 maps = softmax_maps(frame := source.load())
                 plain.add(maps.doubt, maps.predicted != frame.labels, frame.labels >= 0)
             print(f"{workload}, softmax: {_figures(plain.summary())}")

@@ -32,7 +32,7 @@ _RESAMPLES = 100
 def fitted_on(root: Path, name: str, frames: list[str], judged: segtrust.Inputs) -> segtrust.QualityEstimator:
     """As a user would fit: on a few outputs and their labels, and on the unlabelled frames that are to be rated."""
     given = workloads.inputs(root, name, "fit")
-    files = {source.name: source.scores for source in given.open()}
+    files = {source.name: source.scores for source in given._open()}
     given = replace(given, outputs=[files[frame] for frame in sorted(frames)])
     unlabelled = {"unlabelled_outputs": judged.outputs, "unlabelled_images": judged.images}
     return segtrust.QualityEstimator().fit(given, backbone="dinov2", quiet=True, **unlabelled)
@@ -82,7 +82,7 @@ def main() -> None:
             # The choice needs no backbone, and a shorter list is the start of a longer one.
             chosen = segtrust.check(given, folder, backbone="none", pictures=0, label_next=max(arguments.frames))
         for part in workloads.parts(arguments.root, name):
-            dataset = (judged := workloads.inputs(arguments.root, name, part)).open()
+            dataset = (judged := workloads.inputs(arguments.root, name, part))._open()
             models = {n: fitted_on(arguments.root, name, chosen.label_next[:n], judged) for n in arguments.frames}
             raters = {0: _checking(dataset)} | {count: _assessing(model) for count, model in models.items()}
             for count, figures in compare(dataset, raters).items():
@@ -95,7 +95,7 @@ def _checking(dataset: Dataset) -> Rater:
 
 
 def _assessing(model: segtrust.QualityEstimator) -> Rater:
-    return lambda frame: ((found := model.assess_frame(frame)).segment_columns["p_false"], found.miou)
+    return lambda frame: ((found := model._assess_frame(frame)).segment_columns["p_false"], found.miou)
 
 
 if __name__ == "__main__":

@@ -69,11 +69,11 @@ def qipf_rows(workloads: Path | None) -> Iterator[Row]:
 def error_map_rows(workloads: Path | None) -> Iterator[Row]:
     estimator = segtrust.QualityEstimator("linear").fit(*_some(_frames(workloads, "fit")), ignore=-1, quiet=True)
     frame = _frames(workloads, "held")[0].load()
-    graph, segments = build_graph(frame), estimator.assess_frame(frame).segments
+    graph, segments = build_graph(frame), estimator._assess_frame(frame).segments
     estimates = Estimates(segments.p_false.to_numpy(), segments.iou_estimate.to_numpy())
     yield side_by_side(
         "p_error alone, 11×360×480",
-        lambda: estimator.fitted.error_map.predict(frame, graph, estimates),
+        lambda: estimator._fitted.error_map.predict(frame, graph, estimates),
         "1 − top probability in NumPy",
         lambda: 1 - 1 / np.exp((logits := frame.scores.astype(np.float32)) - logits.max(0)).sum(0),
     )

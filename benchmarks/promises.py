@@ -129,14 +129,14 @@ def one_split(population, units, n_classes, rng):
 
 
 def is_drift(estimator, results):
-    shift = estimator.fitted.heads.folder_drift.test((each.trait_offsets, each.blank) for each in results)
+    shift = estimator._fitted.heads.folder_drift.test((each.trait_offsets, each.blank) for each in results)
     return shift.score > 1 or too_many_flagged(sum(each.drifted for each in results), len(results))
 
 
 def over_splits(estimator, held):
     """Each promise's outcome in percent of all splits, and in brackets how often it was refused."""
-    heads, rng = [estimator.fitted.heads], np.random.default_rng(0)
-    heads += [copy(estimator).calibrate(held).fitted.heads] if held else []
+    heads, rng = [estimator._fitted.heads], np.random.default_rng(0)
+    heads += [copy(estimator).calibrate(held)._fitted.heads] if held else []
     population, n_classes = Population(heads), estimator.conventions.n_classes
     table = pd.DataFrame(
         [one_split(population, heads[0].calibration.units, n_classes, rng) for _ in range(SPLITS)], dtype=float
@@ -145,7 +145,7 @@ def over_splits(estimator, held):
     for name in ("threshold", "structures", "cases"):
         cells[name] += f" ({100 * table[name].isna().mean():.0f})"
     if held:
-        results = [estimator.assess_frame(source.load()) for source in estimator.open(held)]
+        results = [estimator._assess_frame(source.load()) for source in estimator._open(held)]
         draws = (rng.permutation(len(results))[: rng.integers(3, 31)] for _ in range(SPLITS))
         cells["alarms"] = f"{100 * np.mean([is_drift(estimator, [results[i] for i in draw]) for draw in draws]):.0f}"
     return {title: cells.get(name, "") for name, title in PROMISES.items()}
@@ -189,16 +189,16 @@ def as_saved(estimator, inputs):
 
 def when_broken(estimator, held):
     """Whether `held` counts as drift once its scores are tampered with. The classes are the two most segmented."""
-    first, second = np.argsort(-np.bincount(estimator.fitted.heads.calibration.classes), kind="stable")[:2]
+    first, second = np.argsort(-np.bincount(estimator._fitted.heads.calibration.classes), kind="stable")[:2]
     swapped, found = np.arange(estimator.conventions.n_classes), {}
     swapped[[first, second]] = second, first
     lost = np.float32(1e4) * (np.arange(len(swapped)) == first)
-    for source in estimator.open(replace(held, labels=None)):
+    for source in estimator._open(replace(held, labels=None)):
         frame = source.load()
         logits = frame.scores.astype(np.float32) if frame.kind == "logits" else np.log(frame.scores + np.float32(1e-12))
         changes = {"logits doubled": 2 * logits, "channels swapped": logits[swapped], "class lost": (logits.T - lost).T}
         for name, scores in changes.items():
-            found.setdefault(name, []).append(estimator.assess_frame(replace(frame, scores=scores, kind="logits")))
+            found.setdefault(name, []).append(estimator._assess_frame(replace(frame, scores=scores, kind="logits")))
     return {name: "drift" if is_drift(estimator, results) else "missed" for name, results in found.items()}
 
 

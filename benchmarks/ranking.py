@@ -18,7 +18,7 @@ RIVALS = {name: f"{name}/{{}}/rival" for name in ("aerial", "clothes", "defects"
 
 def true_miou(inputs: segtrust.Inputs) -> float:
     """Over all pixels, as benchmarks have it."""
-    dataset = replace(inputs.open(), checks_labels=False)
+    dataset = replace(inputs._open(), checks_labels=False)
     iou = true_iou(sum(true_counts(build_graph(source.load()), dataset.spec.n_classes) for source in dataset))
     return float(np.nanmean(iou[np.arange(len(iou)) != dataset.spec.background]))
 

@@ -19,7 +19,7 @@ ROUNDS, CALIBRATED_ROUNDS, STOPPED_AT = 2000, 100, 30
 
 def rated_segments(root: str, name: str) -> Iterator[np.ndarray]:
     """For each frame, the suspicion of its segments and whether they are false."""
-    dataset = workloads.inputs(root, name, workloads.parts(root, name)[0]).open()
+    dataset = workloads.inputs(root, name, workloads.parts(root, name)[0])._open()
     for frame in (source.load() for source in dataset):
         found = Checker(dataset.spec).check_frame(frame)
         columns, ids = found.segment_columns, found.segment_map

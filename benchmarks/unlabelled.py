@@ -28,7 +28,7 @@ _FRAMES_FOR_PIXELS, _PIXEL_STEP = 30, 11
 
 def as_masks(root: Path, name: str, part: str) -> Dataset:
     """The part with nothing but its predicted classes, which are read as a user's masks are."""
-    dataset = workloads.inputs(root, name, part).open()
+    dataset = workloads.inputs(root, name, part)._open()
     masks = [build_graph(source.load()).predicted for source in dataset]
     return replace(dataset, scores=masks.__getitem__, spec=replace(dataset.spec, masks=MaskForm(), layout="first"))
 
@@ -70,7 +70,7 @@ def main() -> None:
     rows = {}
     for name, part in dict.fromkeys((name, arguments.part or part) for name, part in FAMILIAR + UNFAMILIAR):
         if name in (arguments.names or [name]):
-            scores, masks = workloads.inputs(arguments.root, name, part).open(), as_masks(arguments.root, name, part)
+            scores, masks = workloads.inputs(arguments.root, name, part)._open(), as_masks(arguments.root, name, part)
             checker = Lesson(scores, Backbone("dinov2")).learn()  # It learns from classes alone, so it serves both.
             ways = {
                 "scores, images": (scores, checker),

@@ -71,7 +71,7 @@ class Inputs:
     conventions: Conventions = NO_OPTIONS
     _needs_labels: bool = field(default=False, repr=False)
 
-    def open(self, spec: InputSpec | None = None, network: Mapping[str, Any] | None = None) -> Dataset:
+    def _open(self, spec: InputSpec | None = None, network: Mapping[str, Any] | None = None) -> Dataset:
         """The frames, read by a model's `spec` and with its `network` settings, or else as a sample of them decides."""
         conventions = spec.amended(self.conventions) if spec else self.conventions
         dataset = open_dataset(as_outputs(self.outputs, network), self.labels, self.images, conventions, self.heatmaps)
@@ -86,13 +86,13 @@ class Inputs:
         is_partial = dataset.labelled is not None and len(dataset.labelled) < len(dataset)
         return dataset.subset(dataset.labelled or ()) if is_partial and self._needs_labels else dataset
 
-    def require_labels(self, task: str) -> Inputs:
+    def _require_labels(self, task: str) -> Inputs:
         """The same for a task that needs labels. Of a labelling tool's export, it takes the frames that are in it."""
         if self.labels is None:
             raise InputError(f"{task} needs labels. Give them as a folder or a sequence.")
         return replace(self, _needs_labels=True)
 
-    def locations(self) -> tuple[list[str], list[str]]:
+    def _locations(self) -> tuple[list[str], list[str]]:
         """The folders and files that were given, and the files that were given in lists."""
         given = (self.outputs, self.images, self.labels, *(self.heatmaps or {}).values(), *self.ensemble)
         listed = [item for each in given if isinstance(each, list | tuple) for item in each]
@@ -106,7 +106,7 @@ def gather_inputs(outputs: Any, labels: Any = None, images: Any = None, **others
     if not isinstance(outputs, Inputs):
         return Inputs(outputs, labels, images, **others)
     others |= {name: value for name, value in (("labels", labels), ("images", images)) if value is not None}
-    conventions = outputs.conventions.amended(others.pop("conventions", NO_OPTIONS))
+    conventions = outputs.conventions._amended(others.pop("conventions", NO_OPTIONS))
     for name in others:
         if getattr(outputs, name) is not defaults[name]:
             raise InputError(f"{name} is given twice: in the Inputs, and beside them. Keep one.")

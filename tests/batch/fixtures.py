@@ -15,7 +15,7 @@ def estimator(estimator):
     """The suite's estimator, with class names that must stay text."""
     renamed = copy(estimator)
     spec = estimator.conventions.amended(segtrust.Conventions(classes=CLASSES))
-    renamed._stages = [replace(estimator.fitted, spec=spec)]
+    renamed._stages = [replace(estimator._fitted, spec=spec)]
     return renamed
 
 

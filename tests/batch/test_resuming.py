@@ -110,7 +110,7 @@ def test_only_what_changed_is_done_again(estimator, frames, tmp_path):
     assert assess_folder(estimator, outputs, out, **OPTIONS).reused == 3
     assert_as_fresh(estimator, outputs, out)
     other = copy(estimator)
-    other._stages = [replace(estimator.fitted, typical=estimator.fitted.typical + 1)]
+    other._stages = [replace(estimator._fitted, typical=estimator._fitted.typical + 1)]
     assert assess_folder(other, outputs, out, **OPTIONS).reused == 0
     assert_as_fresh(other, outputs, out)
 

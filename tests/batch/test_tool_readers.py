@@ -34,7 +34,7 @@ def predicted(frames, name):
 
 def read_back(export, frames):
     inputs = segtrust.Inputs(frames / "outputs", export, conventions=segtrust.Conventions(classes=NAMES))
-    return {source.name: source.load().labels for source in inputs.require_labels("A test").open()}
+    return {source.name: source.load().labels for source in inputs._require_labels("A test")._open()}
 
 
 def test_datumaro_reads_cvat_and_its_exports_come_back(frames, tmp_path):

@@ -29,7 +29,7 @@ TOOLS = ["cvat", "label-studio", "slicer", "gpkg", "coco"]
 
 
 def labels_from(export, root, estimator):
-    dataset = estimator.open(segtrust.Inputs(root / "outputs", export).require_labels("A test"))
+    dataset = estimator._open(segtrust.Inputs(root / "outputs", export)._require_labels("A test"))
     return {source.name: source.load().labels for source in dataset}
 
 
@@ -82,7 +82,7 @@ def test_a_few_corrected_frames_serve_fit_and_assess(estimator, frames, tmp_path
     worst = pd.read_csv(tmp_path / "out/frames.csv", dtype={"frame": str})["frame"][:4]
     assert list(cvat_images(tmp_path / "out")) == [f"{name}.png" for name in worst]
     export = tmp_path / "out/cvat.zip"
-    assert sorted(segtrust.Inputs(frames / "outputs", export).require_labels("Fitting").open().names) == sorted(worst)
+    assert sorted(segtrust.Inputs(frames / "outputs", export)._require_labels("Fitting")._open().names) == sorted(worst)
     assert segtrust.audit(frames / "outputs", export).frames["score"].tolist() == [0] * 4
     summary = assess_folder(estimator, frames / "outputs", tmp_path / "again", labels=export, pictures=0)
     truth = pd.read_csv(tmp_path / "again/frames.csv", dtype={"frame": str}).set_index("frame")["true_miou"]
@@ -196,7 +196,7 @@ def test_slicer_files_lie_on_their_scans_and_keep_doubt_apart(volumes, tmp_path)
     assert (classes == result.predicted).all()
     assert (doubtful == (np.isin(result.segment_map, false) | (result.p_error > 0.5))).all() and doubtful.any()
     assert [written.GetMetaData(f"Segment{number}_Name") for number in range(3)] == ["1", "2", DOUBTFUL]
-    back = fitted.open(segtrust.Inputs([root / "outputs" / f"{name}.npz"], [tmp_path / "slicer" / mask]))
+    back = fitted._open(segtrust.Inputs([root / "outputs" / f"{name}.npz"], [tmp_path / "slicer" / mask]))
     assert (back[0].load().labels == result.predicted).all()
 
 

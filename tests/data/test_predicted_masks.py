@@ -50,7 +50,7 @@ FORMS = {
 def test_every_label_format_is_a_prediction(tmp_path, name):
     write, classes = FORMS[name]
     write(tmp_path / name)
-    frames = Inputs(tmp_path, conventions=Conventions(classes=classes)).open()
+    frames = Inputs(tmp_path, conventions=Conventions(classes=classes))._open()
     assert np.array_equal(predicted(frames[0]), MASK) and str(frames.spec).startswith("Masks:")
     assert InputSpec.restore(frames.spec.state()) == frames.spec
 
@@ -58,7 +58,7 @@ def test_every_label_format_is_a_prediction(tmp_path, name):
 @pytest.mark.parametrize("mark", [True, np.uint8(1), np.uint8(255), np.float32(1)])
 def test_binary_masks_whatever_marks_their_labels(mark):
     truth = [lesions(seed, seed)[1] for seed in range(3)]
-    frames = Inputs([(each > 0) * mark for each in truth], [each * 255 for each in truth]).open()
+    frames = Inputs([(each > 0) * mark for each in truth], [each * 255 for each in truth])._open()
     assert (frames.spec.n_classes, frames.spec.background) == (2, 0)
     for source, mask in zip(frames, truth, strict=True):
         assert np.array_equal(predicted(source), mask) and np.array_equal(source.load().labels, mask)
@@ -67,9 +67,9 @@ def test_binary_masks_whatever_marks_their_labels(mark):
 def test_quantised_scores_are_no_masks(tmp_path):
     logits = lesions(1, 2)[0]
     Image.fromarray(np.rint(255 / (1 + np.exp(-logits))).astype(np.uint8)).save(tmp_path / "sigmoid.png")
-    assert np.array_equal(predicted(Inputs(tmp_path).open()[0]), logits > 0)
+    assert np.array_equal(predicted(Inputs(tmp_path)._open()[0]), logits > 0)
     quantised = np.rint(255 * softmax(9 * scene(0)[0])).astype(np.uint8)
-    assert not any(Inputs(each).open().spec.masks for each in (tmp_path, [quantised], [np.eye(4)[MASK]]))
+    assert not any(Inputs(each)._open().spec.masks for each in (tmp_path, [quantised], [np.eye(4)[MASK]]))
 
 
 def test_softening_is_a_blur_that_keeps_every_class_and_the_gaps():
@@ -85,9 +85,9 @@ def test_softening_is_a_blur_that_keeps_every_class_and_the_gaps():
 def test_a_class_that_only_one_frame_has(monkeypatch):
     masks = [MASK] * 40
     masks[1] = np.where(MASK == 3, 9, MASK)
-    assert np.array_equal(predicted(Inputs(masks).open()[1]), masks[1])
+    assert np.array_equal(predicted(Inputs(masks)._open()[1]), masks[1])
     monkeypatch.setattr(dataset, "_MOST_SURVEYED", 3)
-    frames = Inputs(masks).open()
+    frames = Inputs(masks)._open()
     assert np.array_equal(predicted(frames[1]), masks[1].clip(max=4)) and frames.spec.class_names[4] == "4 or more"
 
 
@@ -111,10 +111,10 @@ def test_a_model_rates_only_the_kind_that_it_was_fitted_on(estimator, tmp_path):
 
 def test_a_binary_model_refuses_masks_but_not_faint_frames():
     sigmoids = [np.rint(255 / (1 + np.exp(-lesions(seed, 2)[0]))).astype(np.uint8) for seed in range(3)]
-    spec, mask = Inputs(sigmoids).open().spec, lesions(0, 2)[1]
-    assert not predicted(Inputs([mask]).open(spec)[0]).any()
+    spec, mask = Inputs(sigmoids)._open().spec, lesions(0, 2)[1]
+    assert not predicted(Inputs([mask])._open(spec)[0]).any()
     with pytest.raises(InputError, match="this is a mask"):
-        Inputs([255 * mask]).open(spec)[0].load()
+        Inputs([255 * mask])._open(spec)[0].load()
 
 
 def save_scan(path, values):
@@ -129,22 +129,22 @@ def test_a_file_for_each_structure(tmp_path, inside):
         save_scan(tmp_path / "images" / case / "ct.nii.gz", 50 * volume)
         for c, name in enumerate(names, 1):
             save_scan(tmp_path / "outputs" / case / inside / f"{name}.nii.gz", volume == c)
-    frames = Inputs(tmp_path / "outputs", tmp_path / "outputs", tmp_path / "images").open()
+    frames = Inputs(tmp_path / "outputs", tmp_path / "outputs", tmp_path / "images")._open()
     assert frames.names == ["s01", "s02"] and frames.spec.class_names == ["background", *names, "other"]
     assert np.array_equal(predicted(frames[1]), volumes[1]) and np.array_equal(frames[1].load().labels, volumes[1])
     assert frames[1].load().geometry.voxel_volume == pytest.approx(3)
 
     case = tmp_path / "outputs/s01" / inside
-    ordered = Inputs(case, conventions=Conventions(classes=["background", *names[::-1]])).open()
+    ordered = Inputs(case, conventions=Conventions(classes=["background", *names[::-1]]))._open()
     assert ordered.names == ["s01"] and np.array_equal(predicted(ordered[0]), -volumes[0].astype(int) % 4)
     (case / "liver.nii.gz").rename(case / "spleen.nii.gz")
-    assert np.array_equal(predicted(Inputs(case).open(frames.spec)[0]), np.array([0, 1, 4, 3])[volumes[0]])
+    assert np.array_equal(predicted(Inputs(case)._open(frames.spec)[0]), np.array([0, 1, 4, 3])[volumes[0]])
     with pytest.raises(InputError, match="no structure called spleen"):
-        Inputs(case).open(ordered.spec)[0].load()
+        Inputs(case)._open(ordered.spec)[0].load()
 
 
 @pytest.mark.parametrize("names", [("case1", "case2"), ("anna", "bert")])
 def test_several_patients_masks_are_no_structures(tmp_path, names):
     for shift, name in enumerate(names):
         save_scan(tmp_path / f"{name}.nii.gz", np.roll(np.pad(np.ones((6, 6, 6)), 4), shift, 0))
-    assert Inputs(tmp_path).open().names == list(names)
+    assert Inputs(tmp_path)._open().names == list(names)

@@ -74,7 +74,7 @@ def test_a_class_counts_unpredicted_only_if_the_network_always_overlooks_it():
 
 
 def test_a_damaged_history_is_refused(estimator):
-    state = estimator.fitted.heads.history.state()
+    state = estimator._fitted.heads.history.state()
     for name in ("frame", "class"):
         with pytest.raises(ValueError):
             History.restore(state | {"classes": state["classes"] | {name: state["classes"][name] + 1}}, 4)

@@ -85,7 +85,7 @@ def test_the_table_describes_the_segment_map(estimator):
 def test_labels_change_no_estimate(estimator):
     logits, labels, image = scene(31)
     labels[:20] = 255
-    labelled = estimator.assess_frame(as_frame(logits, labels, image, conventions=estimator.conventions))
+    labelled = estimator._assess_frame(as_frame(logits, labels, image, conventions=estimator.conventions))
     plain = estimator.assess(logits, image)
     pd.testing.assert_frame_equal(labelled.segments.drop(columns="iou"), plain.segments)
     assert labelled.miou == plain.miou
@@ -174,7 +174,7 @@ def test_validation_never_rates_a_group_that_the_model_trained_on(monkeypatch):
     monkeypatch.setattr(factory, "make_model", lambda spec: Spy())
     frames = [scene(seed, shape=(30, width)) for seed, width in enumerate(widths)]
     spied = quickly([f[0] for f in frames], [f[1] for f in frames], groups=widths)
-    assert not spied.fitted.heads.calibration.iou_estimate.any()
+    assert not spied._fitted.heads.calibration.iou_estimate.any()
     assert (spied.assess(frames[0][0]).segments.iou_estimate == 0.75).all()
 
 
@@ -273,7 +273,7 @@ def test_heatmaps_are_learned_from_and_then_required():
 
 def test_calibrate_replaces_the_frames_behind_the_threshold(model_file):
     logits, labels, images = scenes(9, first=200)
-    calibration = segtrust.load(model_file).calibrate(logits, labels, images).fitted.heads.calibration
+    calibration = segtrust.load(model_file).calibrate(logits, labels, images)._fitted.heads.calibration
     results = map(segtrust.load(model_file).assess, logits, images)
     np.testing.assert_array_equal(calibration.p_false, np.concatenate([r.segments.p_false for r in results]))
 

@@ -66,7 +66,7 @@ def test_seen_frames_are_left_out_in_any_format(fitted, caplog, tmp_path):
     assert (result.metrics["seen_frames"], list(result.frames.frame)) == (4, ["4", "5"]) and "4 of 6" in caplog.text
     assert result.metrics["pixels"]["pixels"] == 2 * 48 * 64 and set(result.segments.frame) == {"4", "5"}
     fitted.save(tmp_path / "model")
-    assert segtrust.load(tmp_path / "model").calibrate(logits, labels).fitted.heads.calibration.units == 2
+    assert segtrust.load(tmp_path / "model").calibrate(logits, labels)._fitted.heads.calibration.units == 2
     with pytest.raises(InputError, match="near copies"):
         fitted.calibrate(*near_copies(range(3), 2))
 
@@ -163,9 +163,9 @@ def _miss(heads):
 
 
 def test_further_class_features_and_traits_are_learned_from(fitted):
-    dataset = segtrust.Inputs(*scenes(30, first=300)[:2]).open(spec := fitted.conventions)
-    examples, _, units = collect(dataset, fitted.fitted.extractor)
-    ratings = [fitted.fitted.ensemble.rate(each.view) for each in examples]
+    dataset = segtrust.Inputs(*scenes(30, first=300)[:2])._open(spec := fitted.conventions)
+    examples, _, units = collect(dataset, fitted._fitted.extractor)
+    ratings = [fitted._fitted.ensemble.rate(each.view) for each in examples]
 
     def told(example):
         hits, predicted, present = example.class_counts

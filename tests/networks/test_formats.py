@@ -24,7 +24,7 @@ from tests.networks.made import as_batch, expected, mixed, picture, small, write
 )
 def test_onnx_in_either_layout_and_with_a_fixed_batch(tmp_path, shape, bands_last):
     weights = write_onnx(tmp_path / "net.onnx", shape, bands_last)
-    scores = Network(tmp_path / "net.onnx").run([picture(0), picture(1)])
+    scores = Network(tmp_path / "net.onnx")._run([picture(0), picture(1)])
     assert_allclose(scores, [mixed(weights, picture(i) / 255) for i in range(2)], atol=1e-6)
 
 
@@ -125,10 +125,13 @@ def test_heads_that_look_alike_are_refused_with_a_remedy_that_works(tmp_path):
 def test_the_hash_covers_weights_in_other_files(tmp_path, location):
     saving = {"save_as_external_data": True, "location": location, "size_threshold": 0}
     paths = [write_heads(tmp_path / str(i) / "a.onnx", {"y": "main"}, n, **saving) for i, n in enumerate((2, 2, 3))]
-    first, same, other = (Network(path).settings["weights"] for path in paths)
+    first, same, other = (Network(path)._stored_settings["weights"] for path in paths)
     assert first == same != other
 
 
 def test_the_hash_of_a_single_file_is_the_one_that_stored_models_hold(tmp_path):
     path = write_heads(tmp_path / "a.onnx", {"y": "main"})
-    assert Network(path).settings["weights"] == hashlib.sha256(hashlib.sha256(path.read_bytes()).digest()).hexdigest()
+    assert (
+        Network(path)._stored_settings["weights"]
+        == hashlib.sha256(hashlib.sha256(path.read_bytes()).digest()).hexdigest()
+    )

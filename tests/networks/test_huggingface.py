@@ -110,7 +110,7 @@ def test_weights_may_be_missing_only_if_the_scores_do_not_depend_on_them(tmp_pat
             network(IMAGE)
     else:
         assert_allclose(network(IMAGE), resized_logits(model, as_batch(IMAGE) - 0.5), atol=1e-5)
-        assert network.fingerprint == Network(tmp_path, mean=0.5, device="cpu").fingerprint
+        assert network._fingerprint == Network(tmp_path, mean=0.5, device="cpu")._fingerprint
 
 
 def test_influence_passes_through_comparisons_views_and_python():

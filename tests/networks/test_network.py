@@ -84,7 +84,7 @@ def test_tiles_of_a_pixelwise_network_blend_to_the_whole(sides, overlap, batch_s
     shape, tile = zip(*sides, strict=True)
     image, batches = picture(shape=shape).astype(np.float32), []
     network = Network(recording(batches), tile=tile, overlap=overlap, batch_size=batch_size)
-    assert_allclose(network.run([image])[0], np.moveaxis(image, -1, 0), rtol=1e-5)
+    assert_allclose(network._run([image])[0], np.moveaxis(image, -1, 0), rtol=1e-5)
     assert {batch[2:] for batch in batches} == {tile}
     assert {batch[0] for batch in batches[:-1]} <= {batch_size}
 
@@ -101,7 +101,7 @@ def test_sources_run_in_batches_of_one_size_and_a_bad_image_fails_alone(tmp_path
     for i, shape in enumerate(shapes):
         Image.fromarray(picture(i, shape)).save(tmp_path / f"{i}.png")
     (tmp_path / "7.png").write_bytes(b"no picture")
-    scores_of = Network(recording(batches), batch_size=3).score_column(sorted(tmp_path.iterdir()))
+    scores_of = Network(recording(batches), batch_size=3)._score_column(sorted(tmp_path.iterdir()))
     for i in range(7):
         assert_allclose(scores_of(i)(), as_batch(picture(i, shapes[i]))[0], atol=1e-6)
     assert [batch[0] for batch in batches] == [3, 1, 1, 1, 1]
@@ -111,14 +111,14 @@ def test_sources_run_in_batches_of_one_size_and_a_bad_image_fails_alone(tmp_path
 
 def test_a_network_without_images_and_a_mistyped_folder_are_told_apart():
     with pytest.raises(InputError, match="needs the images"):
-        as_outputs(small()).require_images(None)
+        as_outputs(small())._require_images(None)
     with pytest.raises(InputError, match="no such file or folder"):
-        as_outputs("labeled/outputs").require_images(None)
+        as_outputs("labeled/outputs")._require_images(None)
 
 
 def test_sources_travel_to_workers_which_load_the_network_once(tmp_path):
     weights = write_onnx(tmp_path / "net.onnx")
-    scores_of = Network(tmp_path / "net.onnx", std=2, batch_size=2).score_column([picture(0), picture(1)])
+    scores_of = Network(tmp_path / "net.onnx", std=2, batch_size=2)._score_column([picture(0), picture(1)])
     assert_allclose(pickle.loads(pickle.dumps(scores_of(0)))(), mixed(weights, picture(0) / 510), atol=1e-6)
     (tmp_path / "net.onnx").unlink()
     assert_allclose(pickle.loads(pickle.dumps(scores_of(1)))(), mixed(weights, picture(1) / 510), atol=1e-6)
@@ -126,9 +126,9 @@ def test_sources_travel_to_workers_which_load_the_network_once(tmp_path):
 
 def test_assessing_follows_the_settings_of_the_fitting(caplog):
     fitted = Network(small(), mean=0.5, std=(0.2, 0.3, 0.4), tile=16)
-    stored = json.loads(json.dumps(fitted.settings))
+    stored = json.loads(json.dumps(fitted._stored_settings))
     assert_allclose(as_outputs(small(), stored)(picture()), fitted(picture()))
-    assert as_outputs(Network(small(), mean=0.5), stored).settings == stored
+    assert as_outputs(Network(small(), mean=0.5), stored)._stored_settings == stored
     assert not caplog.records
     with pytest.raises(InputError, match=r"mean=\(0.5,\), and now mean=\(0.4,\)"):
         as_outputs(Network(small(), mean=0.4), stored)
@@ -138,9 +138,9 @@ def test_assessing_follows_the_settings_of_the_fitting(caplog):
 
 
 def test_the_fingerprint_follows_weights_and_settings_and_never_vouches_for_a_function():
-    assert Network(small()).fingerprint == Network(small(), batch_size=4).fingerprint
+    assert Network(small())._fingerprint == Network(small(), batch_size=4)._fingerprint
     others = [Network(small()), Network(small(1)), Network(small(), std=2), Network(torch.relu), Network(torch.relu)]
-    assert len({network.fingerprint for network in others}) == 5
+    assert len({network._fingerprint for network in others}) == 5
 
 
 def test_outputs_that_are_no_network_pass_through_without_pytorch(tmp_path):

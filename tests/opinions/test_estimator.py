@@ -43,14 +43,14 @@ def test_the_backbone_helps_segments_pixels_and_repair(advised):
         jaccard_score(np.ravel(NEW[1]), np.ravel(masks), average="macro") for masks in (np.argmax(NEW[0], 1), repaired)
     )
     assert (ours["repair"]["miou"], ours["repair"]["repaired_miou"]) == pytest.approx((before, after))
-    assert after - before == pytest.approx(advised.fitted.repair.gain, abs=0.06) and after > before + 0.1
+    assert after - before == pytest.approx(advised._fitted.repair.gain, abs=0.06) and after > before + 0.1
     assert "Repaired masks gain" in advised.summary()
 
 
 def test_a_drifted_frame_is_repaired_with_caution(advised, estimator):
     logits, image = NEW[0][0], NEW[2][0]
     wary = copy.deepcopy(advised)
-    wary.fitted.drift.with_image.whitening[:] *= 100
+    wary._fitted.drift.with_image.whitening[:] *= 100
     usual, drifted = (each.assess(logits, image) for each in (advised, wary))
     changed = [(each.repaired() != each.predicted).mean() for each in (usual, drifted)]
     assert usual.drift < 1 < drifted.drift and 0 < changed[1] < 0.8 * changed[0]
@@ -127,7 +127,7 @@ def test_one_frame_and_a_bank(backbone):
     logits, labels, images = scenes(6)
     labels = [np.where(each == 3, 255, each) for each in labels]
     _, bank_labels, bank_images = scenes(6, 50)
-    frame = segtrust.Inputs(NEW[0], None, NEW[2]).open()[0].load()
+    frame = segtrust.Inputs(NEW[0], None, NEW[2])._open()[0].load()
     shares = [
         (fitted.advisor.opinions(frame)["taught"].predicted[NEW[1][0] == 3] == 3).mean()
         for fitted in (
@@ -143,7 +143,7 @@ def test_unlabelled_frames_teach_the_own_read_out_and_not_the_taught_one(backbon
     for each in logits:
         each[3] = -30  # So only the unlabelled frames show what the network calls class 3.
     others = dict(zip(("unlabelled_outputs", "unlabelled_images"), scenes(6, 50)[::2], strict=True))
-    frame = segtrust.Inputs(NEW[0], None, NEW[2]).open()[0].load()
+    frame = segtrust.Inputs(NEW[0], None, NEW[2])._open()[0].load()
     without, given = (
         quickly(logits, labels, images, backbone=backbone, patches=64, **more).advisor.opinions(frame)
         for more in ({}, others)
@@ -218,7 +218,7 @@ def test_with_few_misses_to_learn_from_a_lone_peak_outranks_a_fringe():
     found, fringe, lone = (np.hypot(y - 30, x - column) for column in (20, 31, 75))
     logit = np.max([4 - found**2 / 10, -0.7 - fringe**2 / 10, -1.2 - lone**2 / 10], 0).clip(-7)
     missed = fitted.assess(np.float32(logit)).missed
-    assert fitted.fitted.missed.trees is None and [box[1] > 60 for box in missed.box] == [True, False]
+    assert fitted._fitted.missed.trees is None and [box[1] > 60 for box in missed.box] == [True, False]
 
 
 def test_masks_alone_do_not_claim_that_nothing_is_missed(tmp_path):
@@ -287,7 +287,7 @@ def test_an_ensemble_joins_the_backbone_as_an_opinion(backbone):
     member = [5 * np.float32(np.eye(4)[each].transpose(2, 0, 1)) - 1 for each in labels]
     fitted = quickly(logits, labels, images, backbone=backbone, patches=16, ensemble=[member])
     assert fitted.opinions == ["backbone", "ensemble"]
-    assert fitted.fitted.repair.gain > fitted.without("ensemble").fitted.repair.gain + 0.1
+    assert fitted._fitted.repair.gain > fitted.without("ensemble")._fitted.repair.gain + 0.1
 
 
 def test_the_audit_blames_the_network_where_the_backbone_sides_with_the_label(backbone):

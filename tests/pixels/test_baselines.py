@@ -56,7 +56,7 @@ def test_tensors_give_the_same(device):
     frames = [made_frame(i, holes=True) for i in range(3)]
     for method in (Softmax("margin"), Softmax("energy"), TemperatureScaling(), DDU()):
         method.fit(*scenes(2)[:2])
-        ours, theirs = (method.rate(f, method.checked_maps(f)) for f in (frames[0], on_device(frames[0], device)))
+        ours, theirs = (method.rate(f, method._checked_maps(f)) for f in (frames[0], on_device(frames[0], device)))
         np.testing.assert_allclose(theirs.cpu()[frames[0].valid], ours[frames[0].valid], atol=1e-3)
     ours, theirs = disagreement_of(frames), disagreement_of([on_device(frames[0], device), *frames[1:]])
     assert theirs.dice == ours.dice

@@ -184,7 +184,7 @@ def test_saving_pickling_and_refitting_change_nothing(fitted, tmp_path):
     ],
 )
 def test_a_tampered_file_is_refused(fitted, tmp_path, part, change):
-    state = fitted["learned"].state()
+    state = fitted["learned"]._state()
     write_model(tmp_path / "bad", state | {part: state[part] | change}, "qipf")
     with pytest.raises(InputError, match="damaged"):
         QIPF.load(tmp_path / "bad")
@@ -222,11 +222,11 @@ def test_tensors_give_the_same(fitted, device):
     frame = made_frame(100, holes=True)
     tensor = on_device(frame, device)
     for qipf in (*fitted.values(), QIPF("patch").fit(LOGITS[:3])):
-        ours, theirs = (qipf.rate(given, qipf.checked_maps(given)) for given in (frame, tensor))
+        ours, theirs = (qipf.rate(given, qipf._checked_maps(given)) for given in (frame, tensor))
         assert theirs.device.type == device
         assert np.isclose(theirs.cpu(), ours, rtol=1e-3, atol=1e-3).mean() > 0.999
-    heatmaps = qipf.with_heatmaps(tensor).heatmaps
-    for name, ours in qipf.with_heatmaps(frame).heatmaps.items():
+    heatmaps = qipf._with_heatmaps(tensor).heatmaps
+    for name, ours in qipf._with_heatmaps(frame).heatmaps.items():
         assert np.isclose(heatmaps[name].cpu(), ours, atol=1e-3).mean() > 0.99
 
 

@@ -84,6 +84,6 @@ def test_a_qipf_and_an_ensemble_feed_the_estimator(tmp_path):
     heatmaps = segtrust.disagreement([LOGITS[0], informed[0]]).heatmaps
     p_error = segtrust.load(tmp_path / "model").assess(LOGITS[0], pixels=True, heatmaps=heatmaps).p_error
     assert roc_auc_score(mistakes(LOGITS, LABELS)[0].ravel(), p_error.ravel()) > 0.98
-    assert "qipf_12" in estimator.fitted.error_map.heatmaps
+    assert "qipf_12" in estimator._fitted.error_map.heatmaps
     with pytest.raises(InputError, match="disagreement_std"):
         estimator.assess(LOGITS[0])

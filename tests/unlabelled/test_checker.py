@@ -18,7 +18,7 @@ PALETTE = np.random.default_rng(0).integers(40, 215, (4, 3)).astype(np.uint8)
 
 
 def findings(scores, **options):
-    frames = Inputs([scores], conventions=Conventions(**options)).open()
+    frames = Inputs([scores], conventions=Conventions(**options))._open()
     return Checker(frames.spec).check_frame(frames[0].load(), pixels=True)
 
 
@@ -50,7 +50,7 @@ def test_the_backbone_exposes_a_confident_mistake(backbone):
     assert not (labels[0][18:32, 18:32] == wrong).any()
     frames = Inputs(
         [9 * np.eye(4, dtype=np.float32)[each].transpose(2, 0, 1) - 1 for each in masks], None, images
-    ).open()
+    )._open()
     checker = Lesson(frames, Backbone(backbone)).learn()
     stored = Checker.from_bytes(checker.to_bytes(), frames.spec, Backbone(backbone))
     result = checker.check_frame(frame := frames[0].load())
@@ -62,14 +62,14 @@ def test_the_backbone_exposes_a_confident_mistake(backbone):
 @pytest.mark.parametrize("cause", ["grains finer than a cell", "images that show nothing"])
 def test_it_leans_on_the_scores_where_the_backbone_cannot_follow(backbone, cause):
     logits, _, images = scenes(3)
-    assert Lesson(Inputs(logits, None, images).open(), Backbone(backbone)).learn().trust > 0.3
+    assert Lesson(Inputs(logits, None, images)._open(), Backbone(backbone)).learn().trust > 0.3
     random = np.random.default_rng(0)
     if "grains" in cause:
         logits = [random.normal(0, 2, each.shape).astype(np.float32) for each in logits]
         images = [PALETTE[each.argmax(0)] for each in logits]
     else:
         images = [random.integers(0, 256, each.shape, np.uint8) for each in images]
-    frames = Inputs(logits, None, images).open()
+    frames = Inputs(logits, None, images)._open()
     checker = Lesson(frames, Backbone(backbone)).learn()
     assert checker.trust == 0
     assert checker.check_frame(frames[0].load()).score == Checker(frames.spec).check_frame(frames[0].load()).score
@@ -88,7 +88,7 @@ def test_kappas_are_cohens():
 
 def test_the_read_out_learns_from_a_bounded_sample(backbone, monkeypatch):
     monkeypatch.setattr("segtrust.opinions.advice._MOST_UNLABELLED", 3)
-    frames = Inputs([scene(0)[0]], None, [scene(0)[2]]).open().subset([0] * 100_000)
+    frames = Inputs([scene(0)[0]], None, [scene(0)[2]])._open().subset([0] * 100_000)
     frames = replace(frames, names=list(map(str, range(len(frames)))))
     assert [each.name for each in Lesson(frames, Backbone(backbone)).sources] == ["0", "50000", "99999"]
 

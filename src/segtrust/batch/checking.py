@@ -79,7 +79,7 @@ def check(
     if min(pictures, label_next) < 0:
         raise InputError(f"pictures and label_next count frames: give 0 or more, not {min(pictures, label_next)}.")
     given = gather_inputs(outputs, None, images, conventions=conventions)
-    chosen, dataset = backbone_for(given, backbone, "check"), given.open()
+    chosen, dataset = backbone_for(given, backbone, "check"), given._open()
     wanted = Exports.checked(exports, dataset, CHECK_KINDS, focus)
     tables = [*TABLES, *["label_next.csv"] * bool(label_next)]
     checker, fingerprint = Checker(dataset.spec), "check"

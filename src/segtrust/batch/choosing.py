@@ -24,7 +24,7 @@ def class_rows(journal: Journal, layout: Layout, focus: Focus) -> Iterator[tuple
     """Each frame that has a class in focus, with the rows of those classes."""
     for name, packed in journal.execute("SELECT name, class_rows FROM frames ORDER BY name"):
         rows = np.frombuffer(packed, layout.classes)
-        if len(rows := rows[focus.has_class(rows["class"])]):
+        if len(rows := rows[focus._has_class(rows["class"])]):
             yield name, rows
 
 
@@ -43,7 +43,7 @@ def draw_round(journal: Journal, layout: Layout, focus: Focus, size: int) -> Rou
 
     def in_focus(packed: bytes) -> np.ndarray:
         rows = np.frombuffer(packed, layout.segments)
-        return rows[focus.chooses(rows)]
+        return rows[focus._chooses(rows)]
 
     names, doubts = [], list[Any]()
     for name, packed in journal.execute("SELECT name, segment_rows FROM frames ORDER BY name") if size else ():

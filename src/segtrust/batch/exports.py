@@ -69,7 +69,7 @@ class Exports:
             raise InputError("fill is for cleaned masks. Give a threshold too, or --max-false-rate.")
         if focus.worst is not None and not kinds:
             raise InputError("--worst chooses the frames to export. Give --export too.")
-        return cls(kinds, focus.checked(dataset.spec), threshold, fill, despite_drift)
+        return cls(kinds, focus._checked(dataset.spec), threshold, fill, despite_drift)
 
     @property
     def subfolders(self) -> list[str]:
@@ -83,7 +83,7 @@ class Exports:
     @property
     def extent(self) -> Extent:
         """What every frame gets."""
-        if self.kinds and not self.focus.narrows_frames:
+        if self.kinds and not self.focus._narrows_frames:
             return Extent.ALL
         return Extent.NOTHING if self.threshold is None else Extent.MASK
 
@@ -141,7 +141,7 @@ class Exports:
             (result.score, result.pixel_suspicion) if isinstance(result, Findings) else (result.miou, result.p_error)
         )
         mask = np.append(columns["class"], UNLABELLED).astype(np.int16)[ids]
-        return rated_frame(source, frame, mask, ids, columns, self.focus.chooses(columns), score, pixels)
+        return rated_frame(source, frame, mask, ids, columns, self.focus._chooses(columns), score, pixels)
 
     def _map(self, kind: str, result: Result) -> np.ndarray:
         if column := {"quality": "iou_estimate", "suspicion": "suspicion"}.get(kind):

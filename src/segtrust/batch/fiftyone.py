@@ -41,7 +41,7 @@ def to_fiftyone(dataset: "SampleCollection", folder: Location, field: str = "seg
     """
     fiftyone = import_extra("fiftyone", "fiftyone")
     frames, segments = _tables(absolute(folder))
-    segments = segments[Focus(min_size=min_size).chooses(segments)].drop(columns="background")
+    segments = segments[Focus(min_size=min_size)._chooses(segments)].drop(columns="background")
     images, ids = listed(dataset.values("filepath")), dataset.values("id")
     samples = dict(zip(images.files, ids, strict=True))
     partners = zip(records(frames), pair(frames["frame"].tolist(), images, "image") if ids else (), strict=False)

@@ -124,24 +124,24 @@ def assess_folder(
         passes=passes,
         conventions=conventions,
     )
-    tables, dataset = Results.files(label_next, estimator.fitted), estimator.open(given)
+    tables, dataset = Results.files(label_next, estimator._fitted), estimator._open(given)
     if is_promised and dataset.spec.background != estimator.conventions.background:
         raise InputError("The promise counts another background. Leave that out, or fit again with it.")
-    served = estimator.serving(given)
+    served = estimator._serving(given)
     lacks = [source for source in estimator.opinions if source not in served.opinions]
     guarantee = threshold if isinstance(threshold, Guarantee) else None
     if is_promised and (pass_mark is not None or not guarantee):  # A guarantee is worked out for what is served.
         check_promise(lacks)
     limit = served.threshold(**vars(threshold)) if isinstance(threshold, Guarantee) else threshold
     wanted = Exports.checked(exports, dataset, KINDS, focus, limit, fill, despite_drift)
-    estimator = served.reading(dataset)
+    estimator = served._reading(dataset)
 
     with open_run(given, dataset, folder, tables, wanted, pictures, round_size, scheduler) as run:
         destination, journal = run.destination, run.destination.journal
         reused = run.start(Assessing(estimator), estimator.fingerprint)
         masks, reasons = (
             Masks(destination),
-            drift_reasons(journal, estimator.fitted, estimator.has_other_weights(dataset)),
+            drift_reasons(journal, estimator._fitted, estimator._has_other_weights(dataset)),
         )
         if threshold is not None and (despite_drift or not reasons):
             reused -= len(lacking := masks.lacking(despite_drift))
@@ -153,7 +153,7 @@ def assess_folder(
             masks.publish()
         masks.discard_waiting()
         number_tracks(journal, dataset)
-        results = Results(run, estimator.fitted, guarantee, pass_mark, reasons, dataset.predecessors is not None)
+        results = Results(run, estimator._fitted, guarantee, pass_mark, reasons, dataset.predecessors is not None)
         summary = results.write(label_next, reused)
     if summary.withheld:
         logging.getLogger("segtrust").warning(

@@ -108,7 +108,7 @@ def estimate_from_marks(folder: Location, marks: Location, confidence: float = 0
     with on_disk(join(folder, "segments.parquet")) as local:
         score = doubt_column(pq.read_schema(local).names)
         table = pd.read_parquet(local, columns=["frame", "id", "class", "class_name", "size", score, "background"])
-    table = table[focus.chooses(table)].drop(columns="background").reset_index(drop=True)
+    table = table[focus._chooses(table)].drop(columns="background").reset_index(drop=True)
     table["p_false_marked"] = calibrated(table[score].to_numpy(), draws["score"].to_numpy(), is_false)
     _write(file := join(folder, FILE), table)
     counted = draws[["frame", "segment"]].iloc[np.flatnonzero(~np.isnan(reached(is_false)))].drop_duplicates()

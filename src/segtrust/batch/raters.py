@@ -34,7 +34,7 @@ class Assessing:
         return self.estimator.advisor is not None
 
     def __call__(self, frame: Frame, pixels: bool) -> Rated:
-        result = self.estimator.assess_frame(frame, pixels)
+        result = self.estimator._assess_frame(frame, pixels)
         segments, classes = (_with_volumes(each, frame) for each in (result.segment_columns, result.class_columns))
         missed = result.missed_objects
         proposals = missed.columns() if missed else None

@@ -42,12 +42,12 @@ class Run:
 
     def start(self, rater: Rater, fingerprint: str) -> int:
         """Rate every frame that is not finished under this `fingerprint` of the rater, and count those that are."""
-        dataset, (inputs, listed) = self.dataset, self.given.locations()
+        dataset, (inputs, listed) = self.dataset, self.given._locations()
         shared = (
             version("segtrust"),
             fingerprint,
             dataset.spec,
-            dataset.network and dataset.network.fingerprint,
+            dataset.network and dataset.network._fingerprint,
             inputs,
         )
         self._job = Job(
@@ -157,7 +157,7 @@ def open_run(
     if round_size < 0:
         raise InputError(f"round_size counts segments: give 0 or more, not {round_size}.")
     tables = [*tables, *exports.joined_files, *[ROUND] * bool(round_size)]
-    inputs, listed = given.locations()
+    inputs, listed = given._locations()
     check_apart(folder, [*tables, *_subfolders(exports)], inputs + listed)
     with open_journal(journal_path(folder)) as journal:
         destination = Destination(folder, journal)

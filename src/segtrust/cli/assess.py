@@ -95,8 +95,8 @@ def assess(
     if fail_under is not None and not 0 <= fail_under <= 1:
         raise InputError(f"--fail-under is an mIoU between 0 and 1, not {fail_under:g}.")
     inputs = frames.inputs(outputs, labels, device)
-    estimator, is_gate = load(model, backbone).serving(inputs), fail_on_drift or fail_under is not None
-    if is_gate and estimator.fitted.heads.folder_drift is None:
+    estimator, is_gate = load(model, backbone)._serving(inputs), fail_on_drift or fail_under is not None
+    if is_gate and estimator._fitted.heads.folder_drift is None:
         raise fit_again("test a whole folder for a gate")
     threshold = None if max_false_rate is None else Guarantee(max_false_rate, confidence, per_class, min_iou)
     mark = None if min_dice is None else estimator.pass_mark(min_dice, _RISK if risk is None else risk, confidence)

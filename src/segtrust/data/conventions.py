@@ -84,15 +84,15 @@ class Conventions:
             raise InputError(f"image_std must be above 0, not {self.image_std}.")
         check_background(self.background, MAX_CLASSES)
 
-    def amended(self, other: "Conventions") -> "Conventions":
+    def _amended(self, other: "Conventions") -> "Conventions":
         """These options, with those that `other` gives in their place."""
         return replace(self, **{name: value for name, value in vars(other).items() if value is not None})
 
-    def state(self) -> dict[str, Any]:
+    def _state(self) -> dict[str, Any]:
         return asdict(self)
 
     @classmethod
-    def restore(cls, state: Mapping[str, Any]) -> "Conventions":
+    def _restore(cls, state: Mapping[str, Any]) -> "Conventions":
         """Take back a `state()` that may be hostile. It never names a file to read."""
         values: dict[str, Any] = {field.name: state.get(field.name) for field in fields(cls)}
         values["classes"] = None if values["classes"] is None else ClassTable.restore(values["classes"])

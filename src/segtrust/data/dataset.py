@@ -204,12 +204,12 @@ def open_dataset(
     """
     stored = conventions if isinstance(conventions, InputSpec) else None
     options = conventions.options if isinstance(conventions, InputSpec) else conventions
-    network = outputs if hasattr(outputs, "score_column") else None
+    network = outputs if hasattr(outputs, "_score_column") else None
     if network:
-        names, image_column = named_images(network.require_images(images))
+        names, image_column = named_images(network._require_images(images))
         frames = Frames(names, None, isinstance(images, str | os.PathLike))
         sampled = sample_positions(len(names)) if labels is not None or not stored else []
-        scores = network.score_column([image_column(i) for i in range(len(names))], options, sampled)
+        scores = network._score_column([image_column(i) for i in range(len(names))], options, sampled)
     else:
         frames, scores = output_column(
             outputs, "masks" if options.kind == MASKS or stored and stored.masks else "scores"

@@ -111,7 +111,7 @@ class Source:
         others = [each.fingerprint(self) for each in self.side_inputs.values()]
         others += [self.previous.fingerprint()] if self.previous else []
         spec = self.spec.text if isinstance(self.spec, InputSpec) else self.spec
-        network = self.network and self.network.fingerprint
+        network = self.network and self.network._fingerprint
         digest = hashlib.sha256(repr((self.name, spec, list(self.heatmaps), network, others)).encode())
         for path in self.paths:
             try:

@@ -121,7 +121,7 @@ class InputSpec:
             raise InputError(f"The model was fitted on {fitted}, so it cannot rate {options.kind}. Fit again on those.")
         options = replace(options, kind=None) if self.masks else options
         earlier = replace(self.options, scale=None) if options.kind else self.options
-        changes: dict[str, Any] = {"options": earlier.amended(options)}
+        changes: dict[str, Any] = {"options": earlier._amended(options)}
         if options.kind:
             changes["encoding"] = None
         if options.mapping and self.resizing:
@@ -217,7 +217,7 @@ class InputSpec:
         plain = {name: getattr(self, name) for name in self.__dataclass_fields__}
         if not self.masks:
             del plain["masks"]
-        return plain | {"options": self.options.state(), "table": self.table and vars(self.table)}
+        return plain | {"options": self.options._state(), "table": self.table and vars(self.table)}
 
     @classmethod
     def restore(cls, state: Mapping[str, Any]) -> "InputSpec":
@@ -227,7 +227,7 @@ class InputSpec:
         for name, is_valid in _CHECKS.items():
             if (values[name] is not None or name in _REQUIRED) and not is_valid(values[name]):
                 raise ValueError(f"bad {name}")
-        values["options"] = Conventions.restore(state["options"])
+        values["options"] = Conventions._restore(state["options"])
         values["table"] = None if state["table"] is None else ClassTable.restore(state["table"])
         for name, form in (("encoding", Encoding), ("resizing", Resizing), ("masks", MaskForm)):
             values[name] = None if values[name] is None else form(*values[name])

@@ -19,7 +19,7 @@ _LEAST_LIMIT = 2.5
 
 
 class _Gaussian(NamedTuple):
-    """The frames that n_traits as usual: a ball of radius 1, once centred and multiplied by `whitening`."""
+    """The frames that count as usual: a ball of radius 1, once centred and multiplied by `whitening`."""
 
     sketch: np.ndarray
     centre: np.ndarray

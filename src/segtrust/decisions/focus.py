@@ -37,7 +37,7 @@ class Focus:
     classes: Sequence[str | int] = ()
     min_size: int = 0
 
-    def checked(self, spec: InputSpec) -> "Focus":
+    def _checked(self, spec: InputSpec) -> "Focus":
         """The same focus with its classes as numbers."""
         if self.worst is not None and self.worst < 1 or self.min_size < 0:
             raise InputError(f"worst must be 1 or more and min_size 0 or more, not {self.worst} and {self.min_size}.")
@@ -45,17 +45,17 @@ class Focus:
         return replace(self, classes=tuple(sorted({_class_number(each, spec) for each in given})))
 
     @property
-    def narrows_frames(self) -> bool:
+    def _narrows_frames(self) -> bool:
         return self.worst is not None or bool(self.classes)
 
-    def has_class(self, classes: Any) -> np.ndarray:
+    def _has_class(self, classes: Any) -> np.ndarray:
         """Which of these class numbers are in focus."""
         return np.isin(classes, self.classes) if self.classes else np.ones(len(classes), bool)
 
-    def chooses(self, segments: Any) -> np.ndarray:
+    def _chooses(self, segments: Any) -> np.ndarray:
         """Which rows of a table with class, size and background are in focus."""
         return np.asarray(
-            ~segments["background"] & (segments["size"] >= self.min_size) & self.has_class(segments["class"])
+            ~segments["background"] & (segments["size"] >= self.min_size) & self._has_class(segments["class"])
         )
 
 

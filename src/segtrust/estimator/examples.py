@@ -90,7 +90,7 @@ class _Collector:
         frame, seed = numbered[1].load(), (self.seed, numbered[0])
         if frame.labels is None:
             raise InputError(f"{frame.origin} has no labels. Fitting needs them for every frame.")
-        frame = self.qipf.with_heatmaps(frame) if self.qipf else frame
+        frame = self.qipf._with_heatmaps(frame) if self.qipf else frame
         witnesses, opinions = self.extractor.witnesses(frame), self.extractor.opinions
         graph, view, _ = self.extractor.extract(frame, None, witnesses)
         assert graph.truth is not None

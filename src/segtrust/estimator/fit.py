@@ -55,7 +55,9 @@ class Fitted:
     repair: Repair
 
     def state(self) -> dict[str, Any]:
-        return {name: part.state() if hasattr(part, "state") else _plain(part) for name, part in vars(self).items()}
+        parts: dict[str, Any] = vars(self) | {"qipf": self.qipf and self.qipf._state()}
+        parts |= {"extractor": vars(self.extractor), "repair": vars(self.repair)}
+        return {name: part.state() if hasattr(part, "state") else part for name, part in parts.items()}
 
     @classmethod
     def restore(cls, state: Mapping[str, Any]) -> "Fitted":
@@ -71,8 +73,8 @@ class Fitted:
             or extractor.bands not in (0, spec.image_bands)
         ):
             raise ValueError("bad extractor")
-        qipf = None if state["qipf"] is None else QIPF.restore(state["qipf"])
-        names = (*heatmaps, *(qipf.heatmap_names if qipf else ()))
+        qipf = None if state["qipf"] is None else QIPF._restore(state["qipf"])
+        names = (*heatmaps, *(qipf._heatmap_names if qipf else ()))
         speck = np.zeros((classes, *[1] * spec.dimensions), np.float32)
         frame = Frame(speck, "logits", heatmaps=dict.fromkeys(names, speck[0]), opinions=dict.fromkeys(opinions))
         graph, view, _ = extractor.extract(frame)
@@ -108,10 +110,6 @@ def fit_again(task: str) -> InputError:
     return InputError(f"An earlier release fitted this model, so it cannot {task}. Fit again with this one.")
 
 
-def _plain(part: Any) -> Any:
-    return vars(part) if hasattr(part, "__dataclass_fields__") else part
-
-
 def extractor_for(model: Any, frame: Frame, opinions: tuple[str, ...] = ()) -> tuple[FeatureExtractor, list[str]]:
     """The features that suit a model and frames like this one, and the group of each."""
     extractor = FeatureExtractor(0, 0, opinions)
@@ -135,7 +133,7 @@ def fit_all(
     spec, groups, first = dataset.spec, dataset.groups, dataset[0].load()
     classes, heatmaps = first.n_classes, tuple(first.heatmaps)
     device = device or (str(first.scores.device) if first.on_device else "cpu")
-    extractor, feature_groups = extractor_for(model, qipf.with_heatmaps(first) if qipf else first, opinions)
+    extractor, feature_groups = extractor_for(model, qipf._with_heatmaps(first) if qipf else first, opinions)
     del first
     examples, fold_groups, units = collect(
         dataset,

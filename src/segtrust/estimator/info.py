@@ -13,7 +13,7 @@ _CONFIDENCE = 0.9
 
 def facts_of(estimator: QualityEstimator) -> dict[str, Any]:
     """As plain values."""
-    fitted, calibration = estimator.fitted, estimator.fitted.heads.calibration
+    fitted, calibration = estimator._fitted, estimator._fitted.heads.calibration
     counts, spec = np.bincount(calibration.classes, minlength=fitted.spec.n_classes).tolist(), fitted.spec
     units = len(np.unique(calibration.unit))
     return {
@@ -22,7 +22,7 @@ def facts_of(estimator: QualityEstimator) -> dict[str, Any]:
         "network": estimator.network,
         "opinions": estimator.opinions,
         "backbone": estimator.advisor and estimator.advisor.backbone.state(),
-        "heatmaps": [*fitted.heatmaps, *(fitted.qipf.heatmap_names if fitted.qipf else ())],
+        "heatmaps": [*fitted.heatmaps, *(fitted.qipf._heatmap_names if fitted.qipf else ())],
         "classes": [
             {"class": index, "name": name, "segments": counts[index]}
             for index, name in enumerate(spec.class_names)

@@ -23,7 +23,7 @@ from segtrust.segments.proposals import coarse_view, misses
 def assess(fitted: Fitted, frame: Frame, pixels: bool, lacks: tuple[str, ...] = ()) -> Assessment:
     """`lacks` are the sources of opinions that the estimator has, and that this stage of it does without."""
     spec, heads = fitted.spec, fitted.heads
-    frame = fitted.qipf.with_heatmaps(frame) if fitted.qipf else frame
+    frame = fitted.qipf._with_heatmaps(frame) if fitted.qipf else frame
     graph, view, blocks = fitted.extractor.extract(frame)
     rating = fitted.ensemble.rate(view)
     estimates = heads.calibrator.estimates(rating)

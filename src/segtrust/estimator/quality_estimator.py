@@ -195,21 +195,21 @@ class QualityEstimator:
             video=video or None,
             conventions=options,
         )
-        dataset = inputs.require_labels("Fitting").open()
+        dataset = inputs._require_labels("Fitting")._open()
         if (unlabelled_outputs is None) != (unlabelled_images is None):
             raise InputError("Give both --unlabelled-outputs and --unlabelled-images.")
         unlabelled = None
         if unlabelled_outputs is not None:
-            settings = dataset.network.settings if dataset.network else None
-            unlabelled = Inputs(unlabelled_outputs, None, unlabelled_images).open(dataset.spec, settings)
+            settings = dataset.network._stored_settings if dataset.network else None
+            unlabelled = Inputs(unlabelled_outputs, None, unlabelled_images)._open(dataset.spec, settings)
         advice = Advice.checked(dataset, backbone, patches, bank_images, bank_labels, unlabelled)
-        self.learn(dataset, as_qipf(qipf, bank, dataset.spec, self.seed), device, scheduler, advice)
+        self._learn(dataset, as_qipf(qipf, bank, dataset.spec, self.seed), device, scheduler, advice)
         self._video_groups = inputs.groups if inputs.video and isinstance(inputs.groups, str) else None
         if not quiet:
             print(self.summary())
         return self
 
-    def learn(
+    def _learn(
         self,
         dataset: Dataset,
         qipf: QIPF | None = None,
@@ -219,7 +219,7 @@ class QualityEstimator:
     ) -> QualityEstimator:
         """`fit` for an open dataset."""
         self._stages, self.advisor = fit_stages(dataset, self.model, self.seed, advice, qipf, device, scheduler)
-        self.network = dataset.network.settings if dataset.network else None
+        self.network = dataset.network._stored_settings if dataset.network else None
         return self
 
     def assess(
@@ -267,7 +267,7 @@ class QualityEstimator:
         >>> result.p_error.shape
         (48, 64)
         """
-        spec = self.fitted.spec
+        spec = self._fitted.spec
         if not layout is kind is size is scale is mapping is image_mean is image_std is None:
             spec = spec.amended(
                 Conventions(None, layout, kind, None, None, size, None, scale, mapping, image_mean, image_std)
@@ -281,14 +281,14 @@ class QualityEstimator:
                 raise InputError(
                     "valid goes with scores. Run the network first, or mark such pixels in the image's file."
                 )
-            return self.assess_frame(self.open(inputs)[0].load(), pixels)
-        return self.assess_frame(as_frame(scores, None, image, valid, heatmaps, spec), pixels)
+            return self._assess_frame(self._open(inputs)[0].load(), pixels)
+        return self._assess_frame(as_frame(scores, None, image, valid, heatmaps, spec), pixels)
 
-    def assess_frame(self, frame: Frame, pixels: bool = False) -> Assessment:
+    def _assess_frame(self, frame: Frame, pixels: bool = False) -> Assessment:
         """`assess` for a checked frame. If it has labels, the result also holds the truth."""
         frame = replace(frame, heatmaps=self._in_fitted_order(frame.heatmaps, frame.origin))
         if len(self._stages) == 1:
-            return assess(self.fitted, frame, pixels)
+            return assess(self._fitted, frame, pixels)
         frame = self.advisor.attach(frame) if self.advisor else frame
         stage = richest(self._stages, frame.opinions)
         return assess(stage, frame, pixels, tuple(each for each in self.opinions if each not in sources_of(stage)))
@@ -308,12 +308,12 @@ class QualityEstimator:
         ...     result = clip.assess(f"new/outputs/{name}.npy", f"new/images/{name}.png")
         >>> tracks = result.segments[["track", "age"]]
         """
-        return VideoAssessor(self.assess_frame, self.fitted.spec)
+        return VideoAssessor(self._assess_frame, self._fitted.spec)
 
     @property
     def opinions(self) -> list[str]:
         """The sources of second opinions that it was fitted with: "backbone", "flips", "ensemble" and "video"."""
-        return sources_of(self.fitted)
+        return sources_of(self._fitted)
 
     def without(self, *sources: str) -> QualityEstimator:
         """Drop some of the `opinions`, to get the thresholds and pass marks that hold without them.
@@ -340,7 +340,7 @@ class QualityEstimator:
         other.advisor = self.advisor if BACKBONE in other.opinions else None
         return other
 
-    def serving(self, inputs: Inputs) -> QualityEstimator:
+    def _serving(self, inputs: Inputs) -> QualityEstimator:
         """This estimator without the opinions that these inputs cannot give, or that they turn off."""
         is_given = {
             BACKBONE: inputs.images is not None,
@@ -351,13 +351,13 @@ class QualityEstimator:
         lacking = [source for source in self.opinions if not is_given[source]]
         return self.without(*lacking) if lacking else self
 
-    def open(self, inputs: Inputs) -> Dataset:
+    def _open(self, inputs: Inputs) -> Dataset:
         """Frames, read as `fit` read its own unless their conventions say otherwise."""
         heatmaps, computed = inputs.heatmaps or {}, dict.fromkeys(HEATMAPS if inputs.ensemble or inputs.passes else ())
         names = self._in_fitted_order({**heatmaps, **computed}, "the new frames")
         if inputs.flips and FLIPS not in self.opinions:
             raise InputError("The model was fitted without --flips. Leave it out, or fit again with it.")
-        served = self.serving(inputs)
+        served = self._serving(inputs)
         video = inputs.video or inputs.video is None and (VIDEO in self.opinions or self._video_groups is not None)
         if served.advisor:
             served.advisor.backbone.check()
@@ -367,9 +367,9 @@ class QualityEstimator:
             flips=inputs.flips or FLIPS in served.opinions,
             video=video,
             groups=self._video_groups if video and inputs.groups is None else inputs.groups,
-        ).open(self.fitted.spec, self.network)
+        )._open(self._fitted.spec, self.network)
 
-    def reading(self, dataset: Dataset) -> QualityEstimator:
+    def _reading(self, dataset: Dataset) -> QualityEstimator:
         """This estimator with the dataset's class names and background, which the user may have changed."""
         other = copy(self)
         other._stages = [replace(stage, spec=dataset.spec) for stage in self._stages]
@@ -410,7 +410,7 @@ class QualityEstimator:
         >>> estimator = segtrust.load("model.segtrust")
         >>> mask = estimator.assess("new/outputs/000.npy").cleaned(estimator.threshold(max_false_rate=0.2))
         """
-        calibration = self.fitted.heads.calibration
+        calibration = self._fitted.heads.calibration
         return calibration.threshold(max_false_rate, confidence, per_class, min_iou, self._rated_names())
 
     def pass_mark(self, min_dice: float, risk: float = 0.05, confidence: float = 0.9) -> PassMark:
@@ -442,18 +442,18 @@ class QualityEstimator:
         >>> mark.structure >= 0.6
         True
         """
-        if (history := self.fitted.heads.history) is None:
+        if (history := self._fitted.heads.history) is None:
             raise fit_again("give verdicts")
         return pass_mark(history, min_dice, risk, confidence, self._rated_names())
 
     def _rated_names(self) -> dict[int, str]:
-        spec = self.fitted.spec
+        spec = self._fitted.spec
         return {index: name for index, name in enumerate(spec.class_names) if index != spec.background}
 
-    def has_other_weights(self, dataset: Dataset) -> bool:
+    def _has_other_weights(self, dataset: Dataset) -> bool:
         """Whether the dataset's network is known to differ from the one that the promises rest on."""
         ours, theirs = (
-            each and each["weights"] for each in (self.network, dataset.network and dataset.network.settings)
+            each and each["weights"] for each in (self.network, dataset.network and dataset.network._stored_settings)
         )
         return bool(ours and theirs and ours != theirs)
 
@@ -506,12 +506,12 @@ class QualityEstimator:
             passes=passes,
             conventions=Conventions(ignore, classes=classes),
         )
-        dataset = self.open(inputs.require_labels("Calibrating"))
-        if (served := self.serving(inputs)) is not self:
+        dataset = self._open(inputs._require_labels("Calibrating"))
+        if (served := self._serving(inputs)) is not self:
             check_promise([source for source in self.opinions if source not in served.opinions])
         advised = dataset.with_side_input(BACKBONE, lambda _: advisor) if (advisor := self.advisor) else dataset
         self._stages = [calibrated(stage, advised if stage.extractor.opinions else dataset) for stage in self._stages]
-        self.network = dataset.network.settings if dataset.network else self.network
+        self.network = dataset.network._stored_settings if dataset.network else self.network
         return self
 
     def save(self, path: Location) -> None:
@@ -541,7 +541,7 @@ class QualityEstimator:
         >>> "AUROC" in segtrust.load("model.segtrust").summary()
         True
         """
-        return f"{self.fitted.spec.describe()}\n\n{summarise(self.validation)}\n{summarise_stages(self._stages)}"
+        return f"{self._fitted.spec.describe()}\n\n{summarise(self.validation)}\n{summarise_stages(self._stages)}"
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Give the constructor's arguments, from which `sklearn.clone` makes an unfitted copy.
@@ -570,7 +570,7 @@ class QualityEstimator:
         return bool(self._stages)
 
     @property
-    def fitted(self) -> Fitted:
+    def _fitted(self) -> Fitted:
         """What was learned with all of its opinions."""
         if not self._stages:
             raise InputError("This estimator is not fitted. Call fit, or read a fitted one with segtrust.load.")
@@ -579,7 +579,7 @@ class QualityEstimator:
     @property
     def conventions(self) -> InputSpec:
         """How frames are read: the user's options, and what `fit` decided. Print it to see both."""
-        return self.fitted.spec
+        return self._fitted.spec
 
     @property
     def validation(self) -> dict[str, Any]:
@@ -588,7 +588,7 @@ class QualityEstimator:
         A lower `aurc` is better, and a higher value of the others. With the prefix `probability_`, `soft_` or
         `entropy_`, they are those of a baseline. `intervals` has 95% intervals.
         """
-        return self.fitted.heads.validation
+        return self._fitted.heads.validation
 
     @property
     def fingerprint(self) -> str:
@@ -599,18 +599,18 @@ class QualityEstimator:
             return np.random.default_rng().bytes(32).hex()
 
     def _state(self) -> dict[str, Any]:
-        stages = [stage.state() for stage in (*self._stages[:-1], self.fitted)]
+        stages = [stage.state() for stage in (*self._stages[:-1], self._fitted)]
         shared = {"seed": self.seed, "network": self.network, "video_groups": self._video_groups}
         return shared | {"stages": stages, "advisor": self.advisor and self.advisor.state()}
 
     def _in_fitted_order(self, heatmaps: Mapping[str, Any], origin: str) -> dict[str, Any]:
-        if set(heatmaps) != set(self.fitted.heatmaps):
-            wanted, found = (", ".join(names) or "none" for names in (self.fitted.heatmaps, heatmaps))
-            option = "--ensemble" if set(HEATMAPS) <= set(heatmaps) ^ set(self.fitted.heatmaps) else "--heatmap"
+        if set(heatmaps) != set(self._fitted.heatmaps):
+            wanted, found = (", ".join(names) or "none" for names in (self._fitted.heatmaps, heatmaps))
+            option = "--ensemble" if set(HEATMAPS) <= set(heatmaps) ^ set(self._fitted.heatmaps) else "--heatmap"
             raise InputError(
                 f"The heatmaps of {origin} are {found}, but the model's are {wanted}. Use {option} as in fit."
             )
-        return {name: heatmaps[name] for name in self.fitted.heatmaps}
+        return {name: heatmaps[name] for name in self._fitted.heatmaps}
 
     def __repr__(self) -> str:
         state = f"fitted on {self.conventions.n_classes} classes" if self.is_fitted else "not fitted"
@@ -645,7 +645,7 @@ def load(path: Location, backbone: Location | None = None) -> QualityEstimator:
         estimator.network, groups = state["network"], state["video_groups"]
         estimator._video_groups = None if groups is None else str(groups)
         if state["advisor"] is not None:
-            estimator.advisor = Advisor.restore(state["advisor"], estimator.fitted.spec.n_classes)
+            estimator.advisor = Advisor.restore(state["advisor"], estimator._fitted.spec.n_classes)
         if estimator.network is not None:
             Settings.restore(estimator.network)
         return estimator

@@ -69,7 +69,7 @@ def dropout_passes(
     if passes < 1 or not (rate is None or 0 < rate < 1):
         raise InputError(f"Dropout needs 1 pass or more and a rate between 0 and 1, not {passes} and {rate}.")
     network = as_network(network)
-    module = getattr(network.load(), "model", None)
+    module = getattr(network._load(), "model", None)
     if not isinstance(module, nn.Module) or isinstance(module, torch.jit.ScriptModule | torch.fx.GraphModule):
         raise InputError(f"{network.name}: dropout needs a PyTorch module itself, not an export or a function.")
     sites = _named_layers(module, layers) if layers is not None else _usual_layers(module)
@@ -80,10 +80,10 @@ def _passes(
     network: Network, image: Any, passes: int, sites: list[nn.Module], rate: float | None, seed: int
 ) -> Iterator[Any]:
     generator = cache(lambda device: torch.Generator(device).manual_seed(seed))
-    step = network.images_at_once
+    step = network._images_at_once
     for done in range(0, passes, step):
         with network.lock, _dropping(sites, rate, generator):
-            batch = network.run([image] * min(step, passes - done))
+            batch = network._run([image] * min(step, passes - done))
         yield from batch
 
 

@@ -113,9 +113,9 @@ class Network:
         >>> segtrust.Network(lambda batch: batch[:, :2])("new/images/000.png").shape
         (2, 48, 64)
         """
-        return self.run([read_image(image)])[0]
+        return self._run([read_image(image)])[0]
 
-    def run(self, images: Sequence[np.ndarray]) -> list[Any]:
+    def _run(self, images: Sequence[np.ndarray]) -> list[Any]:
         """The scores of each of a few images (*spatial, bands), in as few batches as their sizes and types allow."""
         if tile := self._settings.tile:
             overlap = DEFAULT_OVERLAP if self._settings.overlap is None else self._settings.overlap
@@ -123,24 +123,24 @@ class Network:
         alike = groupby(images, lambda image: (image.shape, image.dtype))
         return [scores for _, batch in alike for scores in self._forward(np.stack(list(batch)))]
 
-    def require_images(self, images: Any) -> Any:
+    def _require_images(self, images: Any) -> Any:
         if images is None:
             if self._kind == "huggingface" and not os.path.exists(self.name):  # More likely a mistyped folder.
                 raise InputError(f"{self.name}: there is no such file or folder. A Hugging Face model needs --images.")
             raise InputError(f"{self.name} is a network, so it needs the images. Give them with --images.")
         return images
 
-    def score_column(
+    def _score_column(
         self, images: Sequence[Any], options: Conventions = NO_OPTIONS, sampled: Sequence[int] = ()
     ) -> Callable[[int], Callable[[], Any]]:
         """From an image's position to a function that computes its scores. Those of the `sampled` ones are kept."""
-        return Batches(self.run, self.images_at_once, options).scorers(images, sampled).__getitem__
+        return Batches(self._run, self._images_at_once, options).scorers(images, sampled).__getitem__
 
     @property
-    def images_at_once(self) -> int:
+    def _images_at_once(self) -> int:
         return 1 if self._settings.tile else self.batch_size
 
-    def load(self) -> Runner:
+    def _load(self) -> Runner:
         with self.lock:
             if self._runner is None:
                 runner = load_runner(self.model, self._kind, self.name, self.device, self._threads)
@@ -153,22 +153,22 @@ class Network:
             return self._runner
 
     @property
-    def settings(self) -> dict[str, Any]:
+    def _stored_settings(self) -> dict[str, Any]:
         """What decides the scores, as JSON values: normalisation, tiles, and a hash of the weights if there are any."""
-        return {**self._settings.state(), "weights": self.load().digest()}
+        return {**self._settings.state(), "weights": self._load().digest()}
 
     @cached_property
-    def fingerprint(self) -> str:
+    def _fingerprint(self) -> str:
         """Equal only for networks that give the same scores. Nobody can tell what a function will do, so its is new."""
-        settings = self.settings
+        settings = self._stored_settings
         return json.dumps(settings) if settings["weights"] else self._token
 
-    def as_fitted(self, fitted: Mapping[str, Any]) -> Network:
+    def _as_fitted(self, fitted: Mapping[str, Any]) -> Network:
         """This network with the `settings` of the one that a model was fitted on. No difference passes in silence."""
         settings = self._settings.following(Settings.restore(fitted))
         network = Network(self.model, device=self.device, batch_size=self.batch_size, **settings.state())
-        network._runner, network.lock = self.load(), self.lock
-        weights = self.load().digest()
+        network._runner, network.lock = self._load(), self.lock
+        weights = self._load().digest()
         if weights and fitted["weights"] and weights != fitted["weights"]:
             logging.getLogger("segtrust").warning(
                 "%s is not the network that the model was fitted on. Unless it is an export of that one, fit again.",
@@ -179,14 +179,14 @@ class Network:
     @cached_property
     def _shipped_weights(self) -> str | None:
         """A worker loads a named network itself, and must find the same one."""
-        return self.load().digest() if isinstance(self.model, str) else None
+        return self._load().digest() if isinstance(self.model, str) else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         build = partial(Network, self.model, device=self.device, batch_size=self.batch_size, **self._settings.state())
         return _unpickled, (self._token, build, self._shipped_weights)
 
     def _forward(self, pixels: np.ndarray) -> list[Any]:
-        runner = self.load()
+        runner = self._load()
         try:
             with self.lock:
                 scores = runner(pixels, self._settings)

@@ -18,7 +18,7 @@ def as_outputs(outputs: Any, fitted: Mapping[str, Any] | None = None) -> Any:
     if network_format(outputs) is None:
         return outputs
     network = as_network(outputs)
-    return network if fitted is None else network.as_fitted(fitted)
+    return network if fitted is None else network._as_fitted(fitted)
 
 
 def open_frames(

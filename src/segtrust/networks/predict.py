@@ -17,11 +17,11 @@ from segtrust.networks.network import Network
 def write_outputs(network: Network, images: Location, folder: Location, half: bool = False) -> int:
     """Write NAME.npy for each image, and count them. Images that fail are reported after the rest are done."""
     names, image_column = named_images(images)
-    scores_of = network.score_column([image_column(i) for i in range(len(names))])
+    scores_of = network._score_column([image_column(i) for i in range(len(names))])
     targets = [join(folder, f"{name}.npy") for name in names]
     if any(Path(target).resolve().is_relative_to(Path(images).resolve()) for target in targets):
         raise InputError(f"{os.fspath(folder)}: outputs would be mixed with the images. Name another folder with -o.")
-    network.load()  # A network that cannot be loaded is one error, not one for each image.
+    network._load()  # A network that cannot be loaded is one error, not one for each image.
     failures = {}
     for position, (name, target) in track(enumerate(zip(names, targets, strict=True)), "Predicting", len(names)):
         try:

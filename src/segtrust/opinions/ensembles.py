@@ -82,5 +82,7 @@ class OtherPasses:
         return disagreement_of(frames())
 
     def fingerprint(self, source: Source) -> str:
-        marks = [m.fingerprint if isinstance(m, Network) else source.with_scores(m).fingerprint() for m in self.members]
+        marks = [
+            m._fingerprint if isinstance(m, Network) else source.with_scores(m).fingerprint() for m in self.members
+        ]
         return repr((marks, self.passes))

@@ -37,7 +37,7 @@ class Flips:
 
 def _passes(network: Network, image: np.ndarray) -> Iterator[Any]:
     """Scores at the image's own size."""
-    flipped = network.run([np.ascontiguousarray(image[..., ::-1, :])])[0]
+    flipped = network._run([np.ascontiguousarray(image[..., ::-1, :])])[0]
     yield library(flipped).flip(flipped, (-1,))
     shape = image.shape[:-1]
     for zoom in _ZOOMS:
@@ -49,5 +49,5 @@ def _passes(network: Network, image: np.ndarray) -> Iterator[Any]:
         )
         zoomed = np.moveaxis(resized(np.moveaxis(image, -1, 0), size, network.name), 0, -1)
         with suppress(InputError):  # A network of one fixed size has only the flip.
-            scores = network.run([np.rint(zoomed).astype(np.uint8) if image.dtype == np.uint8 else zoomed])[0]
+            scores = network._run([np.rint(zoomed).astype(np.uint8) if image.dtype == np.uint8 else zoomed])[0]
             yield resized(scores, shape, network.name)

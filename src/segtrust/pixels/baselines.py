@@ -71,7 +71,7 @@ class TemperatureScaling(PixelMethod):
 
     temperature = 1.0
 
-    def learn(self, dataset: Dataset) -> Self:
+    def _learn(self, dataset: Dataset) -> Self:
         from scipy.optimize import minimize_scalar
 
         if dataset.labels is None:
@@ -84,10 +84,10 @@ class TemperatureScaling(PixelMethod):
             return log_sum_exp(logits * scale).mean(dtype=np.float64) - true * scale
 
         self.temperature = math.exp(minimize_scalar(loss, bounds=(-5, 5), options={"xatol": 1e-3}).x)
-        return super().learn(dataset)
+        return super()._learn(dataset)
 
     def rate(self, frame: Frame, maps: SoftmaxMaps) -> Any:
-        self.require_fit()
+        self._require_fit()
 
         def doubt(logits: Any) -> Any:
             return softmax_maps(Frame((logits / self.temperature)[:, None], "logits")).doubt[0]
@@ -107,7 +107,7 @@ class DDU(PixelMethod):
     (48, 64)
     """
 
-    def learn(self, dataset: Dataset) -> Self:
+    def _learn(self, dataset: Dataset) -> Self:
         kind = dataset[0].load().kind
         logits, classes = _sample(dataset, "Fitting class Gaussians", kind)
         # Logits often sum to a constant, and a rare class has fewer pixels than dimensions.
@@ -124,10 +124,10 @@ class DDU(PixelMethod):
             peak = np.log(scales / math.sqrt(2 * math.pi)).sum() + math.log(members.shape[1] / len(classes))
             self._gaussians.append((members.mean(1, keepdims=True), whitening.astype(np.float32), float(peak)))
         self.kind = kind
-        return super().learn(dataset)
+        return super()._learn(dataset)
 
     def rate(self, frame: Frame, maps: SoftmaxMaps) -> Any:
-        self.require_fit()
+        self._require_fit()
         xp = library(maps.doubt)
         gaussians = [(beside(mean, maps.doubt), beside(w, maps.doubt), peak) for mean, w, peak in self._gaussians]
 

@@ -35,7 +35,7 @@ _MOST_PIXELS, _MOST_VALUES = 400_000, 8_000_000
 
 
 class PixelMethod:
-    """A map from a frame's scores. Larger is less certain. A subclass has `rate`, and `learn` if it needs data."""
+    """A map from a frame's scores. Larger is less certain. A subclass has `rate`, and `_learn` if it needs data."""
 
     spec: InputSpec | None = None
     """How the fitting frames were read."""
@@ -76,15 +76,36 @@ class PixelMethod:
         >>> segtrust.DDU().fit("labelled/outputs", "labelled/labels")
         DDU(fitted on 4 classes)
         """
-        return self.learn(open_frames(outputs, labels, images, Conventions(ignore, layout, kind, classes)))
+        return self._learn(open_frames(outputs, labels, images, Conventions(ignore, layout, kind, classes)))
 
-    def learn(self, dataset: Dataset) -> Self:
+    def _learn(self, dataset: Dataset) -> Self:
         """`fit` for an open dataset."""
         self.spec = dataset.spec
         return self
 
     def rate(self, frame: Frame, maps: SoftmaxMaps) -> Any:
-        """The float32 map of a checked frame. It may hold anything where there is no data."""
+        """Compute the map of a checked frame. A subclass defines this, and users call `uncertainty`.
+
+        Parameters
+        ----------
+        frame : Frame
+            Its `scores` are (classes, *spatial), and its `kind` says whether they are "logits" or "probabilities".
+        maps : SoftmaxMaps
+            Each pixel's `predicted` class, `entropy` and `doubt`, which is 1 minus the highest probability.
+
+        Returns
+        -------
+        array or tensor
+            Float32 of the frame's shape; higher is less certain. It may hold anything where there is no data.
+
+        Examples
+        --------
+        >>> class Product(segtrust.Softmax):
+        ...     def rate(self, frame, maps):
+        ...         return maps.entropy * maps.doubt
+        >>> Product().uncertainty("new/outputs/000.npy").shape
+        (48, 64)
+        """
         raise NotImplementedError
 
     def uncertainty(self, scores: ArrayOrPath, valid: Array | None = None, per_segment: bool = False) -> Any:
@@ -110,7 +131,7 @@ class PixelMethod:
         (48, 64)
         """
         frame = as_frame(scores, valid=valid, conventions=self.spec or NO_OPTIONS)
-        maps = self.checked_maps(frame)
+        maps = self._checked_maps(frame)
         values = self.rate(frame, maps)
         if frame.valid is not None:
             values[maps.predicted < 0] = 0
@@ -118,7 +139,7 @@ class PixelMethod:
             return beside(segment_means(on_host(values), segment_map_of(on_host(maps.predicted))), values)
         return values
 
-    def checked_maps(self, frame: Frame) -> SoftmaxMaps:
+    def _checked_maps(self, frame: Frame) -> SoftmaxMaps:
         """The frame's softmax maps, if its scores are of the sort that was fitted."""
         given = frame.n_classes, len(frame.shape)
         if self.spec and given != (fitted := (self.spec.n_classes, self.spec.dimensions)):
@@ -131,7 +152,7 @@ class PixelMethod:
             )
         return softmax_maps(frame)
 
-    def require_fit(self) -> InputSpec:
+    def _require_fit(self) -> InputSpec:
         if self.spec is None:
             raise InputError(f"{type(self).__name__} is not fitted. Call fit first.")
         return self.spec

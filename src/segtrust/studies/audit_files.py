@@ -56,7 +56,7 @@ class AuditFiles:
     def write(self, folder: str, crops: int, exports: Sequence[str], focus: Focus) -> str:
         """Gives the page's path."""
         spec, first = self.dataset.spec, self.dataset[0]
-        kinds, focus = checked_kinds(exports, list(TOOL_FILES), spec.dimensions, first.image), focus.checked(spec)
+        kinds, focus = checked_kinds(exports, list(TOOL_FILES), spec.dimensions, first.image), focus._checked(spec)
         if focus != Focus() and not kinds:
             raise InputError("--worst and --only-class choose what to export. Give --export too.")
         shown = self.regions.groupby("frame").head(_CROPS_PER_FRAME).head(crops)
@@ -134,7 +134,7 @@ class AuditFiles:
     def _exported(self, focus: Focus) -> dict[str, np.ndarray]:
         """The frames to export, worst first, each with the rows of its suspect regions, or else of its worst one."""
         regions = self.regions[self.regions["size"] >= focus.min_size]
-        regions = regions[focus.has_class(regions["label"]) | focus.has_class(regions["predicted"])]
+        regions = regions[focus._has_class(regions["label"]) | focus._has_class(regions["predicted"])]
         regions = regions[(regions["score"] > DOUBTFUL_ABOVE) | ~regions["frame"].duplicated() & bool(focus.worst)]
         groups = list(regions.groupby("frame", sort=False).groups.items())
         return {name: rows.to_numpy() for name, rows in groups[: focus.worst]}

@@ -147,7 +147,7 @@ def audit(
     options = Conventions(ignore, layout, kind, classes, background, size, threshold)
     inputs = gather_inputs(outputs, labels, images, groups=groups, conventions=options)
     # A single frame whose labels are flipped is what the audit is to find, so it must not stop the run.
-    dataset = replace(inputs.require_labels("An audit").open(), checks_labels=False)
+    dataset = replace(inputs._require_labels("An audit")._open(), checks_labels=False)
     units, advised = group_numbers(dataset.names, dataset.groups), dataset
     if advice := Advice.checked(dataset, backbone):
         advised = advice.teach(dataset.keeping_scores(), units, seed)[1]

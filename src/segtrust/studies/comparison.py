@@ -120,8 +120,8 @@ def gather_test_inputs(outputs: Any, labels: Any, images: Any, **others: Any) ->
 
 def open_sets(fitting: Inputs, test: Inputs | None) -> tuple[Dataset, Dataset | None]:
     """The frames to fit on, and those to score on, which are read in the same way."""
-    dataset = fitting.require_labels("A comparison").open()
-    return dataset, test.require_labels("A comparison").open(dataset.spec) if test else None
+    dataset = fitting._require_labels("A comparison")._open()
+    return dataset, test._require_labels("A comparison")._open(dataset.spec) if test else None
 
 
 def compare_models(

@@ -137,9 +137,9 @@ def evaluate(
     inputs = gather_inputs(
         outputs, labels, images, groups=groups, heatmaps=heatmaps, ensemble=ensemble, passes=passes, conventions=options
     )
-    dataset = estimator.open(inputs.require_labels("An evaluation"))
-    estimator = estimator.serving(inputs).reading(dataset)
-    known, found, pixel_metrics = estimator.fitted.fingerprints, [], PixelMetrics()
+    dataset = estimator._open(inputs._require_labels("An evaluation"))
+    estimator = estimator._serving(inputs)._reading(dataset)
+    known, found, pixel_metrics = estimator._fitted.fingerprints, [], PixelMetrics()
     results = bounded_map(partial(_assess, estimator, pixels), dataset, scheduler)
     for each in track(results, "Assessing", len(dataset)):
         if each.pixel_maps:
@@ -172,9 +172,9 @@ def evaluate(
     metrics["frame_miou"] = frame_summary(frames, "miou", bootstrap)
     if spec.background is not None:
         metrics["foreground_dice"] = frame_summary(frames, "dice", bootstrap)
-    if estimator.fitted.heads.class_intervals:
+    if estimator._fitted.heads.class_intervals:
         metrics["structures"] = structure_summary(classes, bootstrap)
-    if estimator.fitted.missed:
+    if estimator._fitted.missed:
         metrics["missed"] = missed_summary([found[i].missed for i in unseen])
     metrics["repair"] = repair_summary([found[i].repair_counts for i in unseen], rated_classes(spec))
     if pixels:
@@ -206,8 +206,8 @@ class _Assessed(NamedTuple):
 
 
 def _assess(estimator: QualityEstimator, pixels: bool, source: Source) -> _Assessed:
-    frame, known = source.load(), estimator.fitted.fingerprints
-    result, mark = estimator.assess_frame(frame, pixels), fingerprint(frame)
+    frame, known = source.load(), estimator._fitted.fingerprints
+    result, mark = estimator._assess_frame(frame, pixels), fingerprint(frame)
     row = {
         "frame": readable(source.name),
         "miou": result.true_miou,

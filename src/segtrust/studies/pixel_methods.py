@@ -65,13 +65,13 @@ def _named(name: str) -> Any:
 def _fitted(method: Any, dataset: Dataset, bank: Dataset | None) -> Callable[[Frame], Any]:
     if isinstance(method, QualityEstimator):
         if not method.is_fitted:
-            method.learn(dataset)
-        return lambda frame: method.assess_frame(replace(frame, labels=None, heatmaps={}), pixels=True).p_error
+            method._learn(dataset)
+        return lambda frame: method._assess_frame(replace(frame, labels=None, heatmaps={}), pixels=True).p_error
     if not isinstance(method, PixelMethod):
         raise InputError(f"A pixel method is a name, or an object such as QIPF(), not a {type(method).__name__}.")
     if method.spec is None:
         if isinstance(method, QIPF):
-            method.learn(dataset, bank)
+            method._learn(dataset, bank)
         else:
-            method.learn(bank if bank and isinstance(method, DDU) else dataset)
-    return lambda frame: method.rate(frame, method.checked_maps(frame))
+            method._learn(bank if bank and isinstance(method, DDU) else dataset)
+    return lambda frame: method.rate(frame, method._checked_maps(frame))

@@ -97,7 +97,7 @@ def search(
         raise InputError(f"{folder}: a search keeps an SQLite file, which needs a local folder.")
     options = Conventions(ignore, layout, kind, classes, background, size, threshold)
     inputs = gather_inputs(outputs, labels, images, groups=groups, heatmaps=heatmaps, conventions=options)
-    graphs, units = paper_graphs(inputs.require_labels("A search").open(), scheduler)
+    graphs, units = paper_graphs(inputs._require_labels("A search")._open(), scheduler)
     table = search_graphs(graphs, units, Path(folder, "study.db"), task, trials, epochs, seed, device, scheduler)
     write_table(Path(folder, "trials.csv"), table)
     if table.outcome[0] != "complete":

@@ -122,7 +122,7 @@ def rank(
 
 def _same_frames(given: Sequence[Inputs]) -> list[Dataset]:
     """Each network's frames in one order. Their names may differ, so their images tell which belong together."""
-    datasets = [each.open() for each in given]
+    datasets = [each._open() for each in given]
     places = [{_image_of(each, i): i for i in range(len(each))} for each in datasets]
     first = datasets[0]
     for number, (dataset, found) in enumerate(zip(datasets, places, strict=True), 1):

@@ -106,7 +106,7 @@ class QIPF(PixelMethod):
     @property
     def offsets(self) -> np.ndarray:
         """The paper's E_k, (modes,): what makes each moment's least value over the fitting data zero."""
-        self.require_fit()
+        self._require_fit()
         return self._readout.offsets
 
     def fit(
@@ -147,9 +147,9 @@ class QIPF(PixelMethod):
         'contrast'
         """
         dataset = open_frames(outputs, labels, images, Conventions(ignore, layout, kind, classes))
-        return self.learn(dataset, None if bank is None else open_dataset(bank, conventions=dataset.spec))
+        return self._learn(dataset, None if bank is None else open_dataset(bank, conventions=dataset.spec))
 
-    def learn(self, dataset: Dataset, bank: Dataset | None = None) -> Self:
+    def _learn(self, dataset: Dataset, bank: Dataset | None = None) -> Self:
         """`fit` for open datasets. The fields' frames are read twice: for the sample, then for the offsets."""
         unlabelled = "contrast" if self.scope == "class" else "potential"
         name = self._arguments["readout"] or (unlabelled if dataset.labels is None else "learned")
@@ -170,7 +170,7 @@ class QIPF(PixelMethod):
         for in_frame in each_frame(bank or dataset, "Fixing QIPF offsets", self._lowest, self.kind):
             lowest = np.minimum(lowest, in_frame)
         self._readout = replace(readout, offsets=-lowest[1:], far=min(readout.far, 2 * float(lowest[0])))
-        return super().learn(dataset)
+        return super()._learn(dataset)
 
     def _sample(self, dataset: Dataset, bank: Dataset | None, reservoir: Reservoir) -> tuple[list[Probe], np.ndarray]:
         """Fill the reservoir. Gives the probes, and how many of the fields' pixels each class is predicted at."""
@@ -216,7 +216,7 @@ class QIPF(PixelMethod):
 
     def _planes(self, count: int, dtype: str, readout: str, frame: Frame, maps: SoftmaxMaps, fill: Any) -> Any:
         """(count, *spatial), which `fill(found, pixels, into)` fills stretch by stretch; 0 where there is no data."""
-        self.require_fit()
+        self._require_fit()
         xp = library(maps.doubt)
         planes = xp.empty((count, math.prod(frame.shape)), dtype=getattr(xp, dtype), device=maps.doubt.device)
         self._walk(readout, frame, maps, lambda found, pixels, place: fill(found, pixels, planes[:, place]))
@@ -244,13 +244,13 @@ class QIPF(PixelMethod):
         >>> segtrust.QIPF(modes=4, factor=1).fit("new/outputs").moments("labelled/outputs/000.npy").shape
         (4, 48, 64)
         """
-        frame = as_frame(scores, valid=valid, conventions=self.require_fit())
+        frame = as_frame(scores, valid=valid, conventions=self._require_fit())
         offsets = beside(self.offsets[:, None], frame.scores)
 
         def fill(found: Potentials, pixels: Pixels, into: Any) -> None:
             library(into).add(found.modes, offsets, out=into)
 
-        return self._planes(self.modes, "float64", "mode", frame, self.checked_maps(frame), fill)
+        return self._planes(self.modes, "float64", "mode", frame, self._checked_maps(frame), fill)
 
     def rate(self, frame: Frame, maps: SoftmaxMaps) -> Any:
         def fill(found: Potentials, pixels: Pixels, into: Any) -> None:
@@ -259,17 +259,17 @@ class QIPF(PixelMethod):
         return self._planes(1, "float32", str(self.readout), frame, maps, fill)[0]
 
     @property
-    def heatmap_names(self) -> list[str]:
+    def _heatmap_names(self) -> list[str]:
         return [f"qipf_{k or 'potential'}" for k in range(1 + self.modes)]
 
-    def with_heatmaps(self, frame: Frame) -> Frame:
+    def _with_heatmaps(self, frame: Frame) -> Frame:
         """The frame with the heatmaps qipf_potential and qipf_1 onwards: ψ and the modes, on logarithmic scales."""
 
         def fill(found: Potentials, pixels: Pixels, into: Any) -> None:
             into[0], into[1:] = signed_log(-found.log_psi), signed_log(found.modes)
 
-        planes = self._planes(1 + self.modes, "float32", "mode", frame, self.checked_maps(frame), fill)
-        return replace(frame, heatmaps={**frame.heatmaps, **dict(zip(self.heatmap_names, planes, strict=True))})
+        planes = self._planes(1 + self.modes, "float32", "mode", frame, self._checked_maps(frame), fill)
+        return replace(frame, heatmaps={**frame.heatmaps, **dict(zip(self._heatmap_names, planes, strict=True))})
 
     def save(self, path: Location) -> None:
         """Write the fitted QIPF to one file.
@@ -283,7 +283,7 @@ class QIPF(PixelMethod):
         --------
         >>> segtrust.QIPF(factor=1).fit("new/outputs").save("bank.qipf")
         """
-        write_model(path, self.state(), "qipf")
+        write_model(path, self._state(), "qipf")
 
     @classmethod
     def load(cls, path: Location) -> QIPF:
@@ -305,10 +305,10 @@ class QIPF(PixelMethod):
         >>> segtrust.QIPF.load("bank.qipf").modes
         4
         """
-        return read_model(path, "qipf", cls.restore)
+        return read_model(path, "qipf", cls._restore)
 
-    def state(self) -> dict[str, Any]:
-        spec = self.require_fit()
+    def _state(self) -> dict[str, Any]:
+        spec = self._require_fit()
         return {
             "options": {name: getattr(self, name) for name in ("modes", "samples", "megabytes", "factor", "seed")},
             "scope": vars(self._scope),
@@ -319,7 +319,7 @@ class QIPF(PixelMethod):
         }
 
     @classmethod
-    def restore(cls, state: Mapping[str, Any]) -> QIPF:
+    def _restore(cls, state: Mapping[str, Any]) -> QIPF:
         """Take back a `state()` that may be hostile."""
         scope, spec = Scope(**state["scope"]), InputSpec.restore(state["spec"])
         qipf = cls(scope.name, readout=state["readout"]["name"], patch=scope.patch, **state["options"])
@@ -335,5 +335,5 @@ def as_qipf(qipf: Any, bank: Any, spec: InputSpec, seed: int) -> QIPF | None:
     if qipf is not None and bank is not None:
         raise InputError("Give a fitted QIPF or a bank to fit one on, not both.")
     if bank is not None:
-        return QIPF(seed=seed).learn(open_dataset(bank, conventions=spec))
+        return QIPF(seed=seed)._learn(open_dataset(bank, conventions=spec))
     return qipf if qipf is None or isinstance(qipf, QIPF) else QIPF.load(qipf)
