@@ -1,38 +1,28 @@
-"""Draw the README's picture: segtrust demo && python docs/demo_picture.py segtrust-demo docs/demo.png"""
+"""Take the README's picture: segtrust demo && python docs/demo_picture.py segtrust-demo docs/demo.png
 
+It shows the demo's review page at its worst segment, and needs `chromium` on the PATH.
+"""
+
+import io
+import shutil
 import sys
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-from matplotlib.colors import ListedColormap
-from matplotlib.figure import Figure
 from PIL import Image
+from playwright.sync_api import sync_playwright
 
-import segtrust
-from segtrust.report.colours import ERROR, QUALITY, ramp
+COLOURS = 192  # A palette takes a quarter of the bytes, and keeps text sharp where JPEG would not.
 
 demo, target = map(Path, sys.argv[1:])
-frame = pd.read_csv(demo / "frames.csv")["frame"].iloc[0]  # The one that segtrust rates worst.
-new = demo / "synthetic" / "new"
-scores, labels = new / "outputs" / f"{frame}.npy", np.asarray(Image.open(new / "labels" / f"{frame}.png"))
-result = segtrust.load(demo / "demo.segtrust").assess(scores, new / "images" / f"{frame}.png", pixels=True)
-estimated_iou, true_iou = result.segments["iou_estimate"].to_numpy(), segtrust.segment_graph(scores, labels).iou
-
-quality, error = (ListedColormap(ramp(stops) / 255) for stops in (QUALITY, ERROR))
-panels = [
-    ("A synthetic scene", result.image, None),
-    ("segtrust, without labels: each segment's IoU", estimated_iou[result.segment_map], quality),
-    ("segtrust, without labels: chance of a wrong pixel", result.p_error, error),
-    ("A tiny network's prediction", result.spec.class_colours[result.predicted], None),
-    ("The truth: each segment's IoU", true_iou[result.segment_map], quality),
-    ("The truth: wrong pixels", result.predicted != labels, error),
-]
-figure = Figure((12, 5.6), dpi=100, layout="compressed")
-for axes, (title, values, colours) in zip(figure.subplots(2, 3).flat, panels, strict=True):
-    drawn = axes.imshow(values, colours, vmin=0, vmax=1, interpolation="nearest" if colours else "bilinear")
-    axes.set(xticks=[], yticks=[], frame_on=False)
-    axes.set_title(title, fontsize=10)
-    if colours:
-        figure.colorbar(drawn, cax=axes.inset_axes((1.02, 0, 0.03, 1)), ticks=[0, 1])
-figure.savefig(target, bbox_inches="tight", pil_kwargs={"optimize": True})
+with sync_playwright() as playwright:
+    browser = playwright.chromium.launch(
+        executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
+    )
+    page = browser.new_page(viewport={"width": 1180, "height": 660})
+    page.goto((demo / "report.html").resolve().as_uri() + "#view=segments")
+    page.locator(".card .name").first.click()
+    page.wait_for_selector("#viewer[open][aria-busy=false]")
+    page.keyboard.press("0")  # The whole frame.
+    page.mouse.move(0, 0)
+    picture = Image.open(io.BytesIO(page.screenshot(animations="disabled"))).convert("RGB")
+picture.quantize(COLOURS, Image.Quantize.MAXCOVERAGE, kmeans=3, dither=Image.Dither.NONE).save(target, optimize=True)
