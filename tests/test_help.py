@@ -16,9 +16,13 @@ from sklearn.linear_model import Ridge
 
 import segtrust
 from docs.public import RESULTS, public_members
+from segtrust.pixels.method import PixelMethod
 
 PUBLIC = {name: getattr(segtrust, name) for name in segtrust.__all__}
 PUBLIC |= {f"{name}.{member}": getattr(PUBLIC[name], member) for name in PUBLIC for member in public_members(name)}
+PUBLIC["pixels.method.PixelMethod.rate"] = (
+    PixelMethod.rate
+)  # The hook for subclasses, whose overrides inherit its help.
 # The summary starts on the first line, and neither a longer description nor See Also is needed.
 WAIVED = {"GL01", "ES01", "SA01"}
 PRIVATE_PARAMETER = re.compile(r"Parameters \{'_\w+'} not documented")
