@@ -2,10 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from segtrust._kernels.simd import LANES
-
-CELL = LANES
-"""The side of the cells over which probabilities are summed."""
+CELL = 8
+"""The side of the cells over which probabilities are summed. Stored error maps depend on it."""
 FAINTEST = 1e-12
 """Smaller probabilities count as this one, since many formats round them to zero."""
 

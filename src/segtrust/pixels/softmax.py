@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from segtrust._kernels.jit import kernel
-from segtrust._kernels.simd import LANES, load, maximum, padded, splat, store, total, where_greater
+from segtrust._kernels.jit import inner, kernel
+from segtrust._kernels.simd import LANES, load, maximum, padded, splat, store, where_greater
 from segtrust._kernels.strided import Strided, line_address, read_line, read_uint8, read_value, strided
 from segtrust._runtime.arrays import beside
 from segtrust._runtime.parallel import spans, together
@@ -81,13 +81,14 @@ def _on_host(frame: Frame) -> SoftmaxMaps:
         lambda span: _score_bands(strided(frame.scores), frame.kind == "logits", valid, *span, *into),
         spans(len(into[2]), math.prod(frame.shape) * (frame.n_classes + 8)),
     )
-    return SoftmaxMaps(classes[0], classes[1], values[0], values[1], values[2], cells)
+    (predicted, runner_up), (entropy, doubt, second) = classes, values
+    return SoftmaxMaps(predicted, runner_up, doubt, second, entropy, cells)
 
 
 @kernel
 def _score_bands(
     scores: Strided,
-    logits: bool,
+    are_logits: bool,
     valid: int,
     begin: int,
     end: int,
@@ -96,16 +97,17 @@ def _score_bands(
     cells: np.ndarray,
 ) -> None:
     """Fill the maps for some bands. A band is the lines that cross one row of cells."""
-    count, width, pitch = scores.planes, scores.width, padded(scores.width)
-    probabilities, heat = np.zeros((count, pitch), np.float32), np.zeros((3, pitch), np.float32)
+    n_classes, width, pitch = scores.planes, scores.width, padded(scores.width)
+    probabilities, heat = np.zeros((n_classes, pitch), np.float32), np.zeros((3, pitch), np.float32)
     best, runner_up, has_data = np.zeros(pitch, np.float32), np.zeros(pitch, np.float32), np.zeros(pitch, np.float32)
+    column_sums = np.zeros((n_classes + 1, max(pitch, cells.shape[1] * CELL)), np.float32)
     bands_in_slab = -(-scores.height // CELL)
     for band in range(begin, end):
         top, front = band % bands_in_slab * CELL, band // bands_in_slab * CELL
         for z in range(front, min(front + CELL, scores.depth)):
             for line in range(z * scores.height + top, z * scores.height + min(top + CELL, scores.height)):
                 read_line(scores, line, probabilities, 0)
-                if logits:
+                if are_logits:
                     lines.score_logits(scores, line, probabilities, best, heat)
                 else:
                     lines.score_probabilities(scores, line, probabilities, best, heat)
@@ -113,28 +115,63 @@ def _score_bands(
                     lines.keep_float64_winner(scores, line, best)
                 for x in range(width):
                     has_data[x] = read_uint8(valid, line * width + x) if valid else 1
-                for x in range(0, width, LANES):
-                    sums, keep, winner = cells[band, x // CELL], load(has_data, x), load(best, x)
-                    second = runner = splat(0)
-                    for c in range(count):
-                        p = where_greater(keep, 0, load(probabilities, c * pitch + x), 0)
-                        sums[c] += total(p)
-                        p = where_greater((winner - c) * (winner - c), 0, maximum(p, FAINTEST), 0)
-                        runner, second = where_greater(p, second, c, runner), maximum(p, second)
-                    entropy = where_greater(keep, 0, load(heat, x), 0)
-                    sums[count] += total(entropy)
-                    store(heat, x, entropy)
-                    # In float16, a top probability near one hides what the runner-up still shows.
-                    store(heat, pitch + x, where_greater(keep, 0, maximum(load(heat, pitch + x), second), FAINTEST))
-                    store(heat, 2 * pitch + x, second)
-                    store(best, x, where_greater(keep, 0, winner, -1))
-                    store(runner_up, x, where_greater(keep, 0, runner, 0))
-                for x in range(width):
-                    classes[0, line, x], classes[1, line, x] = np.int16(best[x]), np.int16(runner_up[x])
+                _finish_line(probabilities, has_data, best, runner_up, heat, column_sums)
+                for plane, row in enumerate((best, runner_up)):
+                    into_classes = classes[plane, line]
+                    for x in range(width):
+                        into_classes[x] = np.int16(row[x])
                 for plane in range(3):
-                    row, into = heat[(plane + 1) % 3], values[plane, line]
+                    row, into = heat[plane], values[plane, line]
                     for x in range(width):
                         into[x] = row[x]
+        _move_to_cells(column_sums, cells[band])
+
+
+@inner
+def _finish_line(
+    probabilities: np.ndarray,
+    has_data: np.ndarray,
+    best: np.ndarray,
+    runner_up: np.ndarray,
+    heat: np.ndarray,
+    column_sums: np.ndarray,
+) -> None:
+    """Find the runner-up, blank the pixels without data, and add the line to its band's sums.
+
+    The rows of `heat` become the entropy, the doubt and the runner-up's probability.
+    """
+    (n_classes, pitch), sums_pitch = probabilities.shape, column_sums.shape[1]
+    for x in range(0, pitch, LANES):
+        keep, winner = load(has_data, x), load(best, x)
+        second = runner = index = splat(0)
+        for c in range(n_classes):
+            p, at = where_greater(keep, 0, load(probabilities, c * pitch + x), 0), c * sums_pitch + x
+            store(column_sums, at, load(column_sums, at) + p)
+            unless_winner = where_greater((winner - index) * (winner - index), 0, maximum(p, FAINTEST), 0)
+            runner, second = where_greater(unless_winner, second, index, runner), maximum(unless_winner, second)
+            index += 1
+        entropy, at = where_greater(keep, 0, load(heat, x), 0), n_classes * sums_pitch + x
+        store(column_sums, at, load(column_sums, at) + entropy)
+        store(heat, x, entropy)
+        # In float16, a top probability near one hides what the runner-up still shows.
+        store(heat, pitch + x, where_greater(keep, 0, maximum(load(heat, pitch + x), second), FAINTEST))
+        store(heat, 2 * pitch + x, second)
+        store(best, x, where_greater(keep, 0, winner, -1))
+        store(runner_up, x, where_greater(keep, 0, runner, 0))
+
+
+@inner
+def _move_to_cells(column_sums: np.ndarray, cells: np.ndarray) -> None:
+    """Sum each cell's columns into (cells, channels), and clear the columns for the next band."""
+    for channel in range(len(column_sums)):
+        columns = column_sums[channel]
+        for cell in range(len(cells)):
+            in_cell = np.float32(0)
+            for x in range(CELL):
+                in_cell += columns[np.uint64(cell * CELL + x)]
+            cells[cell, channel] = in_cell
+        for x in range(len(columns)):
+            columns[x] = 0
 
 
 @kernel

@@ -13,7 +13,7 @@ import numpy as np
 
 from segtrust._kernels import simd
 from segtrust._kernels.jit import inner, kernel
-from segtrust._kernels.simd import LANES, load, minimum, splat, store, total
+from segtrust._kernels.simd import LANES, load, minimum, splat, store
 from segtrust.pixels.maps import SoftmaxMaps
 
 RADII = (1, 2, 4, 8, 16, 32)
@@ -32,6 +32,9 @@ DARK = 24.0
 FIRST_MEAN = len(DIRECTED) * TAPS
 FIRST_FROM_IMAGE = FIRST_MEAN + 2 * len(RADII)
 COLUMNS = FIRST_FROM_IMAGE + 6 * len(RADII)
+
+_BATCH = 32  # Pixels at a time: whole vectors, whose taps fit in the first cache.
+_CENTRE_ROWS = 8
 
 
 def _directions(dimensions: int, ring: int) -> np.ndarray:
@@ -62,25 +65,38 @@ class Rings:
 
     def __init__(self, maps: SoftmaxMaps, colours: np.ndarray) -> None:
         self._tables = tap_tables(maps.doubt.shape)
-        self._records = _pack(*(values.reshape(-1) for values in maps[:4]), colours)
+        self._records = _pack(*(values.reshape(-1) for values in maps[:4]), colours.reshape(-1))
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         """(pixels, COLUMNS) for flat indices."""
-        flat = np.zeros(len(pixels) * COLUMNS + LANES, np.float32)
-        _describe(pixels, *self._tables, self._records, flat)
-        return flat[:-LANES].reshape(-1, COLUMNS)
+        features = np.empty((len(pixels), COLUMNS), np.float32)
+        _describe(pixels, *self._tables, self._records, features)
+        return features
 
 
 @kernel
 def _pack(
     predicted: np.ndarray, runner_up: np.ndarray, doubt: np.ndarray, second: np.ndarray, colours: np.ndarray
 ) -> np.ndarray:
-    """Four floats for each pixel, so that a tap is one load. Two classes, or three bytes, fit a float's 24 bits."""
-    records = np.empty((len(doubt) + 1, 4), np.float32)
+    """A record of four floats for each pixel: its two classes, their two probabilities, and its colour.
+
+    Two classes, or three bytes, fit a float's 24 bits. A record is typed as one number, so that a tap is one copy.
+    """
+    records = np.empty(4 * len(doubt), np.float32)
     for i in range(len(doubt)):
-        records[i, 0], records[i, 1], records[i, 2] = predicted[i] * 4096 + runner_up[i], 1 - doubt[i], second[i]
-        records[i, 3] = colours[i, 0] * 65536 + colours[i, 1] * 256 + colours[i, 2]
-    return records
+        records[4 * i] = np.int32(predicted[i] * 4096 + runner_up[i])
+        records[4 * i + 1], records[4 * i + 2] = np.float32(1) - doubt[i], second[i]
+        records[4 * i + 3] = np.int32(colours[3 * i] * 65536 + colours[3 * i + 1] * 256 + colours[3 * i + 2])
+    return records.view(np.complex128)
+
+
+@inner
+def _unpack(records: np.ndarray, i: int) -> Any:
+    """Of records as floats: the predicted class, the runner-up, their probabilities, red, green and blue."""
+    pair, bits = np.int32(records[4 * i]), np.int32(records[4 * i + 3])
+    red, green, blue = np.int32(bits >> 16), np.int32(bits >> 8 & 255), np.int32(bits & 255)
+    colour = np.float32(red), np.float32(green), np.float32(blue)
+    return np.int32(pair >> 12), np.int32(pair & 4095), records[4 * i + 1], records[4 * i + 2], *colour
 
 
 @kernel
@@ -90,48 +106,92 @@ def _describe(
     along_y: np.ndarray,
     along_x: np.ndarray,
     records: np.ndarray,
-    flat: np.ndarray,
+    features: np.ndarray,
 ) -> None:
-    count, height, width = len(RADII) * TAPS, len(along_y), len(along_x)
-    taps, gathered = np.empty(count, np.uint32), np.empty(4 * count + 4, np.float32)
-    seen, zero = np.empty(4 * count, np.float32), np.float32(0)
-    for i, pixel in enumerate(pixels):
-        line, x = divmod(pixel, width)
-        z, y = divmod(line, height)
-        for t in range(count):
-            taps[t] = along_z[z, t] + along_y[y, t] + along_x[x, t]
-        for t in range(count):
-            tap = taps[t] if records[taps[t], 0] >= 0 else np.uint32(pixel)
-            store(gathered, 4 * t, load(records, 4 * tap))
-        own_class, rival_class, red, green, blue = _unpack(records[pixel, 0], records[pixel, 3])
-        brightness = np.float32(DARK) + red + green + blue
-        for t in range(count):
-            first, second, r, g, b = _unpack(gathered[4 * t], gathered[4 * t + 3])
-            top, next_best = gathered[4 * t + 1], gathered[4 * t + 2]
-            seen[t] = top if first == own_class else next_best if second == own_class else zero
-            seen[count + t] = top if first == rival_class else next_best if second == rival_class else zero
-            seen[2 * count + t] = (r - red) * (r - red) + (g - green) * (g - green) + (b - blue) * (b - blue)
-            seen[3 * count + t] = np.float32(DARK) + r + g + b
-        row, scale = i * COLUMNS, 1 / splat(brightness)
-        for k in range(len(DIRECTED)):
-            store(flat, row + k * TAPS, load(seen, DIRECTED[k] * TAPS))
+    """Fill `features` a batch at a time. Each lane holds a pixel, so the means over taps need no sum across lanes."""
+    n_taps, height, width = len(RADII) * TAPS, len(along_y), len(along_x)
+    taps, gathered = np.empty(n_taps, np.uint32), np.zeros((n_taps + 1, _BATCH), np.complex128)
+    floats, centres = gathered.view(np.float32), np.empty((_CENTRE_ROWS, _BATCH), np.float32)
+    compared, columns = np.empty((TAPS, 4 * _BATCH), np.float32), np.empty((COLUMNS, _BATCH), np.float32)
+    for start in range(0, len(pixels), _BATCH):
+        count = min(_BATCH, len(pixels) - start)
+        for i in range(count):
+            line, x = divmod(pixels[start + i], width)
+            z, y = divmod(line, height)
+            for tap in range(n_taps):
+                taps[tap] = along_z[z, tap] + along_y[y, tap] + along_x[x, tap]
+            for tap in range(n_taps):
+                gathered[tap, i] = records[taps[tap]]
+            gathered[n_taps, i] = records[pixels[start + i]]
+        _unpack_centres(floats[n_taps], centres)
         for ring in range(len(RADII)):
-            own, rival = load(seen, ring * TAPS), load(seen, count + ring * TAPS)
-            distance, light = scale * load(seen, 2 * count + ring * TAPS), load(seen, 3 * count + ring * TAPS)
-            weight = 1 / ((1 + STRICT * distance) * (1 + STRICT * distance))
-            mild = 1 / ((1 + LENIENT * distance) * (1 + LENIENT * distance))
-            means, weighted, mass = row + FIRST_MEAN + 2 * ring, row + FIRST_FROM_IMAGE + 6 * ring, total(weight)
-            flat[means], flat[means + 1] = total(own * (1 / TAPS)), total(rival * (1 / TAPS))
-            flat[weighted], flat[weighted + 1] = total(weight * own) / mass, total(weight * rival) / mass
-            flat[weighted + 2], flat[weighted + 3] = mass / TAPS, total(light / (light + brightness)) / TAPS
-            flat[weighted + 4], flat[weighted + 5] = total(mild * own) / total(mild), total(mild) / TAPS
-    for at in range(0, len(pixels) * COLUMNS, LANES):
-        share = minimum(load(flat, at), 1)
-        store(flat, at, simd.log((share + FLOOR) / (1 + FLOOR - share)))
+            for tap in range(TAPS):
+                _compare(floats[ring * TAPS + tap], centres, compared[tap])
+            _ring_columns(ring, compared, centres[_CENTRE_ROWS - 1], columns)
+        for at in range(0, columns.size, LANES):
+            share = minimum(load(columns, at), 1)
+            store(columns, at, simd.log((share + FLOOR) / (1 + FLOOR - share)))
+        for i in range(count):
+            row = features[start + i]
+            for column in range(COLUMNS):
+                row[column] = columns[column, i]
 
 
 @inner
-def _unpack(classes: float, colour: float) -> Any:
-    pair, bits = np.int32(classes), np.int32(colour)
-    red, green, blue = np.int32(bits >> 16), np.int32(bits >> 8 & 255), np.int32(bits & 255)
-    return np.int32(pair >> 12), np.int32(pair & 4095), np.float32(red), np.float32(green), np.float32(blue)
+def _unpack_centres(records: np.ndarray, centres: np.ndarray) -> None:
+    """A row for each value of `_unpack`, and a last one for the brightness."""
+    for i in range(_BATCH):
+        first, second, top, next_best, red, green, blue = _unpack(records, i)
+        centres[0, i], centres[1, i], centres[2, i], centres[3, i] = first, second, top, next_best
+        centres[4, i], centres[5, i], centres[6, i] = red, green, blue
+        centres[7, i] = np.float32(DARK) + red + green + blue
+
+
+@inner
+def _compare(records: np.ndarray, centres: np.ndarray, into: np.ndarray) -> None:
+    """Four rows for one tap: its opinion of each centre's two classes, their colours' distance, its brightness."""
+    zero = np.float32(0)
+    for i in range(_BATCH):
+        first_id, second_id, top, next_best, red, green, blue = _unpack(records, i)
+        first, second = np.float32(first_id), np.float32(second_id)
+        own_class, rival_class, own_top, own_second = centres[0, i], centres[1, i], centres[2, i], centres[3, i]
+        own = top if first == own_class else next_best if second == own_class else zero
+        rival = top if first == rival_class else next_best if second == rival_class else zero
+        r, g, b, own_brightness = red - centres[4, i], green - centres[5, i], blue - centres[6, i], centres[7, i]
+        has_data = first >= 0
+        into[i] = own if has_data else own_top
+        into[_BATCH + i] = rival if has_data else own_second
+        into[2 * _BATCH + i] = r * r + g * g + b * b if has_data else zero
+        into[3 * _BATCH + i] = np.float32(DARK) + red + green + blue if has_data else own_brightness
+
+
+@inner
+def _ring_columns(ring: int, compared: np.ndarray, own_brightness: np.ndarray, columns: np.ndarray) -> None:
+    """Fill one ring's rows of `columns` with shares, from what `_compare` gave for its taps."""
+    for i in range(0, _BATCH, LANES):
+        brightness = load(own_brightness, i)
+        scale = 1 / brightness
+        own_sum = rival_sum = strict_own = strict_rival = strict_sum = lighter = lenient_own = lenient_sum = splat(0)
+        for tap in range(TAPS):
+            at = 4 * _BATCH * tap + i
+            own, rival = load(compared, at), load(compared, at + _BATCH)
+            distance, light = scale * load(compared, at + 2 * _BATCH), load(compared, at + 3 * _BATCH)
+            strict = 1 / ((1 + STRICT * distance) * (1 + STRICT * distance))
+            lenient = 1 / ((1 + LENIENT * distance) * (1 + LENIENT * distance))
+            own_sum, rival_sum, lighter = own_sum + own, rival_sum + rival, lighter + light / (light + brightness)
+            strict_own, strict_rival = strict_own + strict * own, strict_rival + strict * rival
+            strict_sum, lenient_own, lenient_sum = (
+                strict_sum + strict,
+                lenient_own + lenient * own,
+                lenient_sum + lenient,
+            )
+            for place in range(len(DIRECTED)):
+                if DIRECTED[place] == ring:
+                    store(columns, (place * TAPS + tap) * _BATCH + i, own)
+        mean = 1 / TAPS
+        for column, share in enumerate((own_sum * mean, rival_sum * mean), FIRST_MEAN + 2 * ring):
+            store(columns, column * _BATCH + i, share)
+        strictly = strict_own / strict_sum, strict_rival / strict_sum, strict_sum * mean
+        from_image = (*strictly, lighter * mean, lenient_own / lenient_sum, lenient_sum * mean)
+        for column, share in enumerate(from_image, FIRST_FROM_IMAGE + 6 * ring):
+            store(columns, column * _BATCH + i, share)

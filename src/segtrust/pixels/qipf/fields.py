@@ -18,8 +18,8 @@ from segtrust._kernels.simd import LANES, load, maximum, minimum, padded, splat,
 from segtrust._learn.stored import checked
 from segtrust._runtime.tensors import library
 
-BLOCK = 4 * LANES
-"""A field has a multiple of this many slots."""
+BLOCK = 32
+"""A field has a multiple of this many slots, on any processor: two of the widest vectors."""
 EMPTY = 1e6
 """Every coordinate of a slot without a sample: so far away that it adds nothing."""
 NARROWEST = 1e-3
@@ -146,16 +146,15 @@ def field_sums(
 def _distances(samples: np.ndarray, first: int, logits: np.ndarray, pixel: int, into: np.ndarray, row: int) -> float:
     """Store the squared distances from a pixel to its field's samples, and return the least."""
     (_, classes, slots), nearest = samples.shape, splat(np.inf)
-    for slot in range(0, slots, BLOCK):
-        a = b = c = d = splat(0)
+    for slot in range(0, slots, 2 * LANES):
+        a = b = splat(0)
         for axis in range(classes):
             at, logit = first + axis * slots + slot, logits[axis, np.uint64(pixel)]
             e, f = load(samples, at) - logit, load(samples, at + LANES) - logit
-            g, h = load(samples, at + 2 * LANES) - logit, load(samples, at + 3 * LANES) - logit
-            a, b, c, d = a + e * e, b + f * f, c + g * g, d + h * h
-        for j, lanes in enumerate((a, b, c, d)):
-            store(into, row + slot + j * LANES, lanes)
-        nearest = minimum(minimum(minimum(a, b), minimum(c, d)), nearest)
+            a, b = a + e * e, b + f * f
+        store(into, row + slot, a)
+        store(into, row + slot + LANES, b)
+        nearest = minimum(minimum(a, b), nearest)
     return -simd.largest(0 - nearest)
 
 
