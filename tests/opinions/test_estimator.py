@@ -138,6 +138,16 @@ def test_one_frame_and_a_bank(backbone):
     assert shares[0] < 0.2 and shares[1] > 0.6
 
 
+def test_fitting_frames_in_the_bank_do_not_flatter_validation(backbone):
+    # The images are noise, so a read-out can only know a frame's labels by having learned them by heart.
+    (logits, labels, _), options = scenes(4), {"backbone": backbone, "patches": 64}
+    images = list(np.random.default_rng(0).integers(0, 255, (4, 48, 64, 3), np.uint8))
+    honest = quickly(logits, labels, images, **options)
+    with pytest.warns(UserWarning, match="4 of the bank's 4 frames"):
+        banked = quickly(logits, labels, images, bank_images=images, bank_labels=labels, **options)
+    assert banked.validation == honest.validation and banked.fingerprint == honest.fingerprint
+
+
 def test_unlabelled_frames_teach_the_own_read_out_and_not_the_taught_one(backbone):
     logits, labels, images = scenes(4)
     for each in logits:

@@ -1,4 +1,4 @@
-"""From a user's choice of backbone to its opinions on their labelled frames."""
+"""The backbone's options in `fit` and `audit`: checking them, and training the read-outs that they ask for."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,17 +15,18 @@ from segtrust.opinions.advisor import BACKBONE, Advisor
 from segtrust.opinions.patches import PATCH_LIMITS, PATCHES, Patching
 
 _MOST_UNLABELLED = 256
+"""Frames that the own read-out learns from. Each costs a pass of the backbone, and these already fill its sample."""
 
 
 def teaching_frames(unlabelled: Dataset) -> list[Source]:
     """The frames whose predictions the read-out learns from: a bounded number, spread over the set."""
-    bare = replace(unlabelled, labels=None, side_inputs={}, heatmaps={}, predecessors=None)
-    return [bare[position] for position in sorted(sample_positions(len(bare), _MOST_UNLABELLED))]
+    frames = replace(unlabelled, labels=None, side_inputs={}, heatmaps={}, predecessors=None)
+    return [frames[position] for position in sorted(sample_positions(len(frames), _MOST_UNLABELLED))]
 
 
 @dataclass(frozen=True)
 class Advice:
-    """A backbone, and further labelled images for its read-out."""
+    """A user's choice of backbone, and the further frames that its read-outs learn from."""
 
     backbone: Backbone
     patches: int
@@ -44,8 +45,9 @@ class Advice:
         bank_labels: Any = None,
         unlabelled: Dataset | None = None,
     ) -> "Advice | None":
+        """The options once they are known to be valid, or None if they ask for no backbone."""
         if backbone in (None, NONE):
-            if not patches is bank_images is bank_labels is unlabelled is None:
+            if any(option is not None for option in (patches, bank_images, bank_labels, unlabelled)):
                 raise InputError(
                     "--patches, --bank-images and --unlabelled-outputs are for the backbone. Give --backbone too."
                 )
@@ -64,21 +66,26 @@ class Advice:
     def teach(
         self, dataset: Dataset, units: np.ndarray, seed: int, scheduler: str | None = None
     ) -> tuple[Advisor, Dataset]:
-        """The advisor for new frames, and the dataset with opinions by read-outs that never saw each unit."""
-        from segtrust.opinions.teaching import Sampler, bank_pictures, picture_of, teach
+        """Train the read-outs. `units` numbers each frame's independent unit, and folds keep those whole.
 
-        bare = replace(dataset, side_inputs={}, heatmaps={}, predecessors=None, checks_labels=False)
-        pictures: list[Any] = [partial(picture_of, source) for source in bare]
+        Returns the advisor for new frames, and the dataset with out-of-fold opinions.
+        """
+        from segtrust.opinions.bank import bank_pictures, without_copies
+        from segtrust.opinions.teaching import Sampler, picture_of, teach
+
+        frames = replace(dataset, side_inputs={}, heatmaps={}, predecessors=None, checks_labels=False)
+        pictures: list[Any] = [partial(picture_of, source) for source in frames]
         if self.bank_images is not None:
-            pictures += bank_pictures(self.bank_images, self.bank_labels, dataset.spec)
-        patching = Patching.suiting(bare[0].load(), self.patches)
+            bank = bank_pictures(self.bank_images, self.bank_labels, dataset.spec)
+            pictures += without_copies(bank, pictures, scheduler)
+        patching = Patching.for_frame(frames[0].load(), self.patches)
         sampler = Sampler(self.backbone, patching, dataset.spec.n_classes, len(pictures), seed)
-        folds = frame_folds(units) if units.max() + 1 >= (FOLDS if dataset.groups is None else 2) else None
-        others = []
+        unlabelled = []
         if self.unlabelled is not None:
-            chosen = teaching_frames(self.unlabelled)
-            others = replace(sampler, pictures=len(chosen)).samples(
-                [partial(picture_of, each) for each in chosen], scheduler
-            )
-        advisors = teach(sampler, sampler.samples(pictures, scheduler), len(dataset), folds, others)
+            others = [partial(picture_of, source) for source in teaching_frames(self.unlabelled)]
+            unlabelled = replace(sampler, n_pictures=len(others)).samples(others, scheduler)
+        samples = sampler.samples(pictures, scheduler)
+        fewest_units = FOLDS if dataset.groups is None else 2
+        folds = frame_folds(units) if units.max() + 1 >= fewest_units else None
+        advisors = teach(sampler, samples[: len(frames)], folds, samples[len(frames) :], unlabelled)
         return advisors.for_new_frames, dataset.with_side_input(BACKBONE, advisors.out_of_fold.__getitem__)

@@ -46,7 +46,7 @@ class Patching:
     patches: int = PATCHES
 
     @classmethod
-    def suiting(cls, frame: Frame, patches: int = PATCHES) -> "Patching":
+    def for_frame(cls, frame: Frame, patches: int = PATCHES) -> "Patching":
         """Volumes are sliced as they were acquired, across their coarsest axis; else across their shortest."""
         if len(frame.shape) == 2:
             return cls(0, patches)

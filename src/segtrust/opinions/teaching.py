@@ -1,26 +1,15 @@
 """Learning the backbone's read-outs from a bounded sample of a set's patches."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from segtrust._learn.folds import FOLDS
-from segtrust._runtime.errors import InputError
 from segtrust._runtime.parallel import bounded_map
 from segtrust._runtime.progress import track
-from segtrust.data.columns import Frames, named_images, partner_column
-from segtrust.data.images import as_image, read_image
-from segtrust.data.labels.masks import as_classes, mask_shapes
-from segtrust.data.scores.volumes import reversed_axes
 from segtrust.data.source import Source
-from segtrust.data.spec import InputSpec
-from segtrust.io.geometry import Raster
-from segtrust.io.limits import dimensions
-from segtrust.io.rasters import as_raster
 from segtrust.networks.backbone import Backbone
 from segtrust.opinions import readout
 from segtrust.opinions.advisor import OWN, TAUGHT, Advisor, block_folds, predicted_classes
@@ -28,12 +17,13 @@ from segtrust.opinions.patches import SUBCELLS, Patching
 from segtrust.opinions.readout import Patches, ReadOut
 
 _MOST_PATCHES, _MOST_SHARES = 160_000, 50_000_000
+"""These bound the sample's memory: about 250 MB of DINOv2's features, and 100 MB for each read-out's targets."""
 _RECIPES = {TAUGHT: readout.TAUGHT, OWN: readout.OWN}
 _IN_NO_FOLD = -1
 
 
 class Picture(NamedTuple):
-    """An image, and the maps that read-outs learn from it."""
+    """An image, and the class maps that read-outs learn from it."""
 
     image: np.ndarray
     valid: np.ndarray | None
@@ -41,145 +31,132 @@ class Picture(NamedTuple):
     """Each pixel's class or -1, by the read-out's name."""
 
 
-class Sample(NamedTuple):
-    """Some patches of one picture."""
-
-    features: np.ndarray
-    weight: np.ndarray
-    block_fold: np.ndarray
-    shares: dict[str, np.ndarray]
+PictureLoader = Callable[[], Picture]
 
 
 def picture_of(source: Source) -> Picture:
-    """A frame's labels teach one read-out, and its prediction the other."""
+    """A frame's labels are the taught read-out's target, and its prediction is the own read-out's."""
     frame = source.load()
     assert frame.image is not None
     labels = {} if frame.labels is None else {TAUGHT: frame.labels}
     return Picture(frame.image, frame.valid, labels | {OWN: predicted_classes(frame)})
 
 
-def bank_pictures(images: Any, labels: Any, spec: InputSpec) -> list[Callable[[], Picture]]:
-    """Labelled images without scores, such as the network's own training set."""
-    names, image_of = named_images(images)
-    label_of = partner_column(Frames(names, None, isinstance(images, str | os.PathLike)), labels, "labels", strict=True)
-    assert label_of is not None
-    return [partial(_bank_picture, image_of(i), label_of(i), spec) for i in range(len(names))]
+class Sample(NamedTuple):
+    """Some patches of one picture or more. See `Patches` for the shapes."""
+
+    features: np.ndarray
+    weight: np.ndarray
+    block_fold: np.ndarray
+    shares: dict[str, np.ndarray]
+    """By the read-out's name."""
+
+    def patches(self, name: str) -> Patches:
+        """What the read-out of this name learns from."""
+        return Patches(self.features, self.shares[name], self.weight.astype(np.float32))
 
 
-def _bank_picture(image: Any, labels: Any, spec: InputSpec) -> Picture:
-    image, labels = (part() if callable(part) else part for part in (image, labels))
-    pixels, mask = read_image(image, spec.options), as_raster(labels, "labels", "a label of the bank", host=True)
-    mask = reversed_axes(mask) if mask.is_nifti else mask
-    if (shape := pixels.shape[:-1]) not in mask_shapes(mask):
-        raise InputError(f"{mask.origin} is {dimensions(mask.values.shape)}, but its image is {dimensions(shape)}.")
-    classes = as_classes(mask, shape, spec)
-    if mask.is_nifti and spec.nifti_reversed is False:
-        pixels, classes = pixels.swapaxes(0, 2), classes.T
-    if spec.dimensions < classes.ndim:  # nnU-Net's 2D cases.
-        pixels, classes = pixels.reshape(*classes.squeeze().shape, -1), classes.squeeze()
-    return Picture(as_image(Raster(pixels, f"the image of {mask.origin}"), None, spec), None, {TAUGHT: classes})
+def concatenated(samples: Sequence[Sample]) -> Sample:
+    """All in one. Where a sample lacks a read-out's target, its patches have no class for that one."""
+    templates = {name: shares for sample in samples for name, shares in sample.shares.items()}
+
+    def shares_of(sample: Sample, name: str) -> np.ndarray:
+        if name in sample.shares:
+            return sample.shares[name]
+        return np.zeros((len(sample.weight), *templates[name].shape[1:]), templates[name].dtype)
+
+    return Sample(
+        np.concatenate([sample.features for sample in samples]),
+        np.concatenate([sample.weight for sample in samples]),
+        np.concatenate([sample.block_fold for sample in samples]),
+        {name: np.concatenate([shares_of(sample, name) for sample in samples]) for name in templates},
+    )
 
 
 @dataclass(frozen=True)
 class Sampler:
+    """Embeds a picture, and keeps as many of its patches as are its share of the limit."""
+
     backbone: Backbone
     patching: Patching
     n_classes: int
-    pictures: int
-    """How many share the limit on patches."""
+    n_pictures: int
     seed: int
 
-    def __call__(self, numbered: tuple[int, Callable[[], Picture]]) -> Sample:
-        picture, random = numbered[1](), np.random.default_rng((self.seed, numbered[0]))
+    def __call__(self, numbered: tuple[int, PictureLoader]) -> Sample:
+        number, load = numbered
+        picture, random = load(), np.random.default_rng((self.seed, number))
         depth, rows, columns = self.patching.grid(picture.image.shape[:-1])
-        room = min(_MOST_PATCHES, _MOST_SHARES // (SUBCELLS**2 * self.n_classes)) / self.pictures
+        quota = min(_MOST_PATCHES, _MOST_SHARES // (SUBCELLS**2 * self.n_classes)) / self.n_pictures
         parts = []
         for piece in self.patching.pieces(self.backbone, picture.image, picture.valid):
-            shares = {
-                name: self.patching.class_shares(classes, piece, self.n_classes).reshape(
-                    -1, SUBCELLS**2, self.n_classes
-                )
-                for name, classes in picture.targets.items()
-            }
-            # Patches of a picture's rare classes are kept more often.
-            totals = sum(each.sum(1) for each in shares.values())
-            chance = totals @ (totals.sum(0) + 1) ** -0.5  # type: ignore[union-attr]
-            chance = (chance * room * len(chance) / (depth * rows * columns * max(chance.sum(), 1e-9))).clip(max=1)
-            chance = chance if room < depth * rows * columns else np.sign(chance)
+            shares = {}
+            for name, classes in picture.targets.items():
+                by_cell = self.patching.class_shares(classes, piece, self.n_classes)
+                shares[name] = by_cell.reshape(-1, *by_cell.shape[-2:])
+            chance = _chance_to_keep(shares.values(), quota / (depth * rows * columns))
             kept = np.flatnonzero(random.random(len(chance)) < chance)
+            features = piece.features.reshape(len(chance), -1)
             folds = np.broadcast_to(block_folds(piece, rows, columns), piece.features.shape[:3]).ravel()
-            features = piece.features.reshape(len(chance), -1)[kept]
-            parts.append(
-                Sample(
-                    features,
-                    1 / chance[kept],
-                    folds[kept],
-                    {name: each[kept].astype(np.float16) for name, each in shares.items()},
-                )
-            )
-        return joined(parts)
+            targets = {name: each[kept].astype(np.float16) for name, each in shares.items()}
+            parts.append(Sample(features[kept], 1 / chance[kept], folds[kept], targets))
+        return concatenated(parts)
 
-    def samples(self, pictures: Iterable[Callable[[], Picture]], scheduler: str | None = None) -> list[Sample]:
-        return list(
-            track(bounded_map(self, enumerate(pictures), scheduler), "Looking through the backbone", self.pictures)
-        )
+    def samples(self, pictures: Iterable[PictureLoader], scheduler: str | None = None) -> list[Sample]:
+        return list(track(bounded_map(self, enumerate(pictures), scheduler), "Embedding images", self.n_pictures))
 
 
-def joined(samples: Sequence[Sample]) -> Sample:
-    """A map that a sample lacks gives its patches no class."""
-    like = {name: each for sample in samples for name, each in sample.shares.items()}
-    shares = {
-        name: np.concatenate(
-            [s.shares.get(name, np.zeros((len(s.weight), *form.shape[1:]), form.dtype)) for s in samples]
-        )
-        for name, form in like.items()
-    }
-    features, weight, folds = (np.concatenate(column) for column in zip(*(each[:3] for each in samples), strict=True))
-    return Sample(features, weight, folds, shares)
+def _chance_to_keep(targets: Iterable[np.ndarray], rate: float) -> np.ndarray:
+    """For each patch: `rate` on average, more with a class that is rare in the picture, and 0 without any class."""
+    class_shares = np.sum([shares.sum(1) for shares in targets], 0)
+    rarity = class_shares @ (class_shares.sum(0) + 1) ** -0.5
+    if rate >= 1:
+        return np.sign(rarity)
+    return (rarity * (rate * len(rarity) / max(rarity.sum(), 1e-9))).clip(max=1)
 
 
 class Advisors(NamedTuple):
     for_new_frames: Advisor
     out_of_fold: list[Advisor]
-    """For each frame that was sampled, an advisor that has not learned from it."""
+    """For each fitting frame, an advisor that has not learned from it."""
 
 
 def teach(
     sampler: Sampler,
-    samples: Sequence[Sample],
-    frames: int,
+    fitting: Sequence[Sample],
     folds: np.ndarray | None,
+    bank: Sequence[Sample] = (),
     unlabelled: Sequence[Sample] = (),
 ) -> Advisors:
-    """A read-out for each of the samples' maps and each fold, which learns from the other folds.
+    """Train each read-out once for each fold, on the other folds.
 
-    The first samples are those of so many `frames`; any further ones are a bank, which all folds learn from, as they do
-    from the predictions on `unlabelled` frames. Without the frames' `folds`, they are blocks of each frame.
+    `folds` has one for each `fitting` frame. Without it, the folds are blocks within each frame. All folds learn
+    from the `bank`, and those of the own read-out also from the `unlabelled` frames.
     """
-    fold_of = np.concatenate(
-        [
-            np.broadcast_to(
-                _IN_NO_FOLD if i >= frames else each.block_fold if folds is None else folds[i], len(each.weight)
-            )
-            for i, each in enumerate(samples)
-        ]
+    n_folds = FOLDS if folds is None else int(folds.max()) + 1
+    fold_of_patch = np.concatenate(
+        [each.block_fold if folds is None else np.full(len(each.weight), folds[i]) for i, each in enumerate(fitting)]
+        + [np.full(len(each.weight), _IN_NO_FOLD) for each in bank]
     )
-    count, whole = FOLDS if folds is None else int(folds.max()) + 1, joined([*samples, *unlabelled])
+    sample = concatenated([*fitting, *bank, *unlabelled])
+    unlabelled_rows = np.arange(len(fold_of_patch), len(sample.weight))
 
     def train(job: tuple[str, int]) -> ReadOut:
         name, fold = job
-        patches = Patches(whole.features, whole.shares[name], whole.weight.astype(np.float32))
-        further = np.arange(len(fold_of), len(whole.weight) if name == OWN else 0)
-        rows = np.concatenate([np.flatnonzero(fold_of != fold), further])
-        return readout.train(patches, rows, _RECIPES[name], (sampler.seed, fold))
+        rows = np.flatnonzero(fold_of_patch != fold)
+        if name == OWN:
+            rows = np.concatenate([rows, unlabelled_rows])
+        return readout.train(sample.patches(name), rows, _RECIPES[name], (sampler.seed, fold))
 
-    jobs = [(name, fold) for name in whole.shares for fold in range(count)]
+    jobs = [(name, fold) for name in sample.shares for fold in range(n_folds)]
     trained = list(track(bounded_map(train, jobs), "Learning read-outs", len(jobs)))
-    members = {name: trained[i * count : (i + 1) * count] for i, name in enumerate(whole.shares)}
+    members = {name: trained[i * n_folds : (i + 1) * n_folds] for i, name in enumerate(sample.shares)}
 
-    def advisor(choose: Callable[[list[ReadOut]], list[ReadOut]]) -> Advisor:
-        return Advisor(sampler.backbone, sampler.patching, {name: choose(each) for name, each in members.items()})
+    def advisor(readouts: Mapping[str, Sequence[ReadOut]]) -> Advisor:
+        return Advisor(sampler.backbone, sampler.patching, readouts)
 
-    by_fold = [advisor(lambda each, k=k: each if folds is None else [each[k]]) for k in range(count)]  # type: ignore[misc]
-    out_of_fold = [by_fold[0 if folds is None else folds[i]] for i in range(frames)]
-    return Advisors(advisor(lambda each: [ReadOut.mean(each)]), out_of_fold)
+    averaged = advisor({name: [ReadOut.mean(each)] for name, each in members.items()})
+    if folds is None:
+        return Advisors(averaged, [advisor(members)] * len(fitting))
+    by_fold = [advisor({name: [each[fold]] for name, each in members.items()}) for fold in range(n_folds)]
+    return Advisors(averaged, [by_fold[fold] for fold in folds])

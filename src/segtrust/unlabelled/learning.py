@@ -1,7 +1,7 @@
 """Learning the backbone's read-out from a network's own predictions, and how far it can reproduce them."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
@@ -23,16 +23,18 @@ from segtrust.unlabelled.formula import trust_in_backbone
 
 if TYPE_CHECKING:
     from segtrust.opinions.readout import ReadOut
-    from segtrust.opinions.teaching import Picture, Sample, Sampler
+    from segtrust.opinions.teaching import PictureLoader, Sample, Sampler
 
-_FEWEST_IN_SAMPLE = 30_000
-"""From fewer patches even a linear map learns the network's accidents by heart, so it then rates other blocks."""
-_MOST_JUDGED = 20_000
+_FEWEST_WITHOUT_FOLDS = 30_000
+"""From fewer patches even a linear map learns the network's accidents by heart, so it must rate them out of fold."""
+_PATCHES_FOR_KAPPA = 20_000
+"""So many settle a kappa to about 0.01."""
+_NO_FOLD = -1
 
 
 @dataclass(frozen=True)
 class Lesson:
-    """The frames that a read-out is to learn from."""
+    """The unlabelled frames that a `Checker` learns its read-out from."""
 
     dataset: Dataset
     backbone: Backbone
@@ -42,64 +44,67 @@ class Lesson:
         return teaching_frames(self.dataset)
 
     def fingerprint(self) -> str:
-        """Changes when what would be learned does."""
+        """A hash that changes whenever `learn` would give another result."""
         parts = [self.backbone.weights, *(source.fingerprint() for source in self.sources)]
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
     def learn(self, scheduler: str | None = None) -> Checker:
+        """Train the read-out to imitate the network, and measure how far it deserves trust."""
         from segtrust.opinions import readout
-        from segtrust.opinions.teaching import Sampler, joined, picture_of
+        from segtrust.opinions.teaching import Sampler, concatenated, picture_of
 
         sources, spec = self.sources, self.dataset.spec
-        sampler = Sampler(self.backbone, first_patching(sources), spec.n_classes, len(sources), seed=0)
-        whole = joined(readable_samples(sampler, [partial(picture_of, source) for source in sources], scheduler))
-        patches = readout.Patches(whole.features, whole.shares[OWN], whole.weight.astype(np.float32))
-        folds = range(FOLDS) if len(whole.weight) < _FEWEST_IN_SAMPLE else [-1]
-        members = [
-            readout.train(patches, np.flatnonzero(whole.block_fold != k), readout.OWN, (0, k + 1)) for k in folds
-        ]
+        sampler = Sampler(self.backbone, _first_patching(sources), spec.n_classes, len(sources), seed=0)
+        pictures = [partial(picture_of, source) for source in sources]
+        sample = concatenated(_readable_samples(sampler, pictures, scheduler))
+
+        def train_without(fold: int) -> "ReadOut":
+            rows = np.flatnonzero(sample.block_fold != fold)
+            return readout.train(sample.patches(OWN), rows, readout.OWN, seed=(0, fold + 1))
+
+        folds = range(FOLDS) if len(sample.weight) < _FEWEST_WITHOUT_FOLDS else [_NO_FOLD]
+        members = list(bounded_map(train_without, folds))
         advisor = Advisor(self.backbone, sampler.patching, {OWN: members})
-        return Checker(spec, advisor, trust_in_backbone(*kappas(whole, members)), len(whole.weight))
+        return Checker(spec, advisor, trust_in_backbone(*kappas(sample, members)), len(sample.weight))
 
 
 def kappas(sample: "Sample", members: Sequence["ReadOut"]) -> tuple[float, float]:
-    """How well the best map on the read-out's grid agrees with the prediction, and how well the read-out does."""
-    rows = np.arange(0, len(sample.weight), len(sample.weight) // _MOST_JUDGED + 1)
-    shares = sample.shares[OWN][rows] * sample.weight[rows, None, None]
-    chosen = np.stack([each.logits(sample.features[rows, None, None]).argmax(-1) for each in members])
-    chosen = chosen[sample.block_fold[rows] % len(members), np.arange(len(rows))].reshape(*shares.shape[:2], 1)
+    """Cohen's kappa with the network's prediction: of the best map on the read-out's grid, and of the read-out."""
+    rows = np.arange(0, len(sample.weight), len(sample.weight) // _PATCHES_FOR_KAPPA + 1)
+    shares = sample.shares[OWN][rows] * sample.weight[rows, None, None]  # (patches, cells, classes)
     shares /= shares.sum() or 1
+    by_member = np.stack([member.logits(sample.features[rows, None, None]).argmax(-1) for member in members])
+    read_out = by_member[sample.block_fold[rows] % len(members), np.arange(len(rows))].reshape(shares.shape[:2])
 
-    def kappa(classes: np.ndarray) -> float:
-        chance = np.bincount(classes.ravel(), shares.sum(2).ravel(), shares.shape[2]) @ shares.sum((0, 1))
-        return float((np.take_along_axis(shares, classes, 2).sum() - chance) / max(1 - chance, 1e-9))
+    def kappa(cell_classes: np.ndarray) -> float:
+        observed = np.take_along_axis(shares, cell_classes[..., None], 2).sum()
+        by_chance = np.bincount(cell_classes.ravel(), shares.sum(2).ravel(), shares.shape[2]) @ shares.sum((0, 1))
+        return float((observed - by_chance) / max(1 - by_chance, 1e-9))
 
-    return kappa(shares.argmax(2)[..., None]), kappa(chosen)
+    return kappa(shares.argmax(2)), kappa(read_out)
 
 
-def first_patching(sources: Sequence[Source]) -> Patching:
-    """What suits the first frame that can be read."""
+def _first_patching(sources: Sequence[Source]) -> Patching:
+    """The patching for the first frame that can be read."""
     errors = []
     for source in sources:
         try:
-            return Patching.suiting(source.load())
+            return Patching.for_frame(source.load())
         except InputError as error:
             errors.append(error)
     raise errors[0]
 
 
-def readable_samples(
-    sampler: "Sampler", pictures: Sequence[Callable[[], "Picture"]], scheduler: str | None
-) -> list["Sample"]:
-    """A frame that cannot be read is left out here, and says so itself when it is rated."""
-    results = bounded_map(partial(_attempt, sampler), enumerate(pictures), scheduler)
-    found = list(track(results, "Looking through the backbone", len(pictures)))
+def _readable_samples(sampler: "Sampler", pictures: Sequence["PictureLoader"], scheduler: str | None) -> list["Sample"]:
+    """A frame that cannot be read is left out here. Its error is reported when it is rated."""
+    results = bounded_map(partial(_sample_or_error, sampler), enumerate(pictures), scheduler)
+    found = list(track(results, "Embedding images", len(pictures)))
     if samples := [each for each in found if not isinstance(each, str)]:
         return samples
     raise InputError(found[0])
 
 
-def _attempt(sampler: "Sampler", numbered: tuple[int, Callable[[], "Picture"]]) -> "Sample | str":
+def _sample_or_error(sampler: "Sampler", numbered: tuple[int, "PictureLoader"]) -> "Sample | str":
     try:
         return sampler(numbered)
     except InputError as error:
