@@ -1,4 +1,4 @@
-"""Training the paper's LS and LSS, beside PyTorch Geometric on edge lists in float64, as published.
+"""Training the paper's LS and LSS, beside PyTorch Geometric on edge lists. Both compute in float32.
 
 Both sides train the classifier and the regressor on the same frames, ten a step, and validate after each epoch.
 The published code also scores the training set twice an epoch; the baseline is spared that.
@@ -29,16 +29,16 @@ from tests.scenes import scenes
 def train_published(architecture: Architecture, task: Task, graphs: list[Graph]) -> None:
     data = [
         Data(
-            torch.from_numpy(graph.features).double(),
+            torch.from_numpy(graph.features),
             torch.from_numpy(np.concatenate([graph.edges, graph.edges[:, ::-1]]).T).long(),
-            y=torch.from_numpy(target(graph.iou, task)).double(),
+            y=torch.from_numpy(target(graph.iou, task)),
         )
         for graph in graphs
     ]
     widths = pairwise([data[0].num_features, *(layer.width for layer in architecture.layers)])
     kinds = {"L": torch.nn.Linear, "S": SAGEConv}
     layers = [kinds[layer.kind](*pair) for layer, pair in zip(architecture.layers, widths, strict=True)]
-    optimiser = torch.optim.Adam(torch.nn.ModuleList(layers).double().parameters(), architecture.rate)
+    optimiser = torch.optim.Adam(torch.nn.ModuleList(layers).parameters(), architecture.rate)
 
     def loss(batch: Data) -> torch.Tensor:
         x = batch.x
@@ -80,4 +80,4 @@ def rows(workloads: Path | None) -> Iterator[Row]:
     for name, epochs in (("LS", 30), ("LSS", 20)):
         seconds(f"{name}:epochs=3", graphs[:40])
         ours, theirs = seconds(f"{name}:epochs={epochs}", graphs)
-        yield Row(f"training {name}, 176 frames, {epochs} epochs", ours, "PyTorch Geometric, float64", theirs)
+        yield Row(f"training {name}, 176 frames, {epochs} epochs", ours, "PyTorch Geometric, float32", theirs)

@@ -8,6 +8,7 @@ import pytest
 import SimpleITK as sitk
 
 import segtrust
+from segtrust import Conventions, InputError
 from segtrust.data.dataset import open_dataset
 from segtrust.data.reading import as_frame
 from segtrust.io.exports import write_map
@@ -125,3 +126,13 @@ def test_all_five_validation_folders_are_one_fitting_set(tmp_path):
     fitted = segtrust.QualityEstimator("linear").fit(tmp_path / "trained", tmp_path / "labelsTr", quiet=True)
     assert fitted.validation["frames"] == 10 and fitted.conventions.class_names[1] == "liver"
     assert open_dataset(tmp_path / "trained/fold_1/validation").spec.class_names[1] == "liver"
+
+
+def test_quantised_regions_need_their_scale(tmp_path):
+    labels = {"background": 0, "whole": [1, 2], "core": 2}
+    (table := tmp_path / "dataset.json").write_text(json.dumps({"labels": labels, "regions_class_order": [1, 2]}))
+    sigmoids = np.random.default_rng(0).integers(0, 256, (2, 12, 14), np.uint8)
+    with pytest.raises(InputError, match="--scale"):
+        as_frame(sigmoids, conventions=Conventions(classes=table, layout="first"))
+    frame = as_frame(sigmoids, conventions=Conventions(classes=table, scale=255))
+    assert np.array_equal(frame.scores.argmax(0), np.where(sigmoids[1] > 127, 2, sigmoids[0] > 127))

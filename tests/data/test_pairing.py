@@ -81,6 +81,11 @@ def test_one_file_is_never_both_unless_it_holds_several_arrays(tmp_path):
     assert same_file("a.png", "a.tif") is same_file("a.h5", "a.h5") is same_file(None, None) is None
 
 
+def test_numbers_in_names_hide_no_role(tmp_path):
+    images, plain = ([f"city_{n:06}{role}.png" for n in (8, 88, 1234)] for role in ("_leftImg8bit", ""))
+    assert find_files(make(tmp_path, *images, *plain), "image").files == images
+
+
 def test_scores_among_other_files(tmp_path):
     make(tmp_path, "one/a_logits.npy", "one/a_mask.npy", "one/a_image.npy", "two/a_seg.npy", "two/b.npy")
     assert find_files(tmp_path / "one", "scores").files == ["a_logits.npy"]

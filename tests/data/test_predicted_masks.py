@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter
 
 import segtrust
 from segtrust import Conventions, InputError, Inputs
-from segtrust.data import dataset
+from segtrust.data import sampling
 from segtrust.data.labels.schemes import class_table
 from segtrust.data.predicted.softening import softened
 from segtrust.data.spec import InputSpec
@@ -72,6 +72,26 @@ def test_quantised_scores_are_no_masks(tmp_path):
     assert not any(Inputs(each)._open().spec.masks for each in (tmp_path, [quantised], [np.eye(4)[MASK]]))
 
 
+@pytest.mark.parametrize(("count", "depth"), [(59, ()), (95, ()), (150, ()), (59, (12,))])
+def test_classes_in_their_order_are_never_taken_for_scores(count, depth):
+    stripes = np.broadcast_to(np.arange(count, dtype=np.uint8).repeat(2), (*depth, 20, 2 * count))
+    with pytest.raises(InputError, match="predicted classes or scores"):
+        Inputs([stripes])._open()
+    shuffled = np.random.default_rng(0).permutation(count).astype(np.uint8).repeat(4)[: 2 * count] + 0 * stripes
+    for masks, options in (
+        ([stripes], Conventions(kind="masks")),
+        ([stripes], Conventions(classes=[f"class {c}" for c in range(count)])),
+        ([stripes, shuffled], Conventions()),
+    ):
+        assert np.array_equal(predicted(Inputs(masks, conventions=options)._open()[0]), stripes)
+
+
+def test_enlarged_sigmoids_stay_scores():
+    logits = lesions(1, 2)[0].repeat(4, 0).repeat(4, 1)
+    frames = Inputs([np.rint(255 / (1 + np.exp(-logits))).astype(np.uint8)])._open()
+    assert np.array_equal(predicted(frames[0]), logits > 0)
+
+
 def test_softening_is_a_blur_that_keeps_every_class_and_the_gaps():
     mask = np.zeros((60, 70), np.int16)
     mask[20:30, :9], mask[25, 5], mask[50:, 60:] = 2, 1, 3
@@ -86,7 +106,7 @@ def test_a_class_that_only_one_frame_has(monkeypatch):
     masks = [MASK] * 40
     masks[1] = np.where(MASK == 3, 9, MASK)
     assert np.array_equal(predicted(Inputs(masks)._open()[1]), masks[1])
-    monkeypatch.setattr(dataset, "_MOST_SURVEYED", 3)
+    monkeypatch.setattr(sampling, "_MOST_SURVEYED", 3)
     frames = Inputs(masks)._open()
     assert np.array_equal(predicted(frames[1]), masks[1].clip(max=4)) and frames.spec.class_names[4] == "4 or more"
 

@@ -68,7 +68,7 @@ def test_many_classes_fit_a_small_window_and_a_speck_of_a_large_frame_is_outline
     monkeypatch.setattr("segtrust.report.scene.MOST_PIXELS", 100 * 118)
     mask = np.repeat(np.arange(59), 4)[None].repeat(200, 0)
     mask[101, 101] = 3  # Every second pixel is shown, and this is none of those.
-    conventions = segtrust.Conventions(kind="masks", classes=[f"garment {index}" for index in range(59)])
+    conventions = segtrust.Conventions(classes=[f"garment {index}" for index in range(59)])
     segtrust.check([mask], tmp_path, conventions=conventions)
     page.set_viewport_size({"width": 1280, "height": 650})
     visit(page, tmp_path)

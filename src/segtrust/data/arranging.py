@@ -38,6 +38,8 @@ class Parts(NamedTuple):
 
 
 class Arranged(NamedTuple):
+    """A frame's parts with their axes in order, and what that showed."""
+
     parts: Parts
     """The scores are (channels, *spatial), and the image is (*spatial, bands)."""
     layout: str
@@ -45,6 +47,7 @@ class Arranged(NamedTuple):
     shape: Shape | None
     """The frame's, if a label or an image tells it."""
     nifti_reversed: bool | None
+    """Whether the scores are (z, y, x) beside a NIfTI file's (x, y, z), if that is known."""
     located: Located
 
     @property
@@ -89,28 +92,23 @@ def _are_paths(given: Any) -> bool:
 
 
 def arrange(parts: Parts, options: Conventions, spec: InputSpec | None) -> Arranged:
-    """Without a `spec`, by what this frame shows."""
+    """Put the classes first and the bands last, and turn scans to one order of axes.
+
+    The `spec` decides where the frame is ambiguous. Without one, only the frame's own evidence does.
+    """
     scores, labels, image, valid, heatmaps = parts
     table = spec.table if spec else options.classes
     values, layout = classes_first(scores, _partner_shapes(labels, image), options, spec)
     _check_channels(values, table, spec, options, scores.origin)
     scores = scores._replace(values=values, layout=layout)
     if table and table.regions and len(values) > 1:
-        scores = from_regions(scores)
+        scores = from_regions(scores, options.scale)
     if scores.producer == "nnunet":
         scores = _nnunet_case(scores)
 
     located, nifti_reversed = _NOWHERE, None
-    if (
-        scores.geometry
-        or scores.producer
-        or labels
-        and labels.geometry
-        or image
-        and image.geometry
-        or valid
-        or heatmaps
-    ):
+    has_headers = scores.producer or any(raster and raster.geometry for raster in (scores, labels, image))
+    if has_headers or valid or heatmaps:
         scores, turn, nifti_reversed = align_with_nifti(scores, labels, image, spec.nifti_reversed if spec else None)
         labels, image, valid = (raster and turn(raster) for raster in (labels, image, valid))
         heatmaps = {name: turn(raster) for name, raster in heatmaps.items()}
@@ -129,6 +127,7 @@ def _nnunet_case(scores: Raster) -> Raster:
 
 
 def _partner_shapes(labels: Raster | None, image: Raster | None) -> list[Shape]:
+    """The frame sizes that the label, or else the image, can stand for."""
     partner = labels or image
     if partner is None:
         return []
@@ -142,6 +141,7 @@ def _partner_shapes(labels: Raster | None, image: Raster | None) -> list[Shape]:
 def _check_channels(
     values: Any, table: ClassTable | None, spec: InputSpec | None, options: Conventions, origin: str
 ) -> None:
+    """Refuse scores whose axes or classes do not fit the model or the class table."""
     count = max(len(values), 2)
     remedy = f" Is --layout {options.layout} right for them?" if options.layout else ""
     if spec and values.ndim == spec.dimensions + 2 and max(values.shape[1], 2) == spec.n_channels:

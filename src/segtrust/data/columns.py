@@ -13,7 +13,7 @@ from segtrust._runtime.errors import InputError
 from segtrust._runtime.tensors import is_tensor
 from segtrust.data.images import find_images
 from segtrust.data.pairing import Listing, Partner, Unpaired, find_files, frame_names, listed, pair
-from segtrust.data.predicted.signs import shows_mask
+from segtrust.data.predicted.signs import Shown, what_it_shows
 from segtrust.data.predicted.structures import Cases, structure_cases
 from segtrust.data.producers import metaseg_names
 from segtrust.data.source import Item
@@ -34,8 +34,11 @@ def named_images(images: Any) -> tuple[list[str], Column]:
 
 @dataclass(frozen=True)
 class Frames:
+    """The frames that the outputs stand for."""
+
     names: Sequence[str]
     files: Listing | None
+    """Their files, if each frame is one."""
     from_folder: bool
     """Whether the order is merely that of the names, so that nothing may be paired by it."""
 
@@ -55,7 +58,7 @@ def _items(given: Any, role: str) -> Any:
         raise InputError(
             f"Give the {role} as a folder or a sequence with an item for each frame, not a {type(given).__name__}."
         )
-    if role == "scores" and getattr(given, "ndim", 4) < 4 and not shows_mask(Raster(given, role)):
+    if role == "scores" and getattr(given, "ndim", 4) < 4 and what_it_shows(Raster(given, role)) is not Shown.MASK:
         raise InputError("The outputs are one array, not a sequence of frames. Put each frame's scores in a list.")
     if not (hasattr(given, "__len__") and hasattr(given, "__getitem__")):
         given = list(given)
@@ -97,25 +100,23 @@ def structure_labels(frames: Frames, given: Any, names: Sequence[str]) -> Column
 
 
 def partner_column(frames: Frames, given: Any, role: str, strict: bool) -> Column | None:
+    """The frames' labels, images or heatmaps: files by name, and sequences by position.
+
+    Unless it is `strict`, a frame without a partner gets an `Unpaired`, and fails only when it is read.
+    """
     if given is None:
         return None
-    items, count = _items(given, role), len(frames.names)
-    one_to_one = count == 1 and len(items) == 1 and not (isinstance(given, str | os.PathLike) and os.path.isdir(given))
-    in_order = one_to_one or not frames.from_folder and not isinstance(given, str | os.PathLike)
+    items, count, is_path = _items(given, role), len(frames.names), isinstance(given, str | os.PathLike)
+    one_to_one = count == 1 and len(items) == 1 and not (is_path and os.path.isdir(given))
+    in_order = one_to_one or not (frames.from_folder or is_path)
     if isinstance(items, Listing) and not one_to_one and (frames.files or not in_order):
-        inner_names = role == "image" and frames.files and metaseg_names(frames.files)
-        found = pair(frames.names, items, role)
-        if inner_names:
-            by_inner_name = pair(inner_names, items, role)
-            found = [
-                own if isinstance(inner, Unpaired) else inner for own, inner in zip(found, by_inner_name, strict=True)
-            ]
+        found = _by_name(frames, items, role)
         problems = [(i, partner.problem) for i, partner in enumerate(found) if isinstance(partner, Unpaired)]
         some_match = len(problems) < count
-        if not problems or some_match and not strict:
+        if not problems or (some_match and not strict):
             return partial(_file, items.root, found)
-        # The user's own lists are taken in their order, unless the names tell another story.
-        if some_match or not in_order and (frames.files or frames.from_folder):
+        # The user's own lists are taken in their order only if none of the names match.
+        if some_match or (not in_order and (frames.files or frames.from_folder)):
             first, problem = problems[0]
             frame = frames.files.path(first) if frames.files else f"frame {frames.names[first]}"
             more = f" The same goes for {len(problems) - 1} more of the {count} frames." if len(problems) > 1 else ""
@@ -127,3 +128,12 @@ def partner_column(frames: Frames, given: Any, role: str, strict: bool) -> Colum
     if len(items) != count:
         raise InputError(f"There are {count} outputs, but {len(items)} items for the {role}. Give one for each frame.")
     return _column(items)
+
+
+def _by_name(frames: Frames, files: Listing, role: str) -> list[Partner]:
+    """Each frame's partner. MetaSeg's outputs hold their images' names, which go before their own."""
+    found = pair(frames.names, files, role)
+    if role == "image" and frames.files and (inner_names := metaseg_names(frames.files)):
+        by_inner_name = pair(inner_names, files, role)
+        return [own if isinstance(inner, Unpaired) else inner for own, inner in zip(found, by_inner_name, strict=True)]
+    return found

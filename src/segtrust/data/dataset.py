@@ -13,7 +13,6 @@ import numpy as np
 
 from segtrust._learn.folds import group_numbers
 from segtrust._runtime.errors import InputError
-from segtrust.data.arranging import arrange
 from segtrust.data.columns import (
     Column,
     Frames,
@@ -26,23 +25,19 @@ from segtrust.data.columns import (
 from segtrust.data.conventions import MASKS, NO_OPTIONS, Conventions
 from segtrust.data.drawn import drawn_labels
 from segtrust.data.frame import Frame
-from segtrust.data.inference import Evidence, evidence_of, for_other_labels, infer_spec, is_enough
 from segtrust.data.labels.agreement import check_set
-from segtrust.data.pairing import Unpaired
 from segtrust.data.predicted.signs import says_scores
-from segtrust.data.predicted.structures import structure_cases, structure_name
-from segtrust.data.predicted.survey import are_masks, mask_spec, structure_spec
-from segtrust.data.producers import nnunet_classes
+from segtrust.data.predicted.structures import Cases, structure_cases, structure_name
+from segtrust.data.predicted.survey import structure_spec
+from segtrust.data.sampling import Sampler, sample_of, sample_positions
 from segtrust.data.source import SideInput, Source
 from segtrust.data.spec import InputSpec
 from segtrust.io.drawings.exports import is_tool_export
-from segtrust.io.geometry import Raster
-from segtrust.io.rasters import as_raster
 
 _KEPT_BYTES = 2**31
-_MOST_SAMPLED, _MOST_UNREADABLE, _FRAMES_FOR_AGREEMENT = 24, 6, 8
-_MOST_SURVEYED = 1000
-"""So many masks are read to find their classes."""
+"""The memory for a network's scores, where frames are read several times. The others run it again."""
+_FRAMES_FOR_AGREEMENT = 8
+"""Frames whose labels are compared with their predictions before any work starts."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,11 +81,11 @@ class Dataset(Sequence[Source]):
             self.spec,
             self.network,
             {name: column(i) for name, column in self.side_inputs.items()},
-            None if before < 0 else self._bare(before),
+            None if before < 0 else self._without_labels(before),
             self.checks_labels,
         )
 
-    def _bare(self, i: int) -> Source:
+    def _without_labels(self, i: int) -> Source:
         image = self.images(i) if self.images else None
         return Source(self.names[i], self.scores(i), image=image, spec=self.spec, network=self.network)
 
@@ -116,7 +111,7 @@ class Dataset(Sequence[Source]):
         videos = [name.rpartition("/")[0] for name in self.names] if numbers is None else numbers.tolist()
         latest: dict[Any, int] = {}
         predecessors = [-1] * len(self)
-        for position in sorted(range(len(self)), key=lambda i: _counting(self.names[i])):
+        for position in sorted(range(len(self)), key=lambda i: _natural_order(self.names[i])):
             predecessors[position], latest[videos[position]] = latest.get(videos[position], -1), position
         return replace(self, groups=numbers, predecessors=predecessors)
 
@@ -144,7 +139,7 @@ class Dataset(Sequence[Source]):
             return self
 
         def readable() -> Iterator[Frame]:
-            for position in islice(_sampled(self.labelled or range(len(self))), _FRAMES_FOR_AGREEMENT):
+            for position in islice(sample_of(self.labelled or range(len(self))), _FRAMES_FOR_AGREEMENT):
                 with suppress(InputError):  # It will say so itself when its turn comes.
                     yield replace(self[position], side_inputs={}, heatmaps={}, checks_labels=False).load()
 
@@ -153,6 +148,8 @@ class Dataset(Sequence[Source]):
 
 
 class _KeptScores:
+    """A column of functions that run a network, each of which keeps its result."""
+
     def __init__(self, column: Column) -> None:
         self._column, self._bytes = column, 0
         self._kept: dict[int, Any] = {}
@@ -172,23 +169,13 @@ def _kept_scores(store: _KeptScores, position: int, compute: Callable[[], Any]) 
     return scores
 
 
-def _counting(name: str) -> list[Any]:
+def _natural_order(name: str) -> list[Any]:
     """Sorts frame_2 before frame_10."""
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", name))]
 
 
 def _picked(column: Column, rows: Sequence[int], index: int) -> Any:
     return column(rows[index])
-
-
-def sample_positions(frames: int, most: int = _MOST_SAMPLED) -> list[int]:
-    """A few positions, the first among them, in an order whose every beginning is spread over all frames."""
-    places = np.linspace(0, frames - 1, min(most, frames)).round().astype(int)
-    return places[np.argsort(np.arange(len(places)) * 0.618 % 1)].tolist()
-
-
-def _sampled(positions: Sequence[int]) -> list[int]:
-    return [positions[each] for each in sample_positions(len(positions))]
 
 
 def open_dataset(
@@ -204,6 +191,7 @@ def open_dataset(
     """
     stored = conventions if isinstance(conventions, InputSpec) else None
     options = conventions.options if isinstance(conventions, InputSpec) else conventions
+    expects_masks = bool(options.kind == MASKS or stored and stored.masks)
     network = outputs if hasattr(outputs, "_score_column") else None
     if network:
         names, image_column = named_images(network._require_images(images))
@@ -211,89 +199,39 @@ def open_dataset(
         sampled = sample_positions(len(names)) if labels is not None or not stored else []
         scores = network._score_column([image_column(i) for i in range(len(names))], options, sampled)
     else:
-        frames, scores = output_column(
-            outputs, "masks" if options.kind == MASKS or stored and stored.masks else "scores"
-        )
+        frames, scores = output_column(outputs, "masks" if expects_masks else "scores")
     if not frames.names:
         raise InputError("There are no frames: the outputs are empty.")
-    if network and (options.kind == MASKS or stored and stored.masks):
+    if network and expects_masks:
         raise InputError("A network gives scores, not masks. Give its saved masks, or fit on the network itself.")
-    of_masks, label_column = stored if stored and stored.masks else None, None
-    if frames.files and frames.from_folder and (of_masks or not (stored or says_scores(options))):
-        known = of_masks.class_names[1:] if of_masks else ()
-        if cases := structure_cases(frames.files, known):
-            frames, scores = case_column(cases)
-            names = [structure_name(path) for paths in cases.values() for path in paths]
-            of_masks = of_masks or structure_spec(names, options)
-            label_column = structure_labels(frames, labels, of_masks.class_names[1:])
-    labelled = None
+
+    of_masks, label_column, labelled = None, None, None
+    if structures := _structures(frames, options, stored):
+        cases, of_masks = structures
+        frames, scores = case_column(cases)
+        label_column = structure_labels(frames, labels, of_masks.class_names[1:])
     if is_tool_export(labels):
         drawn = drawn_labels(frames.names, labels)
         label_column, labelled = drawn.__getitem__, [i for i, each in enumerate(drawn) if each]
     partners = partial(partner_column, frames, strict=not stored)
-    columns = (
-        scores,
-        label_column or partners(labels, "labels"),
-        image_column if network else partners(images, "image"),
-    )
+    columns = scores, label_column or partners(labels, "labels"), image_column if network else partners(images, "image")
     maps = {name: column for name, given in (heatmaps or {}).items() if (column := partners(given, "heatmap"))}
 
-    def read(column: Column | None, role: str, most: int) -> Iterator[Raster]:
-        return _readable(column, role, frames.names, most) if column else iter(())
+    sampler = Sampler(frames.names, *columns, network, labelled or range(len(frames.names)))
+    if stored is None:
+        spec = sampler.decide(options, frames.files, of_masks)
+    else:
+        spec = stored if labels is None else sampler.for_these_labels(stored)
+    return Dataset(frames.names, *columns, maps, spec, network, labelled=labelled)
 
-    if not (stored or network or of_masks) and are_masks(read(scores, "scores", _MOST_SAMPLED), options):
-        of_masks = mask_spec(read(scores, "masks", _MOST_SURVEYED), read(columns[1], "labels", _MOST_SURVEYED), options)
-    if of_masks and not stored:
-        options = of_masks.options
 
-    def source(i: int) -> Source:
-        own, its_labels, image = (column and column(i) for column in columns)
-        return Source(frames.names[i], own, its_labels, image, spec=of_masks or NO_OPTIONS, network=network)
-
-    def sample(options: Conventions) -> list[Evidence]:
-        return _evidence(map(source, _sampled(labelled or range(len(frames.names)))), options, stored)
-
-    spec = stored
-    if spec and labels is not None:
-        spec = for_other_labels(spec, sample(options))
-    if not spec and of_masks:
-        spec = replace(infer_spec(sample(options), options), masks=of_masks.masks)
-    if not spec and frames.files and not options.classes and (table := nnunet_classes(frames.files)):
-        with_table = replace(options, classes=table)
-        try:
-            spec = replace(infer_spec(sample(with_table), with_table), options=options)
-        except InputError:  # The user did not ask for this table, so it need not fit.
-            if table.regions:
-                raise
-    return Dataset(
-        frames.names, *columns, maps, spec or infer_spec(sample(options), options), network, labelled=labelled
+def _structures(frames: Frames, options: Conventions, stored: InputSpec | None) -> tuple[Cases, InputSpec] | None:
+    """If the outputs are a mask for each structure of each case: those files, and a spec that reads them."""
+    may_be_masks = stored.masks if stored else not says_scores(options)
+    if not (may_be_masks and frames.files and frames.from_folder):
+        return None
+    if not (cases := structure_cases(frames.files, stored.class_names[1:] if stored else ())):
+        return None
+    return cases, stored or structure_spec(
+        [structure_name(path) for paths in cases.values() for path in paths], options
     )
-
-
-def _readable(column: Column, role: str, names: Sequence[str], most: int) -> Iterator[Raster]:
-    """One part of some frames. A damaged file will say so when its frame is read, unless all are."""
-    errors, positions = [], sample_positions(len(names), most)
-    for position in positions:
-        try:
-            if not isinstance(part := column(position), Unpaired | None):
-                yield as_raster(part() if callable(part) else part, role, f"frame {names[position]}", role == "labels")
-        except InputError as error:
-            errors.append(error)
-    if len(errors) == len(positions):
-        raise errors[0]
-
-
-def _evidence(sources: Iterator[Source], options: Conventions, stored: InputSpec | None) -> list[Evidence]:
-    """Read a few frames; more while a question is open. A frame that is unclear alone may be clear beside others."""
-    sample: list[Evidence] = []
-    errors = []
-    for source in sources:
-        try:
-            sample.append(evidence_of(arrange(source.parts(), options, stored), options, stored))
-        except InputError as error:
-            errors.append(error)
-        if is_enough(sample) if sample else len(errors) > _MOST_UNREADABLE:
-            break
-    if not sample and not stored:
-        raise errors[0]
-    return sample

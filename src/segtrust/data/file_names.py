@@ -20,6 +20,7 @@ _WORDS = {
     "image": "images?|imagest[rs]|imaging|img_dir|imgs?|jpegimages|rgb|sat|leftimg8bit",
 }
 _WORD = f"(?:{'|'.join(_WORDS.values())})"
+# Such words as a whole name, at its start, or at its end, where one of Cityscapes' endings may follow.
 _AFFIX = re.compile(rf"^(?:{_WORD}(?:[_.-]{_WORD})*$|{_WORD}[_.-])|(?:[_.-]{_WORD})+(?:_(?:{'|'.join(CITYSCAPES)}))?$")
 _ROLES = {role: re.compile(rf"(?<![a-z])(?:{words})(?![a-z])") for role, words in _WORDS.items()}
 # np.save turns NAME.png into NAME.png.npy, and scripts make NAME.png_mask.png.
@@ -27,6 +28,11 @@ _INNER_SUFFIX = re.compile(rf"(?<=.)(?:{'|'.join(map(re.escape, SUFFIXES['image'
 _FOLD = re.compile(r"(?<![^/])fold_\d+/validation(_raw)?$")
 _FIRST_CHANNEL = re.compile(r"(images[^/]*/[^/]+)_0000$")
 _LOSSY = (".jpg", ".jpeg", ".webp")
+_NUMBER = re.compile(r"\d\d+")  # Not the 8 of leftImg8bit.
+
+
+_FrameKey = tuple[tuple[str, ...], str]
+"""The `folders` and `stem` of a name."""
 
 
 class Name(NamedTuple):
@@ -45,7 +51,8 @@ def parse(name: str) -> Name:
     base = _INNER_SUFFIX.sub("", base)
     folders, folder_words = _parse_folder(folder)
     stem = _AFFIX.sub("", base)
-    role = _role((folder_words + " ".join(_AFFIX.findall(base))) if stem != base else folder_words)
+    own_words = " ".join(_AFFIX.findall(base)) if stem != base else ""
+    role = _role(folder_words + own_words)
     if stem or not folders:
         return Name(folders, stem, role, not stem)
     return Name(folders[:-1], folders[-1], role, True)
@@ -69,24 +76,26 @@ def files_of_role(files: Sequence[str], role: str) -> list[str]:
 
     A name alone shows nothing, since masks are often named as their images. Two files for one frame do.
     """
-    if role not in _WORDS:
+    if role not in _WORDS or _have_one_role(files):
         return list(files)
-    frames: dict[str | None, set[tuple[tuple[str, ...], str]]] = {each: set() for each in (*_WORDS, None)}
-    roles, previews, cases = [], set(), set()
+    frames_by_role: dict[str | None, set[_FrameKey]] = {each: set() for each in (*_WORDS, None)}
+    roles, previews, case_folders = [], set(), set()
     for file in files:
         stem, suffix = split_suffix(file)
-        name = parse(_FIRST_CHANNEL.sub(r"\1", stem))
+        name = _parse_file(stem)
         roles.append("image" if suffix in _LOSSY else name.role)
-        frames[roles[-1]].add(name[:2])
+        frames_by_role[roles[-1]].add(frame := (name.folders, name.stem))
         if name.folders and name.role is None:  # CASE/ct lies beside CASE/label.
-            cases.add((name.folders[:-1], name.folders[-1]))
+            case_folders.add((name.folders[:-1], name.folders[-1]))
         # Such a picture may be a mere preview of the file with the plain name.
         if role == "image" and (stem.lower().endswith("rgb") or suffix in _LOSSY):
-            previews.add(name[:2])
-    own, plain = frames.pop(role), frames.pop(None)
+            previews.add(frame)
+    own, plain = frames_by_role.pop(role), frames_by_role.pop(None)
+    others = set().union(*frames_by_role.values())
     # Scores are often called masks, so only scores that say what they are push other files out.
-    keeps_others = set().union(*frames.values()).isdisjoint(own if role == "scores" else own | plain | cases)
-    keeps_plain = role == "scores" or 2 * len(plain & own - previews) <= len(plain)
+    keeps_others = others.isdisjoint(own if role == "scores" else own | plain | case_folders)
+    # Plain names have another role if most of their frames also have a file that says this one.
+    keeps_plain = role == "scores" or 2 * len(plain & (own - previews)) <= len(plain)
     # NAME.png is the mask of NAME.jpg.
     photos = {split_suffix(file)[0] for file in files if role == "image" and file.lower().endswith(_LOSSY)}
     return [
@@ -95,3 +104,19 @@ def files_of_role(files: Sequence[str], role: str) -> list[str]:
         if (its_role == role or (keeps_plain if its_role is None else keeps_others))
         and not (file.lower().endswith((".png", ".bmp")) and file[:-4] in photos)
     ]
+
+
+def _have_one_role(files: Sequence[str]) -> bool:
+    """The quick answer for most folders. Names that differ only in their numbers are parsed once."""
+    seen = set()
+    for pattern in set(_NUMBER.sub("0000", "\0".join(files)).split("\0")):
+        stem, suffix = split_suffix(pattern)
+        seen.add("photograph" if suffix in _LOSSY else _parse_file(stem).role)
+        if len(seen) > 1:
+            return False
+    return True
+
+
+def _parse_file(stem: str) -> Name:
+    """nnU-Net's images/CASE_0000 stands for CASE."""
+    return parse(_FIRST_CHANNEL.sub(r"\1", stem) if stem.endswith("_0000") else stem)

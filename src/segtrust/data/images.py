@@ -16,6 +16,12 @@ from segtrust.io.geometry import Raster
 from segtrust.io.limits import dimensions
 from segtrust.io.rasters import as_raster
 
+STRETCH_PERCENTILES = (0.5, 99.5)
+"""An image that is not 8-bit is stretched between these, so that a few hot pixels do not darken the rest."""
+_PIXELS_FOR_PERCENTILES = 10_000
+_SMALL_PEAK, _LARGE_PEAK = 5, 50
+"""Images in 0..1 and normalised ones stay under the first, and those in 0..255 or raw units exceed the second."""
+
 
 def find_images(folder: Location) -> dict[str, str | tuple[str, ...]]:
     """Each frame's image in a folder, or the one file named. nnU-Net's CASE_0000, CASE_0001 are one image, CASE."""
@@ -30,7 +36,8 @@ def read_image(given: Any, options: Conventions = NO_OPTIONS) -> np.ndarray:
     """(*spatial, bands), uint8 or float32 in its own units, from an array, a tensor or files. Volumes are (z, y, x)."""
     image = as_raster(given, "image", "the image", host=True)
     image = reversed_axes(image) if image.is_nifti else image
-    values = bands_last(image, 3 if image.is_nifti or image.values.ndim > 3 and len(image.values) > 1 else 2, (), None)
+    is_volume = image.is_nifti or (image.values.ndim > 3 and len(image.values) > 1)  # Not a batch of one.
+    values = bands_last(image, 3 if is_volume else 2, (), None)
     return as_image(denormalised(image._replace(values=values), options), image.valid, None)
 
 
@@ -76,19 +83,12 @@ def bands_last(image: Raster, axes: int, likely: Collection[Shape], bands: int |
 
 
 def as_image(image: Raster, valid: np.ndarray | None, spec: InputSpec | None) -> np.ndarray:
-    """The checked form of a (*spatial, bands) image."""
-    values = image.values
-    bands, fitted, peak = (spec.image_bands, spec.image_type, spec.image_peak) if spec else (None, None, None)
-    if bands not in (None, values.shape[-1]):
-        if image.producer == "picture" and (bands, values.shape[-1]) == (3, 1):  # Grey photos among coloured ones.
-            values = values.repeat(3, -1)
-        elif (bands, values.shape[-1]) == (3, 4) and (values[..., 3] == 255).all():
-            values = values[..., :3]
-        else:
-            raise InputError(f"{image.origin}: the image has {values.shape[-1]} bands, but the model's have {bands}.")
+    """A (*spatial, bands) image as uint8 or finite float32, with the bands and on the scale of the `spec`'s images."""
+    bands, fitted_type, peak = (spec.image_bands, spec.image_type, spec.image_peak) if spec else (None, None, None)
+    values = _with_bands(image, bands)
     is_scan = values.ndim == 4 or image.is_nifti  # Scans have no fixed unit, and one collection mixes their types.
-    is_bytes = values.dtype == np.uint8
-    if is_bytes and (fitted == "uint8" or fitted is None and not is_scan):
+    is_bytes, wants_bytes = values.dtype == np.uint8, fitted_type == "uint8"
+    if is_bytes and (wants_bytes or (fitted_type is None and not is_scan)):
         return values
     if is_bytes and peak is not None and peak <= 1:
         return values / np.float32(255)
@@ -98,14 +98,15 @@ def as_image(image: Raster, valid: np.ndarray | None, spec: InputSpec | None) ->
     low, high = float(floats.min()), float(floats.max())
     if not np.isfinite([low, high]).all():
         raise InputError(f"{image.origin}: the image holds NaN or infinite values. Mark such pixels as without data.")
-    is_unit = values.dtype.kind in "fb" and low >= 0 and 0 < high <= 1
-    if fitted == "uint8" and low >= 0 and high <= 255 and values.dtype != np.uint16:
-        return np.rint(floats * 255 if is_unit else floats).astype(np.uint8)
+    is_in_unit_range = values.dtype.kind in "fb" and low >= 0 and 0 < high <= 1
+    if wants_bytes and low >= 0 and high <= 255 and values.dtype != np.uint16:
+        return np.rint(floats * 255 if is_in_unit_range else floats).astype(np.uint8)
     if peak is None:
         return floats
-    rescaled = is_unit and peak > 50 or peak < 5 and high > 50 or is_bytes and not is_scan and peak > 255
-    if fitted == "uint8" or rescaled:
-        expected = "8-bit images" if fitted == "uint8" else f"values up to {peak:.4g}"
+    is_too_small = (is_in_unit_range and peak > _LARGE_PEAK) or (is_bytes and not is_scan and peak > 255)
+    is_too_large = peak < _SMALL_PEAK and high > _LARGE_PEAK
+    if wants_bytes or is_too_small or is_too_large:
+        expected = "8-bit images" if wants_bytes else f"values up to {peak:.4g}"
         raise InputError(
             f"{image.origin}: the image is {values.dtype} from {low:.4g} to {high:.4g}, but the model was fitted on "
             f"{expected}. Give it the same kind of image, scaled in the same way. If it is normalised, give its mean "
@@ -114,14 +115,25 @@ def as_image(image: Raster, valid: np.ndarray | None, spec: InputSpec | None) ->
     return floats
 
 
+def _with_bands(image: Raster, bands: int | None) -> np.ndarray:
+    values, own = image.values, image.values.shape[-1]
+    if bands in (None, own):
+        return values
+    if image.producer == "picture" and (bands, own) == (3, 1):  # Grey photos among coloured ones.
+        return values.repeat(3, -1)
+    if (bands, own) == (3, 4) and (values[..., 3] == 255).all():  # An opaque alpha band.
+        return values[..., :3]
+    raise InputError(f"{image.origin}: the image has {own} bands, but the model's have {bands}.")
+
+
 def as_rgb(image: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
     """(*spatial, 3) uint8. Any image but RGB bytes has its bands stretched, and pooled into three."""
     if image.dtype == np.uint8 and image.shape[-1] == 3:
         return image
     bands = image.reshape(-1, image.shape[-1])
     known = np.arange(len(bands)) if valid is None else np.flatnonzero(valid)
-    some = bands[known[:: len(known) // 10_000 | 1]] if len(known) else bands[:1]
-    low, high = np.percentile(some, (0.5, 99.5), axis=0).astype(np.float32)
+    some = bands[known[:: len(known) // _PIXELS_FOR_PERCENTILES | 1]] if len(known) else bands[:1]
+    low, high = np.percentile(some, STRETCH_PERCENTILES, axis=0).astype(np.float32)
     stretched = (bands - low).clip(0, high - low) * (255 / np.maximum(high - low, 1e-30))
     groups = [group.mean(1).round().astype(np.uint8) for group in np.array_split(stretched, min(3, len(low)), axis=1)]
     return np.stack([groups[i % len(groups)] for i in range(3)], 1).reshape(*image.shape[:-1], 3)

@@ -38,7 +38,8 @@ def without_training_files(root: str, files: Sequence[str]) -> list[str]:
     if here == "fold_all/validation":
         logging.getLogger("segtrust").warning("%s: nnU-Net trained fold_all on these cases. Do not fit on them.", root)
     is_validation = _VALIDATION.search(f"{here}/case.npz") and dataset_file(root)
-    is_trained = is_validation or any(_TRAINING_LOG.search(f"{here}/{file}") for file in files)
+    in_folds = (path for file in files if "fold_" in (path := f"{here}/{file}"))
+    is_trained = is_validation or any(map(_TRAINING_LOG.search, in_folds))
     if is_trained and (held_out := [file for file in files if _VALIDATION.search(f"{here}/{file}")]):
         return held_out
     if not is_trained or any(file.endswith(".npy") for file in files):  # Other trainers have folds too.

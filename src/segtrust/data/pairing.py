@@ -5,7 +5,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple
 
 from segtrust._runtime.errors import InputError
@@ -45,7 +44,10 @@ class Unpaired(NamedTuple):
 
 
 Files = str | tuple[str, ...]
+"""A file, or one for each band of an image."""
 Partner = Files | Unpaired
+_SAME, _NESTED, _CONTRADICTING = range(3)
+"""How two names' subfolders compare. Those of a/b/1 and b/1 are nested, and those of a/1 and b/1 contradict."""
 
 
 def absolute(path: Location) -> str:
@@ -90,10 +92,10 @@ def listed(paths: Iterable[Location]) -> Listing:
 
 def frame_names(listing: Listing) -> list[str]:
     """The names of a folder's frames, which must differ."""
-    names = [listing.name(i) for i in range(len(listing))]
-    for name, following in pairwise(sorted(names)):
-        if name == following:
-            raise InputError(f"{listing.root}: the frame {name} is here in several formats. Keep one.")
+    names = [split_suffix(file)[0] for file in listing.files]
+    if len(set(names)) < len(names):
+        repeated = min(name for name, count in Counter(names).items() if count > 1)
+        raise InputError(f"{listing.root}: the frame {repeated} is here in several formats. Keep one.")
     return names
 
 
@@ -101,7 +103,7 @@ def nnunet_cases(listing: Listing) -> dict[str, tuple[str, ...]] | None:
     """Group images as nnU-Net's cases, if there is a sign that they are.
 
     Numbered slices and video frames are named alike, so the names must be borne out: by a dataset.json, by a folder
-    such as imagesTr, by several scans with the same channels, or by there being nothing but channel 0.
+    such as imagesTr, or by two of these: they are scans, there are several cases, each has only channel 0.
 
     Parameters
     ----------
@@ -118,8 +120,9 @@ def nnunet_cases(listing: Listing) -> dict[str, tuple[str, ...]] | None:
     if len(counts) != 1 or len(cases) * (channels := counts.pop()) != len(listing):
         return None
     are_scans = all(file.lower().endswith(SCAN_SUFFIXES) for file in listing.files)
-    signs = are_scans + (channels == 1) + (len(cases) > 1)
-    if signs >= 2 or _NNUNET_IMAGES.search(split_chain(listing.path(0))[0].replace(os.sep, "/")):
+    if sum((are_scans, channels == 1, len(cases) > 1)) >= 2 or _NNUNET_IMAGES.search(
+        split_chain(listing.path(0))[0].replace(os.sep, "/")
+    ):
         return cases
     return cases if declared_channels(listing.root) == channels else None
 
@@ -220,8 +223,9 @@ class _Index:
         return ranked[0][2]
 
     def _ranked(self, name: str, frame: Name, candidates: Iterable[Files]) -> list[tuple[tuple[int, ...], str, Files]]:
+        """(distance, first file, files) of the candidates that may belong to the frame, the closest first."""
         rows = ((_distance(name, frame, files, self.names[files]), _first(files), files) for files in candidates)
-        return sorted((row for row in rows if row[0][0] < 2), key=lambda row: row[:2])
+        return sorted((row for row in rows if row[0][0] < _CONTRADICTING), key=lambda row: row[:2])
 
 
 def _first(files: Files) -> str:
@@ -229,19 +233,20 @@ def _first(files: Files) -> str:
 
 
 def _distance(name: str, frame: Name, files: Files, partner: Name) -> tuple[int, ...]:
-    """How far a file's name is from a frame's. A first entry of 2 means that they lie in different subfolders."""
+    """How far a file's name is from a frame's, as a key to sort by. Its first entry compares the subfolders."""
     other = split_suffix(_first(files))[0]
     if other == name:
-        return (0,)
+        return (_SAME,)
     ours, theirs = frame.folders, partner.folders
     if ours != theirs:
         # A case's own folder repeats its name, and so contradicts nothing.
         ours, theirs = (tuple(part for part in each if part != frame.stem) for each in (ours, theirs))
-    apart = 0 if ours == theirs else 1 if set(ours) <= set(theirs) or set(theirs) <= set(ours) else 2
+    are_nested = set(ours) <= set(theirs) or set(theirs) <= set(ours)
+    subfolders = _SAME if ours == theirs else _NESTED if are_nested else _CONTRADICTING
     base, other = name.rpartition("/")[2], other.rpartition("/")[2]
     ending = other.casefold().rpartition("_")[2]
     return (
-        apart,
+        subfolders,
         other != base,
         other.casefold() != base.casefold(),
         CITYSCAPES.index(ending) if ending in CITYSCAPES else 0,

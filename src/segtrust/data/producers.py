@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,13 +11,17 @@ from segtrust.data.labels.schemes import ClassTable, class_table
 from segtrust.data.nnunet_files import dataset_file
 from segtrust.data.pairing import Listing
 from segtrust.data.scores.volumes import reoriented, reversed_axes
-from segtrust.io.files import exists, join, on_disk, split_folder, split_suffix, with_suffix
+from segtrust.io.files import exists, join, on_disk, read_bytes, split_folder, split_suffix, with_suffix
 from segtrust.io.geometry import Raster
 from segtrust.io.limits import check_size
 from segtrust.io.readers import SCAN_SUFFIXES, read_geometry, read_raster
 
 _RAS = np.array([[0, 1], [1, 1], [2, 1]])
-_POINTS, _SAME_PREDICTION = 5000, 0.9
+"""nibabel's orientation of axes that run to the right, the front and the top."""
+_POINTS = 5000
+"""Voxels of the mask's foreground that are compared with the scores."""
+_SAME_PREDICTION = 0.9
+"""The share of those that must agree. Resampling and rounding may change a few."""
 
 
 def nnunet_classes(outputs: Listing) -> ClassTable | None:
@@ -62,12 +65,11 @@ def placed_by_mask(scores: Raster) -> Raster:
 
 
 def _says_reoriented(scores: str) -> bool:
-    dataset = dataset_file(split_folder(scores)[0])
-    for path in filter(exists, (dataset, join(split_folder(dataset)[0], "plans.json")) if dataset else ()):
-        with on_disk(path) as local:
-            if b"WithReorient" in Path(local).read_bytes():
-                return True
-    return False
+    """Whether nnU-Net's dataset.json or plans.json names one of its readers that turn scans to RAS."""
+    if not (dataset := dataset_file(split_folder(scores)[0])):
+        return False
+    plans = join(split_folder(dataset)[0], "plans.json")
+    return any(b"WithReorient" in read_bytes(path) for path in (dataset, plans) if exists(path))
 
 
 def _uncropped(values: np.ndarray, mask: np.ndarray) -> np.ndarray:

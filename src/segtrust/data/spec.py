@@ -8,14 +8,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from segtrust._runtime.errors import InputError
-from segtrust.data.conventions import KINDS, LAYOUTS, MAPPINGS, MASKS, NO_OPTIONS, Conventions, check_background
+from segtrust.data.conventions import (
+    KINDS,
+    LARGEST_SCALE,
+    LAYOUTS,
+    LEAST_SCALE,
+    MAPPINGS,
+    MASKS,
+    NO_OPTIONS,
+    Conventions,
+    check_background,
+)
 from segtrust.data.frame import Shape
 from segtrust.data.labels.schemes import ClassTable, distinct_colours, table_for
 from segtrust.io.limits import MAX_CLASSES, MAX_PIXELS, dimensions
 
-MASK_VALUES = ("0/1/255", "0/1", "0/255")
-"""What a binary task's masks can hold. One mask of an earlier form speaks for the whole set."""
+WITH_UNLABELLED, OBJECT_IS_1, OBJECT_IS_255 = MASK_VALUES = ("0/1/255", "0/1", "0/255")
+"""What a binary task's masks can hold. If a set shows several of these, the first in this order counts."""
 STRIDE = "stride"
+"""The mapping of scores that are smaller than their frame by a whole factor."""
+_LARGEST_ZOOM = 1024
 
 
 class Encoding(NamedTuple):
@@ -25,6 +37,7 @@ class Encoding(NamedTuple):
     scale: float = 1.0
     """The stored number that stands for 1."""
     floats: bool = True
+    """Whether they are stored as floats, and not as whole numbers."""
 
 
 class Resizing(NamedTuple):
@@ -70,7 +83,7 @@ class InputSpec:
     table: ClassTable | None = None
     background: int | None = None
     mask_values: str | None = None
-    """Of a binary task: "0/1", "0/255" (255 is the object) or "0/1/255" (255 is unlabelled)."""
+    """Of a binary task: one of MASK_VALUES."""
     by_palette_colour: bool = False
     """Whether a palette mask's colours tell its classes, and not its indices."""
     palette: tuple[tuple[int, int], ...] = ()
@@ -151,14 +164,14 @@ class InputSpec:
 
     def describe(self) -> str:
         """A few lines on how frames are read."""
-        lines = {"Masks": self._masks(self.masks)} if self.masks else {"Scores": self._scores()}
-        lines |= {"Size": self._size(), "Labels": self._labels(), "Images": self._images()}
+        lines = {"Masks": self._describe_masks(self.masks)} if self.masks else {"Scores": self._describe_scores()}
+        lines |= {"Size": self._describe_size(), "Labels": self._describe_labels(), "Images": self._describe_images()}
         return "\n".join(f"{title + ':':8}{line}" for title, line in lines.items())
 
     def __str__(self) -> str:
         return self.describe()
 
-    def _masks(self, form: MaskForm) -> str:
+    def _describe_masks(self, form: MaskForm) -> str:
         meanings = {
             "a file for each structure": form.by_structure,
             "palette colours by the class table": form.by_colour,
@@ -169,7 +182,7 @@ class InputSpec:
         count = f"{self.n_classes - form.is_open} classes" + " and a spare one for any other" * form.is_open
         return f"predicted classes without scores, {meaning}, {self.dimensions}D, {count}"
 
-    def _scores(self) -> str:
+    def _describe_scores(self) -> str:
         seen = self.encoding or Encoding("")
         kind, scale = self.options.kind or seen.kind, self.options.scale or seen.scale
         where = {"first": "classes first", "last": "classes last", "single": "a single channel"}[self.layout]
@@ -184,7 +197,7 @@ class InputSpec:
             facts.append("axes " + ("(z, y, x)" if self.nifti_reversed else "(x, y, z)"))
         return ", ".join(facts)
 
-    def _size(self) -> str:
+    def _describe_size(self) -> str:
         if self.resizing is None:
             return "the scores have their frame's size, or their header places them"
         mapping, zoom, score_size, frame_size = self.resizing
@@ -193,20 +206,20 @@ class InputSpec:
             f", from {dimensions(score_size)} to {dimensions(frame_size)}" if score_size and frame_size else ""
         )
 
-    def _labels(self) -> str:
+    def _describe_labels(self) -> str:
         table, ignore = self.table, self.options.ignore
         if self.by_palette_colour or table and table.ids:
             meaning = f"{'palette colours' if self.by_palette_colour else 'ids'} by the class table"
         else:
-            meaning = "255 is the object" if self.mask_values == "0/255" else "each value is its class"
+            meaning = "255 is the object" if self.mask_values == OBJECT_IS_255 else "each value is its class"
             meaning += ", and colours go by the class table" * bool(table and table.colours)
         if ignore is None:
-            ignore = (255,) if self.n_classes <= 255 and self.mask_values != "0/255" else ()
+            ignore = (255,) if self.n_classes <= 255 and self.mask_values != OBJECT_IS_255 else ()
         facts = [meaning + (f" ({table.scheme})" if table and table.scheme else "")]
         facts += [f"{', '.join(map(str, ignore))} is unlabelled"] * bool(ignore)
         return "; ".join([*facts, "no background" if self.background is None else f"background {self.background}"])
 
-    def _images(self) -> str:
+    def _describe_images(self) -> str:
         if self.image_bands is None:
             return "none"
         values = "8 bits" if self.image_type == "uint8" else f"values up to {self.image_peak or 0:.4g}"
@@ -254,7 +267,7 @@ def _per_axis(values: Any, is_valid: Callable[[Any], bool]) -> bool:
 def _is_resizing(value: Any) -> bool:
     mapping, zoom, *sizes = value
     has_sizes = len(sizes) == 2 and all(_per_axis(size, _between(1, MAX_PIXELS)) for size in sizes)
-    return mapping in (STRIDE, *MAPPINGS) and _per_axis(zoom, lambda step: 0 < step <= 1024) and has_sizes
+    return mapping in (STRIDE, *MAPPINGS) and _per_axis(zoom, lambda step: 0 < step <= _LARGEST_ZOOM) and has_sizes
 
 
 _REQUIRED = ("n_classes", "dimensions", "layout", "palette")
@@ -262,7 +275,7 @@ _CHECKS: dict[str, Callable[[Any], bool]] = {
     "n_classes": _between(2, MAX_CLASSES),
     "dimensions": _between(2, 3),
     "layout": lambda value: value in LAYOUTS,
-    "encoding": lambda value: value[0] in KINDS and 1e-9 < value[1] < 1e12,
+    "encoding": lambda value: value[0] in KINDS and LEAST_SCALE < value[1] < LARGEST_SCALE,
     "resizing": _is_resizing,
     "nifti_reversed": lambda value: isinstance(value, bool),
     "background": _between(0, MAX_CLASSES),

@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import shutil
 import tarfile
 import tempfile
 import zipfile
@@ -12,8 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from segtrust._runtime.errors import InputError, import_extra
-
-Location = str | os.PathLike[str]
+from segtrust._runtime.types import Location as Location
 
 # pathlib folds the two slashes of "s3://bucket" into one, which would pass for a folder on this disk.
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+(://|::)")
@@ -157,6 +157,39 @@ def on_disk(path: Location) -> Iterator[str]:
         copy = os.path.join(folder, "download" + split_suffix(inside)[1])
         system.get_file(inside, copy)
         yield copy
+
+
+def read_bytes(path: Location) -> bytes:
+    """The content of a small file."""
+    with on_disk(path) as local:
+        return Path(local).read_bytes()
+
+
+def not_ours(path: Location) -> InputError:
+    """The error for somebody else's file in the place of a result."""
+    return InputError(f"{path}: segtrust did not write this file. Move it, or choose another folder.")
+
+
+def move(source: str, target: str) -> None:
+    """Move a file within one file system, and make the target's folder."""
+    if is_url(source):
+        (system, inside), (_, new) = remote(source), remote(target)
+        system.makedirs(new.rpartition("/")[0], exist_ok=True)
+        system.mv(inside, new)
+    else:
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        shutil.move(source, target)
+
+
+def delete_folder(folder: str) -> None:
+    """Delete a folder with all that is in it, if it is there."""
+    if not is_folder(folder):
+        return
+    if is_url(folder):
+        system, inside = remote(folder)
+        system.rm(inside, recursive=True)
+    else:
+        shutil.rmtree(folder)
 
 
 def check_apart(folder: str, written: Iterable[str], inputs: Iterable[str]) -> None:

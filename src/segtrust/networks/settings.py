@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -10,14 +9,18 @@ from typing import Any
 import numpy as np
 
 from segtrust._runtime.errors import InputError
+from segtrust.data.conventions import real_numbers
 
 DEFAULT_OVERLAP = 0.25
+LARGEST_OVERLAP = 0.9
+"""The number of tiles grows without bound as the overlap nears 1."""
 LARGEST_TILE = 2**27
+"""In pixels. A small image is mirrored to fill a tile, so a model file must not ask for any size."""
 
 
 @dataclass(frozen=True)
 class Settings:
-    """None means that the user did not say."""
+    """How images are normalised and tiled. None means that the user did not say."""
 
     mean: tuple[float, ...] | None = None
     std: tuple[float, ...] | None = None
@@ -26,7 +29,7 @@ class Settings:
 
     @classmethod
     def checked(cls, mean: Any, std: Any, tile: Any, overlap: Any) -> "Settings":
-        mean, std, tile = _numbers("mean", mean), _numbers("std", std), _numbers("tile", tile)
+        mean, std, tile = real_numbers(mean, "mean"), real_numbers(std, "std"), real_numbers(tile, "tile")
         if std and min(std) <= 0:
             raise InputError(f"std must be above 0, not {std}.")
         sides = tile * 2 if tile and len(tile) == 1 else tile
@@ -34,8 +37,8 @@ class Settings:
             raise InputError(f"tile takes one side or one for each axis, {LARGEST_TILE:,} pixels at most, not {tile}.")
         if overlap is not None and not tile:
             raise InputError("overlap is the share by which tiles overlap: give tile as well.")
-        if overlap is not None and not (isinstance(overlap, int | float) and 0 <= overlap <= 0.9):
-            raise InputError(f"overlap is a share of the tile from 0 to 0.9, not {overlap!r}.")
+        if overlap is not None and not (isinstance(overlap, int | float) and 0 <= overlap <= LARGEST_OVERLAP):
+            raise InputError(f"overlap is a share of the tile from 0 to {LARGEST_OVERLAP}, not {overlap!r}.")
         return cls(mean, std, tile and tuple(map(int, tile)), overlap)
 
     @classmethod
@@ -74,15 +77,3 @@ class Settings:
         if self.std:
             batch /= np.reshape(self.std, per_band).astype(np.float32)
         return batch
-
-
-def _numbers(name: str, given: Any) -> tuple[float, ...] | None:
-    if given is None:
-        return None
-    try:
-        values = np.array(re.split("[,x]", given) if isinstance(given, str) else given, dtype=float).ravel()
-    except (TypeError, ValueError):
-        values = np.empty(0)
-    if not values.size or not np.isfinite(values).all():
-        raise InputError(f"{name} takes a number, or several with commas between them, not {given!r}.")
-    return tuple(values.tolist())

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,16 +11,39 @@ from segtrust._runtime.tensors import on_host
 from segtrust.data.frame import Frame
 
 _PIXELS, _QUICK_PIXELS = 20_000, 1000
-_DOUBTFUL = 0.6
+"""Sampled from a frame: to find a mishap, and to see that there is none to look for."""
+_DOUBTFUL_KAPPA = 0.6
 """Only a frame whose kappa is lower gets a closer look."""
-_MENDED = {False: (0.85, 0.2), True: (0.6, 0.45)}
-"""The kappa that mended labels must reach in one frame, and the share of its disagreement that they may leave.
+_FEWEST_LABELLED, _FEWEST_FOREGROUND = 100, 50
+"""Sampled pixels below which nothing is concluded: of a set, and of a frame outside its largest class."""
+_CHANCE_KAPPA, _HIGHEST_CHANCE = 0.1, 0.8
+"""A set under this kappa is refused, unless one class fills so much that a poor network would score no more."""
+_SET_GAIN = 0.15
+"""What mending must add to a set's kappa."""
+_MATCHING_HANDICAP = 0.03
+"""Any matching of ids can fit a little better than the plainer cause that it contains, such as a shift by one."""
+_LEAST_CLASS_SHARE, _FEW_CLASSES = 0.02, 3
+"""A frame has few classes if no more than so many each fill this share of it."""
 
-One object can match another's mirror image by chance, so frames with few classes (False) need stronger evidence.
-"""
+
+class _Bar(NamedTuple):
+    """What labels must reach once mended, for the mishap to count as proven."""
+
+    kappa: float
+    disagreement_left: float
+    """As a share of that before."""
+
+    def is_met(self, mended: float, as_given: float) -> bool:
+        return mended > max(self.kappa, 1 - self.disagreement_left * (1 - as_given))
+
+
+# One object can match another's mirror image by chance, so a frame with few classes needs the strongest evidence.
+_SET_BAR, _FRAME_BAR, _FEW_CLASSES_BAR = _Bar(0.3, 0.7), _Bar(0.6, 0.45), _Bar(0.85, 0.2)
 
 Points = list[np.ndarray]
+"""Pixels' indices along each axis."""
 Move = Callable[[Points, tuple[int, ...]], Points | None]
+"""Where the pixels of a frame of this shape go, or None if the shape rules the move out."""
 
 
 def check_set(frames: Iterable[Frame], files: Sequence[str]) -> None:
@@ -29,23 +53,22 @@ def check_set(frames: Iterable[Frame], files: Sequence[str]) -> None:
         return
     (count, axes, _), rows = samples[0], np.concatenate([rows for _, _, rows in samples], axis=1)
     predicted, labels = rows[:2]
-    if (labels >= 0).sum() < 100:
+    if (labels >= 0).sum() < _FEWEST_LABELLED:
         return
-    (as_given, chance), scores = _kappa(predicted, labels, count), _mended_kappas(rows, count, axes)
+    (as_given, chance), kappas = _kappa(predicted, labels, count), _mended_kappas(rows, count, axes)
     matching = _best_matching(predicted, labels, count)
     examples = [
         f"{c} for class {matching[c]}" for c in np.argsort(-np.bincount(labels[labels >= 0])) if matching[c] != c
     ]
-    # Any matching can fit a little better than the plainer cause that it contains.
     cause = f"use other ids than the network ({', '.join(examples[:3])}). Map them with --classes"
-    scores[cause] = _kappa(predicted, np.where(labels >= 0, matching[labels], -1), count)[0] - 0.03
-    cause = max(scores, key=scores.__getitem__)
+    kappas[cause] = _kappa(predicted, np.where(labels >= 0, matching[labels], -1), count)[0] - _MATCHING_HANDICAP
+    cause = max(kappas, key=kappas.__getitem__)
     right = np.mean((predicted == labels)[labels >= 0])
     start = f"Labels and predictions hardly agree: on {right:.0%} of the pixels, where chance gives {chance:.0%}."
     example = f" See {' and '.join(files)}." if files else ""
-    if scores[cause] > max(as_given + 0.15, 1 - 0.7 * (1 - as_given), 0.3):
+    if kappas[cause] > as_given + _SET_GAIN and _SET_BAR.is_met(kappas[cause], as_given):
         raise InputError(f"{start} The labels probably {cause}.{example}")
-    if as_given < 0.1 and chance < 0.8:
+    if as_given < _CHANCE_KAPPA and chance < _HIGHEST_CHANCE:
         raise InputError(
             f"{start} Check that the labels belong to these frames, and use the network's class ids (--classes)."
             + example
@@ -56,15 +79,16 @@ def check_frame(frame: Frame, origin: str) -> None:
     """Raise if this one frame's labels are evidently flipped, turned or shifted. A poor prediction is no such thing."""
     count = frame.n_classes
     predicted, labels = _sampled(frame, _QUICK_PIXELS, moved=False)
-    if _kappa(predicted, labels, count)[0] > _DOUBTFUL or len(np.unique(predicted)) < 2:
+    if _kappa(predicted, labels, count)[0] > _DOUBTFUL_KAPPA or len(np.unique(predicted)) < 2:
         return
     rows = _sampled(frame, _PIXELS)
     sizes = np.bincount(rows[1][rows[1] >= 0], minlength=count)
-    if sizes.sum() - sizes.max() < 50:
+    if sizes.sum() - sizes.max() < _FEWEST_FOREGROUND:
         return
-    as_given, scores = _kappa(rows[0], rows[1], count)[0], _mended_kappas(rows, count, len(frame.shape))
-    cause, (least, left) = max(scores, key=scores.__getitem__), _MENDED[bool((sizes > 0.02 * sizes.sum()).sum() > 3)]
-    if scores[cause] > max(least, 1 - left * (1 - as_given)):
+    as_given, kappas = _kappa(rows[0], rows[1], count)[0], _mended_kappas(rows, count, len(frame.shape))
+    cause = max(kappas, key=kappas.__getitem__)
+    has_few_classes = (sizes > _LEAST_CLASS_SHARE * sizes.sum()).sum() <= _FEW_CLASSES
+    if (_FEW_CLASSES_BAR if has_few_classes else _FRAME_BAR).is_met(kappas[cause], as_given):
         raise InputError(
             f"{origin}: these labels hardly agree with the prediction, and would agree well once mended. "
             f"They probably {cause}, or take the frame out."
@@ -140,4 +164,5 @@ def _best_matching(predicted: np.ndarray, labels: np.ndarray, count: int) -> np.
 
     known = labels >= 0
     confusion = np.bincount(labels[known] * count + predicted[known], minlength=count**2).reshape(count, count)
+    # Half a pixel on the diagonal breaks ties in favour of leaving a label as it is.
     return linear_sum_assignment(confusion + 0.5 * np.eye(count), maximize=True)[1]

@@ -24,10 +24,14 @@ _HEADINGS = {
 _YES, _NO = ("1", "true", "yes", "y", "x"), ("", "0", "false", "no", "n")
 _WHOLE_NUMBER = re.compile(r"'?([+-]?\d{1,9})([.,]0{1,2})?")
 _MAX_CHARACTERS = 2**24
+"""No more is read, in case some large file was named by mistake."""
+_MOST_TITLE_ROWS = 20
 _CVAT_HEADING = "# label:color_rgb"
 
 
 class Row(NamedTuple):
+    """One line of a class table. What it does not say is None."""
+
     name: str
     id: int | None
     channel: int | None
@@ -38,6 +42,7 @@ class Row(NamedTuple):
 
 
 def read_rows(path: Location) -> list[Row]:
+    """The rows of a JSON file, of CVAT's labelmap.txt, or of any other text as CSV."""
     try:
         with on_disk(path) as local, open(local, encoding="utf-8-sig", newline="") as file:
             text = file.read(_MAX_CHARACTERS)
@@ -56,7 +61,7 @@ def read_rows(path: Location) -> list[Row]:
         raise InputError(f"{path}: {error}") from error
 
 
-def _columns(headings: list[Any]) -> dict[str, int]:
+def _column_positions(headings: list[Any]) -> dict[str, int]:
     """Where each known column is."""
     plain = [re.sub(r"[\W_]", "", str(heading).casefold()) for heading in headings]
     columns: dict[str, int] = {}
@@ -72,7 +77,7 @@ def _columns(headings: list[Any]) -> dict[str, int]:
 def _csv_records(text: str) -> list[tuple[str, dict[str, Any]]]:
     # The heading row may stand below a title. Of all rows and separators, it shows the most known columns.
     tables = [list(csv.reader(io.StringIO(text, newline=""), delimiter=d, skipinitialspace=True)) for d in ",;\t|"]
-    starts = [(_columns(row), rows, n) for rows in tables for n, row in enumerate(rows[:20], 1)]
+    starts = [(_column_positions(row), rows, n) for rows in tables for n, row in enumerate(rows[:_MOST_TITLE_ROWS], 1)]
     starts = [start for start in starts if "name" in start[0]]
     if not starts:
         if re.search(r"[,;\t|\0]", text):
@@ -120,7 +125,7 @@ def _json_records(content: Any) -> list[tuple[str, dict[str, Any]]]:
         raise ValueError("a class table is a list of names or of objects, or maps ids to names.")
     entries = [entry if isinstance(entry, dict) else {"name": entry} for entry in content]
     return [
-        (f"entry {number}", {column: list(entry.values())[i] for column, i in _columns(list(entry)).items()})
+        (f"entry {number}", {column: list(entry.values())[i] for column, i in _column_positions(list(entry)).items()})
         for number, entry in enumerate(entries, 1)
     ]
 

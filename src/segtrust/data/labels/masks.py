@@ -10,10 +10,18 @@ from segtrust._runtime.errors import InputError
 from segtrust.data.frame import UNLABELLED, Shape
 from segtrust.data.labels.named import from_names
 from segtrust.data.labels.schemes import ClassTable
-from segtrust.data.spec import InputSpec
+from segtrust.data.spec import OBJECT_IS_1, OBJECT_IS_255, WITH_UNLABELLED, InputSpec
 from segtrust.io.geometry import Raster
 
 _STRAY = UNLABELLED - 1
+"""In a look-up table: a value that is neither a class nor unlabelled."""
+_ONLY_255 = "255"
+"""A binary task's mask that is all object, or all unlabelled."""
+_ROUNDING = 0.01
+"""How far a float label may be from a whole number."""
+_SMOOTHED_VALUES = 8
+"""A binary mask with more stray values than this was probably smoothed."""
+_MOST_LISTED = 4
 
 
 def mask_shapes(mask: Raster) -> list[Shape]:
@@ -32,7 +40,7 @@ def mask_shapes(mask: Raster) -> list[Shape]:
 
 
 def as_classes(labels: Raster, shape: Shape, spec: InputSpec) -> np.ndarray:
-    """C-ordered int16 classes."""
+    """Each pixel's class or UNLABELLED, as C-ordered int16, whichever way the mask stores them."""
     if labels.names is not None:
         return from_names(labels, spec).reshape(shape)
     values, origin, table, ignore = in_shape(labels, shape), labels.origin, spec.table, spec.options.ignore
@@ -42,28 +50,36 @@ def as_classes(labels: Raster, shape: Shape, spec: InputSpec) -> np.ndarray:
         check_palettes([dict(spec.palette), used_colours(labels)], origin)
     if values.shape != shape:
         if (classes := _from_colours(values, table, ignore, origin)) is not None:
-            return _without(classes, labels.valid)
+            return _unlabelled_outside(classes, labels.valid)
         values = values[..., 0]
     values = _whole_numbers(values, _has_label(labels, values, spec), origin)
     if table and table.ids:
         return _from_ids(values, table, ignore or (), origin)
     if spec.masks and spec.masks.is_open and values.max() >= spec.n_classes:
         values = np.where(np.isin(values, (255, *(ignore or ()))), values, values.clip(max=spec.n_classes - 1))
-    if spec.n_classes == 2 and spec.mask_values != "0/1/255" and shown_mask_values(values, ignore) in ("0/255", "255"):
-        if spec.mask_values == "0/1":
+    if spec.n_classes == 2 and spec.mask_values != WITH_UNLABELLED:
+        values = _with_object_as_1(values, spec.mask_values, ignore, origin)
+    if ignore is None:
+        ignore = (255,) if spec.n_classes <= 255 else ()
+    return _from_indices(values, spec.n_classes, ignore, origin)
+
+
+def _with_object_as_1(values: np.ndarray, usual: str | None, ignore: tuple[int, ...] | None, origin: str) -> np.ndarray:
+    """A binary task's mask, in which 255 may be the object. It must not contradict the set's `usual` values."""
+    shown = shown_mask_values(values, ignore)
+    if shown in (OBJECT_IS_255, _ONLY_255):
+        if usual == OBJECT_IS_1:
             raise InputError(
                 f"{origin}: this mask holds 255, while others mark the object with 1. If 255 means unlabelled, pass "
                 "--ignore 255 (ignore= in Python); if it is the object, save all masks in the same way."
             )
-        values = np.where(values == 255, 1, values) if spec.mask_values or (values == 0).any() else values
-    elif spec.mask_values == "0/255" and spec.n_classes == 2 and shown_mask_values(values, ignore) == "0/1/255":
+        return np.where(values == 255, 1, values) if OBJECT_IS_255 in (usual, shown) else values
+    if (shown, usual) == (WITH_UNLABELLED, OBJECT_IS_255):
         raise InputError(
             f"{origin}: this mask holds both 1 and 255, while others mark the object with 255. If 255 means "
             "unlabelled, pass --ignore 255 (ignore= in Python); if it is the object, threshold the mask again."
         )
-    if ignore is None:
-        ignore = (255,) if spec.n_classes <= 255 else ()
-    return _from_indices(values, spec.n_classes, ignore, origin)
+    return values
 
 
 def in_shape(labels: Raster, shape: Shape) -> np.ndarray:
@@ -79,8 +95,10 @@ def shown_mask_values(values: np.ndarray, ignore: tuple[int, ...] | None) -> str
     """Which of 0, 1 and 255 a binary task's mask shows, as far as that tells how its set marks the object."""
     has_255 = 255 not in (ignore or ()) and (values == 255).any()
     if (values == 1).any():
-        return "0/1/255" if has_255 else "0/1"
-    return None if not has_255 else "0/255" if (values == 0).any() else "255"
+        return WITH_UNLABELLED if has_255 else OBJECT_IS_1
+    if not has_255:
+        return None
+    return OBJECT_IS_255 if (values == 0).any() else _ONLY_255
 
 
 def used_colours(labels: Raster) -> dict[int, int]:
@@ -112,6 +130,17 @@ def table_colours(table: ClassTable) -> dict[int, int]:
     return {r << 16 | g << 8 | b: c for r, g, b, c in rows}
 
 
+def lists_colours(table: ClassTable | None, used: set[int]) -> bool:
+    """Whether the table has most of these packed colours. Black is in most palettes and tables, and proves nothing."""
+    telling = used - {0}
+    return table is not None and bool(table.colours) and 2 * len(telling & table_colours(table).keys()) > len(telling)
+
+
+def run_starts(flat: np.ndarray) -> np.ndarray:
+    """Where each run of equal values begins. Masks have far fewer runs than pixels."""
+    return np.flatnonzero(np.append(True, flat[1:] != flat[:-1]))
+
+
 def packed(bands: np.ndarray) -> np.ndarray:
     """One number for each colour in (..., 3 or more) bytes."""
     return bands[..., 0].astype(np.int32) << 16 | bands[..., 1].astype(np.int32) << 8 | bands[..., 2]
@@ -123,34 +152,35 @@ def _has_label(labels: Raster, values: np.ndarray, spec: InputSpec) -> np.ndarra
     if spec.table and spec.table.ids:
         is_class = nodata in dict(spec.table.ids)
     else:
-        is_class = nodata in range(spec.n_classes) or (nodata, spec.mask_values) == (255, "0/255")
+        is_class = nodata in range(spec.n_classes) or (nodata, spec.mask_values) == (255, OBJECT_IS_255)
     if nodata is None or is_class:
         return valid
     has_label = ~np.isnan(values) if np.isnan(nodata) else values != nodata
     return has_label if valid is None else has_label & valid
 
 
-def _without(classes: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
+def _unlabelled_outside(classes: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
     return classes if valid is None else np.where(valid.reshape(classes.shape), classes, np.int16(UNLABELLED))
 
 
 def _whole_numbers(values: np.ndarray, valid: np.ndarray | None, origin: str) -> np.ndarray:
     """Integers, with UNLABELLED where the file has no data."""
     if values.dtype.kind == "f":
-        values = _without(values, valid)
+        values = _unlabelled_outside(values, valid)
         rounded = np.rint(values)
         with np.errstate(invalid="ignore"):
-            whole = (np.abs(values - rounded) < 0.01) & (np.abs(rounded) < np.float32(2**31))
+            whole = (np.abs(values - rounded) < _ROUNDING) & (np.abs(rounded) < np.float32(2**31))
         if not whole.all():
             raise InputError(
                 f"{origin}: labels must be whole numbers, but one is {values[~whole][0]:.4g}. "
                 "If the mask was resized, do that again with nearest-neighbour interpolation."
             )
         return rounded.astype(np.int32)
-    return _without(values.view(np.uint8) if values.dtype == bool else values, valid)
+    return _unlabelled_outside(values.view(np.uint8) if values.dtype == bool else values, valid)
 
 
 def _from_indices(values: np.ndarray, n_classes: int, ignore: tuple[int, ...], origin: str) -> np.ndarray:
+    """Classes from a mask in which each value is its class."""
     if values.dtype == np.uint8 and (classes := _from_bytes(values, _index_table(n_classes, ignore))) is not None:
         return classes
     low, high = (0 if values.dtype.kind == "u" else int(values.min())), int(values.max())
@@ -159,13 +189,15 @@ def _from_indices(values: np.ndarray, n_classes: int, ignore: tuple[int, ...], o
         if low <= value <= high:
             classes |= -(values == value).view(np.int8)  # All bits set is UNLABELLED. Twice as quick as a masked store.
     if low < -(2**15) or high >= 2**15:  # The cast wrapped round, so only the original values can be trusted.
-        sound = bool(np.isin(values, [*range(-1, n_classes), *ignore]).all())
+        is_valid = bool(np.isin(values, [*range(-1, n_classes), *ignore]).all())
     else:
-        sound = (high < n_classes or classes.max() < n_classes) and (low >= UNLABELLED or classes.min() >= UNLABELLED)
-    if sound:
+        is_valid = (high < n_classes or classes.max() < n_classes) and (
+            low >= UNLABELLED or classes.min() >= UNLABELLED
+        )
+    if is_valid:
         return classes
     strays = np.setdiff1d(values, [*range(-1, n_classes), *ignore]).tolist()
-    if n_classes == 2 and high == 255 and len(strays) > 8:
+    if n_classes == 2 and high == 255 and len(strays) > _SMOOTHED_VALUES:
         advice = "It looks like a binary mask that was smoothed or stored as JPEG: threshold it again."
     elif len(strays) > 1 and 0 < strays[0] < 255:
         advice = "If the labels use other ids, map them with --classes; --ignore marks values as unlabelled."
@@ -177,9 +209,9 @@ def _from_indices(values: np.ndarray, n_classes: int, ignore: tuple[int, ...], o
 
 
 def _from_ids(values: np.ndarray, table: ClassTable, ignore: tuple[int, ...], origin: str) -> np.ndarray:
-    known = (
-        {-1: UNLABELLED} | ({} if ignore else {255: UNLABELLED}) | dict(table.ids) | dict.fromkeys(ignore, UNLABELLED)
-    )
+    """Classes from a mask of the table's ids. Later entries of `known` win."""
+    known = {-1: UNLABELLED} if ignore else {-1: UNLABELLED, 255: UNLABELLED}
+    known |= dict(table.ids) | dict.fromkeys(ignore, UNLABELLED)
     classes, strays = _looked_up(values, known)
     if strays:
         raise InputError(
@@ -200,7 +232,7 @@ def _from_colours(
     if table and table.colours and is_colour:
         classes, strays = _looked_up(packed(bands), table_colours(table))
         if not strays:
-            return _without(classes, ~np.isin(classes, ignore) if ignore else None)
+            return _unlabelled_outside(classes, ~np.isin(classes, ignore) if ignore else None)
     if bands.shape[-1] <= 4 and (bands[..., 1:3] == bands[..., :1]).all():
         return None
     if not is_colour:
@@ -222,8 +254,7 @@ def _looked_up(values: np.ndarray, known: dict[int, int]) -> tuple[np.ndarray, l
     if values.dtype == np.uint8 and (classes := _from_bytes(values, _byte_table(known))) is not None:
         return classes, []
     flat = values.ravel()
-    # Masks have far fewer runs than pixels.
-    starts = np.flatnonzero(np.concatenate([[True], flat[1:] != flat[:-1]]))
+    starts = run_starts(flat)
     distinct, which = np.unique(flat[starts], return_inverse=True)
     classes = np.array([known.get(value, UNLABELLED) for value in distinct.tolist()], np.int16)
     strays = [value for value in distinct.tolist() if value not in known]
@@ -256,4 +287,5 @@ def _translate(values: np.ndarray, table: np.ndarray, into: np.ndarray) -> bool:
 
 
 def _listed(values: list) -> str:
-    return ", ".join(map(str, values[:4])) + (f" and {len(values) - 4} more" if len(values) > 4 else "")
+    more = len(values) - _MOST_LISTED
+    return ", ".join(map(str, values[:_MOST_LISTED])) + (f" and {more} more" if more > 0 else "")

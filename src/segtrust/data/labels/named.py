@@ -18,11 +18,11 @@ def from_names(labels: Raster, spec: InputSpec) -> np.ndarray:
     unpainted = UNLABELLED if spec.background is None else spec.background
     exported = Legend(spec.class_names, spec.class_colours, None, "").labels()
     known = {str(index): index for index in exported} | {"background": unpainted}
-    for spell in (_loosely, str):
+    for spell in (_normalised, str):
         known |= {spell(name): index for index, name in exported.items()}
 
     def number(name: str) -> int:
-        if (found := known.get(name, known.get(_loosely(name)))) is not None:
+        if (found := known.get(name, known.get(_normalised(name)))) is not None:
             return found
         if VOID.fullmatch(name):
             return UNLABELLED
@@ -35,9 +35,10 @@ def from_names(labels: Raster, spec: InputSpec) -> np.ndarray:
         )
 
     classes = np.array([unpainted, *map(number, labels.names or ())], np.int16)
-    classes[np.isin(classes, spec.options.ignore or ()) & (not spec.table or not spec.table.ids)] = UNLABELLED
+    if not (spec.table and spec.table.ids):  # With ids, the ignored values are no class numbers.
+        classes[np.isin(classes, spec.options.ignore or ())] = UNLABELLED
     return classes[labels.values]
 
 
-def _loosely(name: str) -> str:
+def _normalised(name: str) -> str:
     return " ".join(name.casefold().replace("_", " ").split())

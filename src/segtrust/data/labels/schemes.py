@@ -18,10 +18,14 @@ from segtrust.io.limits import MAX_CLASSES
 
 SCHEMES = ("cityscapes", "cityscapes-labelids", "camvid", "voc", "ade20k")
 VOID = re.compile(r"_*(void|unlabell?ed|ignored?|no[ _-]?data|unknown|undefined)_*", re.IGNORECASE)
+_ONLY_LABEL_IDS = range(19, 34)
+"""Cityscapes' labelIds run to 33, and its trainIds to 18."""
 
 
 @dataclass(frozen=True)
 class ClassTable:
+    """The network's classes, and what stands for each in label files."""
+
     names: tuple[str, ...]
     """One for each class, in the order of the scores."""
     colours: tuple[tuple[int, ...], ...] = ()
@@ -39,16 +43,16 @@ class ClassTable:
 
     @property
     def n_channels(self) -> int:
+        """Those of the network. With regions, the background has none. A single channel counts as two."""
         return max(len(self.channels) or len(self.names) - bool(self.regions), 2)
 
     @classmethod
     def restore(cls, state: Mapping[str, Any]) -> "ClassTable":
+        """Take back a stored table that may be hostile."""
         names, scheme = tuple(state["names"]), state["scheme"]
         keys = ("colours", "ids", "other_colours", "regions")
-        (colours, ids, others, regions), channels = (
-            (tuple(map(tuple, state[k])) for k in keys),
-            tuple(state["channels"]),
-        )
+        colours, ids, others, regions = (tuple(map(tuple, state[key])) for key in keys)
+        channels = tuple(state["channels"])
 
         def within(rows: tuple[Any, ...], *ranges: range) -> bool:
             return all(type(v) is int and v in span for row in rows for v, span in zip(row, ranges, strict=True))
@@ -159,10 +163,9 @@ def _from_regions(rows: list[Row], origin: str) -> ClassTable:
 def _channels(rows: list[Row], origin: str) -> list[int]:
     """Each row's class: as it says, or else by the order of the ids, or else by that of the rows. -1 is unlabelled."""
     if any(row.channel not in (None, -1) for row in rows):
-        return [
-            -1 if row.channel is None or row.channel < 0 or row.channel == 255 >= len(rows) else row.channel
-            for row in rows
-        ]
+        # Cityscapes' trainIds use 255 for unlabelled. In a table that long, it is a class.
+        unlabelled = (None, 255) if len(rows) <= 255 else (None,)
+        return [-1 if row.channel in unlabelled else max(row.channel or 0, -1) for row in rows]
     kept = [i for i, row in enumerate(rows) if row.channel is None and (row.id or 0) >= 0]
     ids = [rows[i].id or 0 for i in kept]
     ordinary = [value for value in ids if value != 255]
@@ -190,7 +193,7 @@ def shown_scheme(
     if not (is_named or table and table.scheme == "cityscapes"):
         return None
     if labels.layout != "last":
-        has_ids = np.isin(values, [value for value in range(19, 34) if value not in (ignore or ())]).any()
+        has_ids = np.isin(values, [value for value in _ONLY_LABEL_IDS if value not in (ignore or ())]).any()
         if has_ids or "_labelids" in name and not (values == 255).any():
             return _scheme("cityscapes-labelids")
         is_named = is_named or "trainids" in name or bool((values == 255).any())

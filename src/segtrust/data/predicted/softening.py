@@ -9,13 +9,13 @@ from segtrust._runtime.tensors import on_host
 from segtrust.data.frame import Shape
 from segtrust.data.labels.masks import as_classes, mask_shapes
 from segtrust.data.predicted.signs import refuse_scores
-from segtrust.data.spec import InputSpec
+from segtrust.data.spec import OBJECT_IS_255, InputSpec
 from segtrust.io.geometry import Raster
 
-_WIDTH = 3.0
+_BLUR_WIDTH = 3.0
 """The blur's standard deviation, in pixels along the finest axis."""
-_REACH = 3
-"""In standard deviations."""
+_BLUR_REACH = 3
+"""Where the blur is cut off, in standard deviations."""
 _MOST_DOUBT = 0.49
 """Just under a half, so that every pixel keeps its class."""
 
@@ -39,12 +39,12 @@ def mask_as_scores(mask: Raster, spec: InputSpec) -> Raster:
         table=spec.table and replace(spec.table, ids=spec.masks.ids),
         by_palette_colour=spec.masks.by_colour,
         palette=(),
-        mask_values="0/255" if spec.masks.marks_with_255 else None,
+        mask_values=OBJECT_IS_255 if spec.masks.marks_with_255 else None,
     )
     classes = as_classes(mask, shape, as_labels)
     spacing = np.array(mask.geometry.spacing[: len(shape)] if mask.is_nifti and mask.geometry else [1] * len(shape))
     return Raster(
-        softened(classes, spec.n_classes, _WIDTH * spacing.min() / spacing),
+        softened(classes, spec.n_classes, _BLUR_WIDTH * spacing.min() / spacing),
         mask.origin,
         "first",
         None if classes.min() >= 0 else classes >= 0,
@@ -61,7 +61,7 @@ def softened(classes: np.ndarray, n_classes: int, widths: np.ndarray) -> np.ndar
     from scipy.ndimage import find_objects, gaussian_filter
 
     scores, doubt = np.zeros((n_classes, *classes.shape), np.float16), np.zeros(classes.shape, np.float32)
-    margins, boxes = np.ceil(_REACH * widths).astype(int), {}
+    margins, boxes = np.ceil(_BLUR_REACH * widths).astype(int), {}
     for c, box in enumerate(find_objects(classes + 1)):
         if box:
             boxes[c] = box = tuple(slice(max(s.start - m, 0), s.stop + m) for s, m in zip(box, margins, strict=True))

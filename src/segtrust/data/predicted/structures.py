@@ -19,6 +19,7 @@ Cases = dict[str, tuple[str, ...]]
 
 _SUBFOLDER = "segmentations"
 _MOST_READ = 6
+"""Of a case's files, to see whether they are binary and apart. A case can have over a hundred."""
 _MOST_OVERLAP = 0.1
 """Of the marked voxels. One organ's masks in several patients overlap far more."""
 
@@ -43,10 +44,12 @@ def structure_cases(listing: Listing, known: Sequence[str] = ()) -> Cases | None
 
 
 def _are_structures(paths: Sequence[str], cases: Cases) -> bool:
+    """Whether one case's files are binary masks on one grid that hardly overlap, and are not merely numbered."""
     names = {structure_name(path) for path in paths}
     is_repeated = sum(names == set(map(structure_name, other)) for other in cases.values()) > 1
-    if len(names) < 2 or len({re.sub(r"\d+", "", name) for name in names}) < 2 and not is_repeated:
-        return False  # Numbered cases.
+    are_numbered = len({re.sub(r"\d+", "", name) for name in names}) < 2
+    if len(names) < 2 or (are_numbered and not is_repeated):
+        return False
     try:
         first, *others = map(read_geometry, paths)
         if not all(each.shape == first.shape and np.allclose(each.affine, first.affine, atol=1e-3) for each in others):

@@ -8,13 +8,10 @@ import numpy as np
 from segtrust._runtime.errors import InputError
 from segtrust._runtime.tensors import float_copy, is_float, library
 from segtrust.data.conventions import Conventions
-from segtrust.data.scores.kinds import FULL_SCALES, OVERSHOOT, SAY_KIND, Scores
+from segtrust.data.scores.kinds import FULL_SCALES, OVERSHOOT, SATURATED, SAY_KIND, Scores, unknown_factor
 from segtrust.data.spec import Encoding
 from segtrust.io.geometry import Raster
 from segtrust.io.limits import check_size
-
-_SATURATED = 0.9
-"""A trained network is somewhere this sure, so its largest value shows the scale."""
 
 
 class Range(NamedTuple):
@@ -29,10 +26,10 @@ class Range(NamedTuple):
 
 
 def channel_range(channel: Any, raster: Raster) -> Range:
-    """Of a float copy of the raster's channel."""
+    """The range of the raster's one channel where it has data. `channel` is a float copy of it."""
     known = (channel if raster.valid is None else channel[raster.valid]).reshape(-1)
     if len(known) and math.isnan(known.min()):
-        known = known[known == known]
+        known = known[known == known]  # Without NaN, in NumPy and PyTorch alike.
     low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
     if math.isinf(low) or math.isinf(high):
         raise InputError(f"{raster.origin}: the scores hold NaN or infinite values. Export them again in float32.")
@@ -43,17 +40,15 @@ def channel_encoding(span: Range, known: Encoding | None, options: Conventions) 
     """A single channel has no sums, so its signs and its largest value are the evidence."""
     low, high, floats, _, origin = span
     stated, scale = options.kind, options.scale
-    if stated == "logits" or not stated and low < -OVERSHOOT:
+    if stated == "logits" or (not stated and low < -OVERSHOOT):
         if not (floats or scale) and max(-low, high) > 255:
-            raise InputError(
-                f"{origin}: whole numbers from {low:.0f} to {high:.0f} are logits times some factor. "
-                "Give that factor with --scale (scale= in Python)."
-            )
+            raise unknown_factor(origin, low, high)
         return Encoding("logits", scale or 1, floats)
     if known and not stated and known.kind == "logits" and (low == high or floats and low > 1):
         return known  # A blank frame, or one that is all object.
     if not scale and known and (known.kind, known.floats) == ("probabilities", floats) and known.scale != 1:
-        scale = known.scale if high <= known.scale and not (floats and _SATURATED < high <= 1) else None
+        is_in_unit_range = floats and SATURATED < high <= 1  # Such a frame proves a scale of its own.
+        scale = known.scale if high <= known.scale and not is_in_unit_range else None
     scale = scale or _shown_scale(span)
     if scale and low > -OVERSHOOT * scale and high < (1 + OVERSHOOT) * scale:
         return Encoding("probabilities", scale, floats)
@@ -71,12 +66,13 @@ def channel_encoding(span: Range, known: Encoding | None, options: Conventions) 
 
 
 def _shown_scale(span: Range) -> float | None:
+    """The number that stands for 1: the only one that the type can hold, or one that the values nearly reach."""
     if span.floats and span.high < 1 + OVERSHOOT:
         return 1
     possible = [scale for scale in FULL_SCALES[1:] if span.high <= scale <= span.largest]
     if len(possible) == 1 and not span.floats:
         return possible[0]
-    return next((scale for scale in possible if span.high >= _SATURATED * scale), None)
+    return next((scale for scale in possible if span.high >= SATURATED * scale), None)
 
 
 def two_classes(raster: Raster, known: Encoding | None, options: Conventions) -> Scores:

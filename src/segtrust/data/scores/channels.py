@@ -2,9 +2,13 @@
 
 from collections.abc import Sequence
 
+from segtrust._runtime.errors import InputError
 from segtrust._runtime.tensors import library
 from segtrust.data.scores.kinds import OVERSHOOT, Scores, as_floats
 from segtrust.io.geometry import Raster
+
+_LARGEST_LOGIT = 60
+"""Its exponential still fits in float32."""
 
 
 def merged(scores: Scores, classes_of_channels: Sequence[int]) -> Scores:
@@ -18,7 +22,7 @@ def merged(scores: Scores, classes_of_channels: Sequence[int]) -> Scores:
     return Scores(sums, "probabilities", scores.valid)
 
 
-def from_regions(raster: Raster) -> Raster:
+def from_regions(raster: Raster, scale: float | None) -> Raster:
     """Probabilities of classes from a sigmoid for each region.
 
     nnU-Net paints the regions above 0.5 in their order, each over the last. So class i + 1 needs region i and none of
@@ -26,8 +30,15 @@ def from_regions(raster: Raster) -> Raster:
     """
     regions = as_floats(raster)
     xp = library(regions)
+    if scale:
+        regions /= scale
     if regions.min() < -OVERSHOOT:
-        regions = 1 / (1 + xp.exp(-regions.clip(-60, 60)))
+        regions = 1 / (1 + xp.exp(-regions.clip(-_LARGEST_LOGIT, _LARGEST_LOGIT)))
+    elif (high := float(regions.max())) > 1 + OVERSHOOT:
+        raise InputError(
+            f"{raster.origin}: the regions' scores are never negative and reach {high:.3g}, so it is unclear which "
+            "number stands for 1. Say so with --scale (scale= in Python), such as 100 or 255."
+        )
     classes = xp.ones((len(regions) + 1, *regions.shape[1:]), dtype=xp.float32, device=regions.device)
     for i in reversed(range(len(regions))):  # Class 0 holds the chance that no later region is there.
         classes[i + 1] = xp.minimum(classes[0], regions[i])

@@ -9,6 +9,7 @@ from segtrust.data.scores.placement import Placement
 from segtrust.io.geometry import Geometry, Raster
 
 _SAME_PIXEL = 0.5
+"""Grids whose edges differ by no more than this share of a pixel are the same, as rounded headers would be."""
 _RESAMPLE = (
     "Resample one onto the other's grid. If the headers are wrong, --mapping resize (mapping=) passes them over."
 )
@@ -67,14 +68,15 @@ def _placement(frame: Geometry, other: Geometry) -> Placement | None:
     if frame.format == "nifti":  # Its affine points at centres, not corners.
         start = start + (1 - zoom) / 2
     skew = np.abs(steps[:-1, :-1] - np.diag(steps.diagonal()[:-1])) @ other.shape[order]
-    before, after = -start, start + zoom * other.shape - frame.shape
-    slack = np.maximum(zoom, 1) * _SAME_PIXEL
-    beyond = np.concatenate([before / slack, after / slack])
-    if skew.max() > slack.max() or beyond.max() > 1 and beyond.min() < -1 and other.shape == frame.shape:
+    tolerance = np.maximum(zoom, 1) * _SAME_PIXEL
+    # How far the other grid sticks out at each end of each axis, in tolerances. It is negative where it falls short.
+    beyond = np.concatenate([-start / tolerance, (start + zoom * other.shape - frame.shape) / tolerance])
+    is_shifted = beyond.max() > 1 and beyond.min() < -1 and other.shape == frame.shape
+    if skew.max() > tolerance.max() or is_shifted:
         return None
     if np.abs(beyond).max() <= 1:
         return Placement.whole(frame.shape)
     size, first = np.rint(zoom * other.shape).astype(int), np.rint(start).astype(int)
     overlaps = (first < frame.shape).all() and (first + size > 0).all()
-    is_nested = beyond.max() <= 2 or beyond.min() >= -2
+    is_nested = beyond.max() <= 2 or beyond.min() >= -2  # To within a whole pixel.
     return Placement(tuple(size.tolist()), tuple(first.tolist())) if overlaps and is_nested else None

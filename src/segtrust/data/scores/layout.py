@@ -14,6 +14,19 @@ from segtrust.data.spec import InputSpec
 from segtrust.io.geometry import Raster
 from segtrust.io.limits import MAX_CLASSES, dimensions
 
+_MANY_CLASSES = 16
+"""A shorter first axis holds the classes. One of this length or more could be an axis of space."""
+_LARGEST_TILE = 128
+_SHORTEST_SIDE = 8
+"""Along fewer pixels, an axis cannot be told to be smooth, and is not taken for space against the documented form."""
+_PLAUSIBLE_SIDE, _SIDE_PER_CLASS = 24, 4
+"""Another reading is plausible enough to ask the user if its sides are this long, and so many times its classes."""
+_MOST_DISTORTION = 2.5
+"""The ratio of two axes' zooms up to which scores could have been resized from a frame."""
+_PROBED_VALUES = 512
+_SMOOTH = 0.6
+"""In space, neighbours differ by less than this share of what values `_SHORTEST_SIDE` apart do."""
+
 
 class Reading(NamedTuple):
     """One way to read an array. It only moves axes, and adds or drops some of length one."""
@@ -38,7 +51,7 @@ def classes_first(
         return values, "first"
     readings = _readings(shape, scores)
     if stated:
-        readings = [r for r in readings if r.layout == stated or r.channels == 1 and r.spatial != shape]
+        readings = [r for r in readings if r.layout == stated or (r.channels == 1 and r.spatial != shape)]
     if not readings:
         raise InputError(
             f"{scores.origin}: scores must be (classes, H, W) or (classes, D, H, W), one frame at a time, "
@@ -51,6 +64,7 @@ def classes_first(
 
 
 def is_plainly_first(shape: Shape, partners: Collection[Shape], spec: InputSpec | None) -> bool:
+    """Whether the shape alone shows the documented form, (classes, *spatial)."""
     if len(shape) not in (3, 4) or shape[0] == 1 or shape[1] == 1 or shape[:-1] in partners:
         return False
     if spec:
@@ -58,8 +72,8 @@ def is_plainly_first(shape: Shape, partners: Collection[Shape], spec: InputSpec 
     if partners:
         return shape[1:] in partners
     # Looking at the values takes as long as the whole graph of a tile, so a tile's shape has to do.
-    tile = shape[1:] == shape[:0:-1] and shape[1] <= 128 and shape[0] != shape[1]
-    return tile or shape[0] < min(16, shape[-1])
+    is_tile = shape[1:] == shape[:0:-1] and shape[1] <= _LARGEST_TILE and shape[0] != shape[1]
+    return is_tile or shape[0] < min(_MANY_CLASSES, shape[-1])
 
 
 def _readings(shape: Shape, scores: Raster) -> list[Reading]:
@@ -98,23 +112,24 @@ def _clues(
 
 
 def _judge_by_values(scores: Raster, readings: list[Reading], partners: Collection[Shape]) -> Reading:
+    """The first of the readings, unless sums, aspect or smoothness speak for another. Raises if two are plausible."""
     usual, values = readings[0], scores.values
     if usual.channels == 1 or sums_to_one(usual.view(values)):
         return usual
     others = [r for r in readings if r.layout != usual.layout]
-    in_space = usual.channels >= 16 and _is_smooth(usual.view(values))
+    usual_is_space = usual.channels >= _MANY_CLASSES and _is_smooth(usual.view(values))
     for other in others:
-        if other.channels > 1 and (in_space or other.channels < min(other.spatial)) and sums_to_one(other.view(values)):
+        may_be_classes = other.channels > 1 and (usual_is_space or other.channels < min(other.spatial))
+        if may_be_classes and sums_to_one(other.view(values)):
             return other
-    for other in others:
-        if min(other.spatial) < 8:
-            continue
+    for other in (each for each in others if min(each.spatial) >= _SHORTEST_SIDE):
         if 1 < other.channels < usual.channels and _has_aspect(other, partners) and not _has_aspect(usual, partners):
             return other
-        padded = other.channels == 1 and values.shape[-1] == 1
-        if in_space and (padded or other.channels > 1 and not _is_smooth(other.view(values))):
+        is_last_of_one = other.channels == 1 and values.shape[-1] == 1
+        if usual_is_space and (is_last_of_one or (other.channels > 1 and not _is_smooth(other.view(values)))):
             return other
-        if in_space or (padded or other.channels > 1) and min(other.spatial) >= max(24, 4 * other.channels):
+        is_large = min(other.spatial) >= max(_PLAUSIBLE_SIDE, _SIDE_PER_CLASS * other.channels)
+        if usual_is_space or (is_large and (is_last_of_one or other.channels > 1)):
             raise InputError(
                 f"{scores.origin}: it is unclear which axis of these {dimensions(values.shape)} scores holds the "
                 "classes. Say so with --layout (layout= in Python): first, last, or single for a binary task's channel."
@@ -125,16 +140,17 @@ def _judge_by_values(scores: Raster, readings: list[Reading], partners: Collecti
 def _has_aspect(reading: Reading, partners: Collection[Shape]) -> bool:
     """Whether the scores could be resized to a partner without much distortion."""
     zooms = [np.divide(shape, reading.spatial) for shape in partners if len(shape) == len(reading.spatial)]
-    return any(zoom.max() < 2.5 * zoom.min() for zoom in zooms)
+    return any(zoom.max() < _MOST_DISTORTION * zoom.min() for zoom in zooms)
 
 
 def _is_smooth(scores: Any) -> bool:
     """Whether values along the first axis resemble their neighbours, as they do in space and not among classes."""
-    if len(scores) < 8:
+    if len(scores) < _SHORTEST_SIDE:
         return False
-    points = np.random.default_rng(0).integers(0, scores.shape[1:], (8 + 512 // len(scores), scores.ndim - 1))
+    n_lines = _SHORTEST_SIDE + _PROBED_VALUES // len(scores)
+    points = np.random.default_rng(0).integers(0, scores.shape[1:], (n_lines, scores.ndim - 1))
     lines = on_host(scores[(slice(None), *points.T.tolist())]).astype(np.float64)
     lines[~np.isfinite(lines)] = 0
     lines -= lines.mean(1, keepdims=True)  # Classes that are sorted by frequency have a trend, too.
-    near, far = (np.abs(lines[lag:] - lines[:-lag]).mean() for lag in (1, min(len(lines) // 2, 8)))
-    return bool(near < 0.6 * far)
+    near, far = (np.abs(lines[lag:] - lines[:-lag]).mean() for lag in (1, min(len(lines) // 2, _SHORTEST_SIDE)))
+    return bool(near < _SMOOTH * far)

@@ -16,9 +16,13 @@ from segtrust.io.geometry import Raster
 from segtrust.io.limits import check_size, dimensions
 
 _POINTS = 20_000
-_CLEAR_LEAD, _LEAD_OVER_EXPECTED = 0.97, 0.9
+"""Pixels of a frame's labels that are compared with its prediction."""
+_CLEAR_LEAD = 0.97
 """A mapping is evident if it leaves at most this share of what its best rival leaves unexplained."""
+_LEAD_OVER_EXPECTED = 0.9
+"""The same for displacing the expected mapping, which takes more."""
 _UNRELATED = 0.9
+"""Labels that leave this share of the prediction's entropy unexplained show another frame."""
 _SAY_MAPPING = "--mapping (mapping= in Python)"
 
 
@@ -41,7 +45,7 @@ def strides(score_size: Shape, shape: Shape) -> tuple[int, ...] | None:
 
 
 def by_mapping(mapping: str, score_size: Shape, shape: Shape) -> Placement | None:
-    """None if the mapping cannot lead from such a frame to such scores."""
+    """Where this mapping puts the scores. None if it cannot lead from such a frame to such scores."""
     zoom, own = np.divide(shape, score_size), np.array(score_size)
     if mapping in (STRIDE, "resize"):
         return Placement.whole(shape) if mapping == "resize" or strides(score_size, shape) else None
@@ -95,7 +99,7 @@ def size_without_partner(scores: Raster, known: Resizing | None, options: Conven
         if known.frame_size and (known.score_size is None or own in (known.score_size, known.frame_size)):
             size = known.frame_size
         elif known.zoom and known.mapping in (STRIDE, "resize"):
-            size = [max(1, round(length * zoom)) for length, zoom in zip(own, known.zoom, strict=False)]
+            size = tuple(max(1, round(length * zoom)) for length, zoom in zip(own, known.zoom, strict=False))
         else:
             raise InputError(
                 f"{scores.origin}: the fitting frames had other sizes than their scores, and nothing tells this "
@@ -105,7 +109,7 @@ def size_without_partner(scores: Raster, known: Resizing | None, options: Conven
         raise InputError(
             f"{scores.origin}: the scores are {dimensions(own)}, which cannot be resized to {dimensions(size)}."
         )
-    return own if size is None else tuple(size)
+    return own if size is None else size
 
 
 def placed(values: Any, placement: Placement, shape: Shape, origin: str, outside: float) -> Any:
@@ -140,7 +144,7 @@ class Trial(NamedTuple):
 
 
 def try_mappings(scores: Any, labels: np.ndarray) -> dict[str, Trial]:
-    """`labels` are (*spatial) values that differ between classes."""
+    """A trial of each mapping that the sizes allow. `labels` are (*spatial) values that differ between classes."""
     score_size = tuple(scores.shape[1:])
     points = np.random.default_rng(0).integers(0, labels.shape, (_POINTS, labels.ndim))
     truth = np.unique(labels[tuple(points.T)], return_inverse=True)[1]
@@ -152,6 +156,7 @@ def try_mappings(scores: Any, labels: np.ndarray) -> dict[str, Trial]:
             values = np.nan_to_num(on_host(scores[(slice(None), *at[inside].T)]).astype(np.float32))
             middle = 0 if values.min(initial=0) < 0 else values.max(initial=0) / 2
             predicted = values.argmax(0) if len(values) > 1 else values[0] > middle
+            # The conditional entropy is that of the pairs, less that of the labels.
             both = truth[inside] * (len(values) + 1) + predicted
             trials[mapping] = Trial(placement, _entropy(both) - _entropy(truth[inside]), _entropy(predicted))
     return trials
@@ -163,7 +168,7 @@ def best_mapping(frames: Sequence[Mapping[str, Trial]], example: str, expected: 
     The `expected` one stands unless it is far behind. `example` starts a refusal.
     """
     names = [name for name in frames[0] if all(name in trials for trials in frames)]
-    left = {
+    unexplained_share = {
         name: sum(trials[name].unexplained for trials in frames) / (sum(t[name].entropy for t in frames) + 1e-9)
         for name in names
     }
@@ -171,11 +176,11 @@ def best_mapping(frames: Sequence[Mapping[str, Trial]], example: str, expected: 
     def alike(one: str, other: str) -> bool:
         return all(np.abs(np.subtract(t[one].placement, t[other].placement)).max() <= 1 for t in frames)
 
-    best = min(names, key=left.__getitem__)
-    if expected in names and left[best] >= _LEAD_OVER_EXPECTED * left[expected]:
+    best = min(names, key=unexplained_share.__getitem__)
+    if expected in names and unexplained_share[best] >= _LEAD_OVER_EXPECTED * unexplained_share[expected]:
         return expected
-    rival = min((name for name in names if not alike(name, best)), key=left.__getitem__, default=None)
-    if rival and left[best] < min(_CLEAR_LEAD * left[rival], _UNRELATED):
+    rival = min((name for name in names if not alike(name, best)), key=unexplained_share.__getitem__, default=None)
+    if rival and unexplained_share[best] < min(_CLEAR_LEAD * unexplained_share[rival], _UNRELATED):
         return best
     raise InputError(
         f"{example} The labels do not show how the frame became the network's input. If both show the same frame, "

@@ -1,4 +1,4 @@
-"""Resizing scores."""
+"""Resizing scores linearly, one axis at a time."""
 
 import math
 from typing import Any

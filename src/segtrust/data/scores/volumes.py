@@ -9,6 +9,11 @@ from segtrust._runtime.errors import import_extra
 from segtrust._runtime.tensors import library, on_host
 from segtrust.io.geometry import Geometry, Raster
 
+_SAME_ZOOM = 0.1
+"""Axes are zoomed alike if the logarithms of their zooms differ by no more: about a tenth, which rounding explains."""
+_CLEARLY_FEWER = 0.8
+"""One order of axes is evident if it has under this share of the other's wrong voxels."""
+
 
 def align_with_nifti(
     scores: Raster, labels: Raster | None, image: Raster | None, fitted: bool | None
@@ -18,6 +23,7 @@ def align_with_nifti(
     `fitted` is that last answer for the fitting frames.
     """
     partner = next((raster for raster in (labels, image) if raster and raster.is_nifti), None)
+    # The order that the scores' own format tells.
     own = False if scores.is_nifti else True if scores.producer == "nnunet" else None
     reverse = own
     if partner and not scores.is_nifti:
@@ -68,7 +74,7 @@ def _by_shape(scores: tuple[int, ...], nifti: tuple[int, ...]) -> bool | None:
     if len(nifti) < len(scores):
         return None
     straight, reverse = (np.ptp(np.log(np.divide(nifti[: len(scores)], size))) for size in (scores, scores[::-1]))
-    return None if min(straight, reverse) > 0.1 or np.isclose(straight, reverse) else bool(reverse < straight)
+    return None if min(straight, reverse) > _SAME_ZOOM or np.isclose(straight, reverse) else bool(reverse < straight)
 
 
 def _by_agreement(scores: Raster, labels: Raster) -> bool | None:
@@ -80,7 +86,7 @@ def _by_agreement(scores: Raster, labels: Raster) -> bool | None:
     predicted = values.argmax(0) if len(values) > 1 else values[0] > 0.5
     truth = truth if len(values) > 2 else truth > 0
     straight, reverse = (np.count_nonzero(predicted != order) for order in (truth, truth.T))
-    return None if min(straight, reverse) >= 0.8 * max(straight, reverse) else bool(reverse < straight)
+    return None if min(straight, reverse) >= _CLEARLY_FEWER * max(straight, reverse) else bool(reverse < straight)
 
 
 def reversed_axes(raster: Raster) -> Raster:
