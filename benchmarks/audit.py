@@ -1,6 +1,9 @@
-"""The label audit beside cleanlab's segmentation module, on CamVid frames that are already in memory."""
+"""The label audit beside cleanlab's segmentation module, on CamVid frames in memory and in files."""
 
 import importlib
+import subprocess
+import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -38,15 +41,37 @@ def for_cleanlab(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
     )
 
 
-def rows(workloads: Path | None) -> Iterator[Row]:
-    if workloads is None:
-        return
+def in_memory(part: Path) -> Iterator[Row]:
     rank, find = cleanlab("rank").get_label_quality_scores, cleanlab("filter").find_label_issues
-    _, probabilities, labels = camvid(workloads / "strong" / "held")
-    filled = for_cleanlab(probabilities, labels)
-    ours = median_seconds(lambda: segtrust.audit(probabilities, labels, ignore=-1), 3)
-    name = f"label audit, {len(labels)} CamVid frames"
+    _, probabilities, labels = camvid(part)
+    filled, name = for_cleanlab(probabilities, labels), f"label audit, {len(labels)} CamVid frames"
+    ours = median_seconds(lambda: segtrust.audit(probabilities, labels, ignore=-1), 2)
+    scores = median_seconds(lambda: rank(filled, probabilities, verbose=False), 2)
+    yield Row(name, ours, "cleanlab, frame and pixel scores only", scores)
     regions = median_seconds(lambda: find(filled, probabilities, verbose=False), warm_up=False)
     yield Row(name, ours, "cleanlab, find_label_issues", regions)
-    scores = median_seconds(lambda: rank(filled, probabilities, verbose=False))
-    yield Row(name, ours, "cleanlab, frame and pixel scores only", scores)
+
+
+def from_files(part: Path) -> Iterator[Row]:
+    """Each side in a new process, with its imports."""
+
+    def seconds(*arguments: object) -> float:
+        command = [sys.executable, "-m", *map(str, arguments)]
+        return median_seconds(lambda: subprocess.run(command, check=True, capture_output=True), 4)
+
+    theirs = seconds("benchmarks.audit", part)
+    with tempfile.TemporaryDirectory() as folder:
+        audit = "segtrust", "audit", part / "outputs", part / "labels", "--ignore", UNLABELLED, "-o", folder
+        for name, options in (("--crops 0", ("--crops", 0)), ("--images", ("--images", part / "images"))):
+            yield Row(f"`segtrust audit {name}`", seconds(*audit, *options), "a script for cleanlab's scores", theirs)
+
+
+def rows(workloads: Path | None) -> Iterator[Row]:
+    if workloads is not None:
+        yield from in_memory(workloads / "strong" / "held")
+        yield from from_files(workloads / "strong" / "held")
+
+
+if __name__ == "__main__":  # The script that `from_files` times.
+    _, probabilities, labels = camvid(Path(sys.argv[1]))
+    cleanlab("rank").get_label_quality_scores(for_cleanlab(probabilities, labels), probabilities, verbose=False)

@@ -10,10 +10,12 @@ from typer.testing import CliRunner
 import segtrust
 from benchmarks.label_mistakes import corrupt, region_precision
 from segtrust.auditing.cells import cut
-from segtrust.auditing.planting import Search
-from segtrust.auditing.regions import find_regions
-from segtrust.auditing.suspicion import examine, mistakes
+from segtrust.auditing.features import features_of, measure
+from segtrust.auditing.prediction import predicted_classes
+from segtrust.auditing.regions import Search, find_regions
+from segtrust.auditing.suspicion import examine, rank_mistakes
 from segtrust.cli import app
+from segtrust.data.frame import Frame
 from segtrust.data.reading import as_frame
 from tests.scenes import scene, scenes, softmax
 
@@ -40,7 +42,7 @@ def test_cells_are_the_components_of_each_pair_of_classes(seed, shape):
         assert set(pairs[ids == cell]) == {1 + 3 * (cells.labels[cell] % 256) + cells.predicted[cell]}
         if size == 1:
             expected = np.log(softmax(logits)[:, ids == cell][:, 0].clip(1e-7))
-            np.testing.assert_allclose(cells.log_p[cell], expected, atol=1e-4)
+            np.testing.assert_allclose(cells.log_p[0, cell], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -49,8 +51,56 @@ def test_regions_cover_the_disagreement_however_cells_are_cut(shape):
     frame, maps = as_frame(logits, labels), []
     for stencils in (None, np.random.default_rng(0).integers(3, size=shape, dtype=np.uint8)):
         cells = cut(frame, stencils)
-        maps.append(cells.painted(find_regions(cells, cells.labels, 1, False).of_cell, shape))
+        maps.append(cells.painted(find_regions(cells, cells.labels, Search(1, False, -1)).of_cell, shape))
     assert (maps[0] == maps[1]).all() and ((maps[0] >= 0) == (labels != logits.argmax(0))).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("kind", ["logits", "probabilities"])
+def test_the_prediction_is_the_argmax_and_bad_scores_count_only_where_there_is_data(kind, dtype):
+    rng = np.random.default_rng(0)
+    logits, valid = rng.normal(0, 3, (5, 3, 4, 19)).round(), rng.random((3, 4, 19)) < 0.9  # Rounding makes ties.
+    scores, valid[2, 3, 18] = (logits if kind == "logits" else softmax(logits)).astype(dtype), False
+    expected = np.where(valid, scores.argmax(0), -1)
+    for bad in (np.nan, np.inf, -np.inf, *[2, -0.5] * (kind == "probabilities")):
+        scores[1, 2, 3, 18] = bad
+        np.testing.assert_array_equal(predicted_classes(Frame(scores, kind, valid=valid)), expected)
+        with pytest.raises(segtrust.InputError, match="sum to one" if np.isfinite(bad) else "NaN"):
+            predicted_classes(Frame(scores, kind))
+
+
+def test_the_features_of_a_known_region():
+    # A labelled object of 6×10 pixels, whose left 6×4 are missed at probability 0.2 and the rest found at 0.9.
+    foreground, labels = np.full((12, 20), 0.1), np.zeros((12, 20), np.uint8)
+    labels[2:8, 5:15], foreground[2:8, 5:9], foreground[2:8, 9:15] = 1, 0.2, 0.9
+    cells = cut(as_frame(np.stack([1 - foreground, foreground]), labels))
+    regions = find_regions(cells, cells.labels, Search(10, False, -1))
+    (found,) = features_of(measure(cells, cells.labels, regions, np.arange(1)))
+    np.testing.assert_allclose(found[:2], [np.log(0.1 - np.log(0.2)), np.log(24)], rtol=1e-5)
+    border, along_object = 3 * 20 - 4, 3 * 6 - 2  # Pairs of pixels, diagonal ones included.
+    expected = {
+        "share of its object": 24 / 60,
+        "share of its segment": 24 / (240 - 36),
+        "label's probability in the object": (24 * 0.2 + 36 * 0.9) / 60,
+        "log probability in the segment": (24 * np.log(0.8) + 180 * np.log(0.9)) / 204,
+        "agreement in the segment": 180 / 204,
+        "centre": 6.5 / 20,
+        "thickness": np.log(24 / (border + 1)),
+        "border along the same label": along_object / (border + 1),
+        "border along the same class": (border - along_object) / (border + 1),
+    }
+    assert [name for name, value in expected.items() if not np.isclose(found, value, rtol=1e-5).any()] == []
+
+
+def test_drawing_few_of_the_given_regions_changes_the_scores_little(monkeypatch):
+    search, rng = Search(1, False, -1), np.random.default_rng(0)
+    frames, folds = [examine(as_frame(*scene(seed)[:2]), search, 10, rng) for seed in range(12)], np.arange(12) % 2
+    scores = []
+    for drawn in (10**6, sum(len(frame.sizes) for frame in frames) // 8):
+        monkeypatch.setattr("segtrust.auditing.suspicion._DRAWN_ROWS", drawn)
+        columns, rows = rank_mistakes(frames, folds)
+        scores.append(np.log(columns["score"][np.concatenate(rows)]))
+    assert 0 < np.abs(scores[0] - scores[1]).mean() < 0.3
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -89,9 +139,9 @@ def test_unlabelled_pixels_are_searched_only_on_request():
 
 def test_a_frame_is_scored_by_a_model_that_saw_nothing_of_its_fold():
     def scores(other_of_fold, other_fold):
-        seeds, search = (0, other_of_fold, other_fold, 3), Search(10, False, None)
+        seeds, search = (0, other_of_fold, other_fold, 3), Search(10, False, -1)
         frames = [examine(as_frame(*scene(seed)[:2]), search, 5, np.random.default_rng(seed)) for seed in seeds]
-        columns, rows = mistakes(frames, np.array([0, 0, 1, 1]))
+        columns, rows = rank_mistakes(frames, np.array([0, 0, 1, 1]))
         return columns["score"][rows[0]]
 
     np.testing.assert_allclose(scores(1, 2), scores(7, 2), rtol=1e-6)

@@ -1,7 +1,8 @@
 """Scoring disagreements as mistakes in the labels.
 
 Nearly all disagreements with the given labels are the network's fault. A logistic regression that tells planted
-mistakes from those learns where this network can be trusted against a label.
+mistakes from those learns where this network can be trusted against a label. A region's evidence is the
+log-likelihood ratio of a wrong label to a wrong prediction.
 """
 
 from collections.abc import Sequence
@@ -10,16 +11,21 @@ from typing import NamedTuple
 import numpy as np
 
 from segtrust._learn.logistic import fit_logistic, sigmoid
-from segtrust.auditing.cells import cut, merge
-from segtrust.auditing.planting import Search, draw_stencils, plant
-from segtrust.auditing.regions import commonest, find_regions
+from segtrust._runtime.parallel import together
+from segtrust.auditing.cells import components, cut
+from segtrust.auditing.features import features_of, measure
+from segtrust.auditing.planting import draw_stencils, plant
+from segtrust.auditing.regions import Search, commonest, find_regions
 from segtrust.data.frame import Frame
 
-_PRIOR_SLOPES, _PRIOR_CONSTANT, _L2_PENALTY = (1.5, 0.75), -4.5, 30.0
-"""What is believed without examples: the more surprising the label and the larger the region, the likelier."""
-_MOST_ROWS = 12_000
-_DOUBTFUL, _SUSPECT, _EVEN = 2.5, 3.5, 5.0
-"""Log-likelihood ratios: a given region is no safe example; touching regions are one mistake; the score is 0.5."""
+_PRIOR_SLOPES, _PRIOR_INTERCEPT = (1.5, 0.75), -4.5
+"""The evidence without examples: the more surprising the label and the larger the region, the likelier a mistake."""
+_L2_PENALTY, _LEAST_L2_PENALTY = 30.0, 0.01  # Towards that prior, on standardised features and on constant ones.
+_MOST_ROWS, _DRAWN_ROWS = 12_000, 1000  # The given regions that a regression draws from, and about how many it draws.
+_MAY_BE_A_MISTAKE = 2.5  # The evidence above which a given region is no example of a wrong prediction.
+_SAME_MISTAKE = 3.5  # The evidence above which touching regions are joined.
+_EVEN_ODDS = 5.0  # The evidence that scores 0.5, as if one region in 150 were a mistake.
+_LARGEST_EVIDENCE = 200  # Its exponential stays finite.
 
 
 class Findings(NamedTuple):
@@ -29,69 +35,102 @@ class Findings(NamedTuple):
     predicted: np.ndarray
     sizes: np.ndarray
     boxes: np.ndarray
-    features: np.ndarray
+    measurements: np.ndarray
     touching: np.ndarray
     """Pairs of regions."""
-    planted: list[np.ndarray]
+    planted: np.ndarray
+    """The measurements of planted mistakes."""
 
 
 def examine(frame: Frame, search: Search, rounds: int, rng: np.random.Generator) -> Findings:
     """Find the frame's regions, and plant so many rounds of mistakes."""
-    stencils, copies = draw_stencils(frame, search, rng) if rounds else (None, np.zeros(0, int))
+    stencils, stencil_classes = draw_stencils(frame, search, rng) if rounds else (None, np.zeros(0, int))
     cells = cut(frame, stencils)
-    of_cell, sizes, features = find_regions(cells, cells.labels, search.min_size, search.unlabelled)
-    labels, predicted = (commonest(of_cell, each, cells.sizes, len(sizes)) for each in (cells.labels, cells.predicted))
+    regions = find_regions(cells, cells.labels, search)
+    of_cell, count = regions.of_cell, len(regions.sizes)
+    labels, predicted = (commonest(of_cell, each, cells.sizes, count) for each in (cells.labels, cells.predicted))
     pairs = of_cell[cells.edges]
-    touching = pairs[(pairs.min(1) >= 0) & (pairs[:, 0] != pairs[:, 1])]
-    planted = plant(cells, copies, search, rounds, rng) if len(copies) else []
-    return Findings(labels, predicted, sizes, _boxes(of_cell, cells.boxes, len(sizes)), features, touching, planted)
+    touching = pairs[(pairs[:, 0] >= 0) & (pairs[:, 1] >= 0) & (pairs[:, 0] != pairs[:, 1])]
+    given = measure(cells, cells.labels, regions, np.arange(count))
+    planted = plant(cells, regions.objects, stencil_classes, search, rounds, rng) if len(stencil_classes) else given[:0]
+    boxes = _bounding_boxes(of_cell, cells.boxes, count)
+    return Findings(labels, predicted, regions.sizes.copy(), boxes, given.astype("f4"), touching, planted.astype("f4"))
 
 
-def _boxes(group: np.ndarray, boxes: np.ndarray, count: int) -> np.ndarray:
+def _bounding_boxes(groups: np.ndarray, boxes: np.ndarray, count: int) -> np.ndarray:
     """The box round each group's boxes. Group -1 is left out."""
     joined = np.zeros((count + 1, *boxes.shape[1:]), boxes.dtype)
-    joined[group] = boxes
-    np.minimum.at(joined[:, 0], group, boxes[:, 0])
-    np.maximum.at(joined[:, 1], group, boxes[:, 1])
+    joined[groups] = boxes
+    for axis in range(boxes.shape[2]):  # `at` is many times as fast on one axis.
+        np.minimum.at(joined[:, 0, axis], groups, boxes[:, 0, axis])
+        np.maximum.at(joined[:, 1, axis], groups, boxes[:, 1, axis])
     return joined[:count]
 
 
-def mistakes(frames: Sequence[Findings], folds: np.ndarray) -> tuple[dict[str, np.ndarray], list[np.ndarray]]:
+def rank_mistakes(frames: Sequence[Findings], folds: np.ndarray) -> tuple[dict[str, np.ndarray], list[np.ndarray]]:
     """The columns of a table of likely mistakes, likeliest first, and for each frame its regions' rows in it."""
     counts = [len(frame.sizes) for frame in frames]
-    starts, place = np.cumsum([0, *counts]), np.repeat(np.arange(len(frames)), counts)
-    labels, predicted, sizes, boxes, features = map(np.concatenate, zip(*(frame[:5] for frame in frames), strict=True))
-    evidence = np.zeros(len(sizes))
-    for fold in np.unique(folds[place]):
-        planted = [rows for frame, its in zip(frames, folds, strict=True) if its != fold for rows in frame.planted]
-        held = folds[place] == fold
-        evidence[held] = _evidence(features[held], features[~held], np.concatenate([features[:0], *planted]))
+    starts, frame_of_region = np.cumsum([0, *counts]), np.repeat(np.arange(len(frames)), counts)
+    found = Findings(*map(np.concatenate, zip(*frames, strict=True)))
+    planted_folds = np.repeat(folds, [len(frame.planted) for frame in frames])
+    evidence = _out_of_fold(features_of(found.measurements), folds[frame_of_region], found.planted, planted_folds)
 
-    touching = np.concatenate([frame.touching + start for frame, start in zip(frames, starts, strict=False)])
-    group = merge(len(sizes), touching, evidence[touching].min(1) > _SUSPECT)
-    pooled = np.log(np.bincount(group, np.exp(evidence.clip(-200, 200))))
+    touching = found.touching + np.repeat(starts[:-1], [len(frame.touching) for frame in frames])[:, None]
+    groups = components(touching, np.where(evidence > _SAME_MISTAKE, -1, np.arange(len(evidence))))
+    pooled = np.log(np.bincount(groups, np.exp(evidence.clip(-_LARGEST_EVIDENCE, _LARGEST_EVIDENCE))))
     order = np.argsort(-pooled, kind="stable")
-    row = np.argsort(order)[group]
-    by_size = np.argsort(-sizes, kind="stable")
-    largest = by_size[np.unique(row[by_size], return_index=True)[1]]
-    columns = {"frame": place[largest], "score": sigmoid(pooled[order] - _EVEN)}
-    columns |= {"label": labels[largest], "predicted": predicted[largest]}
-    columns |= {"size": np.bincount(row, sizes).astype(np.int64), "box": _boxes(row, boxes, len(order))}
-    return columns, np.split(row, starts[1:-1])
+    rows = np.argsort(order)[groups]
+    by_size = np.argsort(-found.sizes, kind="stable")
+    largest = by_size[np.unique(rows[by_size], return_index=True)[1]]  # Each row is named after its largest region.
+    columns = {
+        "frame": frame_of_region[largest],
+        "score": sigmoid(pooled[order] - _EVEN_ODDS),
+        "label": found.labels[largest],
+        "predicted": found.predicted[largest],
+        "size": np.bincount(rows, found.sizes).astype(np.int64),
+        "box": _bounding_boxes(rows, found.boxes, len(order)),
+    }
+    return columns, np.split(rows, starts[1:-1])
 
 
-def _evidence(rated: np.ndarray, given: np.ndarray, planted: np.ndarray) -> np.ndarray:
-    """For each rated region, the log-likelihood ratio of a wrong label to a wrong prediction."""
-    slopes = np.zeros(rated.shape[1])
+def _out_of_fold(given: np.ndarray, folds: np.ndarray, planted: np.ndarray, planted_folds: np.ndarray) -> np.ndarray:
+    """Each given region's evidence, from a regression that saw nothing of its fold."""
+    evidence, planted = np.zeros(len(given)), features_of(planted)
+
+    def score(fold: int) -> None:
+        others = np.flatnonzero(folds != fold)
+        slopes, intercept = _fit(given[others[:: len(others) // _MOST_ROWS + 1]], planted[planted_folds != fold])
+        evidence[folds == fold] = np.einsum("ij,j", given[folds == fold], slopes) + intercept
+
+    together(score, np.unique(folds).tolist())
+    return evidence
+
+
+def _fit(given: np.ndarray, planted: np.ndarray) -> tuple[np.ndarray, float]:
+    """The slopes and the intercept that give the evidence, from the features of both kinds of examples."""
+    slopes = np.zeros(given.shape[1])
     slopes[:2] = _PRIOR_SLOPES
     if not len(given) or not len(planted):
-        return rated @ slopes + _PRIOR_CONSTANT
-    rows = np.concatenate([given[:: len(given) // _MOST_ROWS + 1], planted])
-    is_planted = np.arange(len(rows)) >= len(rows) - len(planted)
-    rows, odds = np.insert(rows, len(slopes), 1, 1), np.log(is_planted.sum() / (~is_planted).sum())
-    prior, l2_penalty = np.append(slopes, _PRIOR_CONSTANT + odds), _L2_PENALTY * rows.var(0) + 0.01
-    first = fit_logistic(rows, is_planted, prior, l2_penalty)
-    # Real mistakes among the given labels would teach the model to excuse their like.
-    safe = is_planted | (rows @ first - odds < _DOUBTFUL)
-    found = fit_logistic(rows[safe], is_planted[safe], prior, l2_penalty)
-    return rated @ found[:-1] + found[-1] - odds
+        return slopes, _PRIOR_INTERCEPT
+    base_log_odds = np.log(len(planted) / len(given))
+    prior = np.append(slopes, _PRIOR_INTERCEPT + base_log_odds)
+    l2_penalty = _L2_PENALTY * np.append(np.concatenate([given, planted]).var(0), 0) + _LEAST_L2_PENALTY
+    coefficients, draws = prior, np.random.default_rng(0).random(len(given))
+    # The second pass leaves out what the first suspects: real mistakes would teach the model to excuse their like.
+    for most_evidence in (np.inf, _MAY_BE_A_MISTAKE):
+        log_odds = np.einsum("ij,j", given, coefficients[:-1]) + coefficients[-1]
+        chances = _chances(log_odds)
+        drawn = (draws < chances) & (log_odds - base_log_odds < most_evidence)
+        weights = np.concatenate([1 / chances[drawn], np.ones(len(planted))])
+        rows = np.ones((len(weights), len(prior)), order="F")  # Sums over rows are fastest in this order.
+        rows[:, :-1] = np.concatenate([given[drawn], planted])
+        coefficients = fit_logistic(rows, np.arange(len(rows)) >= drawn.sum(), prior, l2_penalty, weights)
+    return coefficients[:-1], coefficients[-1] - base_log_odds
+
+
+def _chances(log_odds: np.ndarray) -> np.ndarray:
+    """Each given region's chance to be drawn for a regression. Those that look least like a mistake teach it little."""
+    if len(log_odds) <= _DRAWN_ROWS:
+        return np.ones(len(log_odds))
+    importance = np.sqrt(sigmoid(log_odds))
+    return (_DRAWN_ROWS * importance / importance.sum()).clip(max=1)

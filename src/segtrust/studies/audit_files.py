@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from segtrust._runtime.errors import InputError
+from segtrust._runtime.parallel import bounded_map
 from segtrust._runtime.progress import track
 from segtrust.data.dataset import Dataset
 from segtrust.data.frame import Frame
@@ -75,8 +76,9 @@ class AuditFiles:
             for stale in Path(folder, CROPS).glob("*.png"):
                 if stale.stem.isdecimal():
                     stale.unlink()
-            for name in track(pictured, "Drawing", len(pictured)):
-                self._draw(folder, name, shown["crop"][shown["frame"] == name])
+            crop_files = {name: shown["crop"][shown["frame"] == name].to_dict() for name in pictured}
+            drawn = bounded_map(lambda name: self._draw(folder, name, crop_files[name]), pictured)
+            list(track(drawn, "Drawing", len(pictured)))
             for kind in kinds:
                 parts = (self._part(kind, folder, name, rows) for name, rows in exported.items())
                 write_tool_files(
@@ -123,7 +125,8 @@ class AuditFiles:
     def _places(self) -> dict[str, int]:
         return {readable(name): place for place, name in enumerate(self.dataset.names)}
 
-    def _draw(self, folder: str, name: str, crops: pd.Series) -> None:
+    def _draw(self, folder: str, name: str, crops: Mapping[int, str]) -> None:
+        """Write a frame's pictures for the page, and the crops of some rows."""
         source, frame, predicted, ids, columns = self._opened(name)
         Scene(source, frame, ids, columns, predicted=predicted).write(folder, PICTURES, self._key(name))
         for row, file in crops.items():

@@ -15,9 +15,8 @@ from segtrust._runtime.parallel import bounded_map
 from segtrust._runtime.progress import track
 from segtrust._runtime.types import Classes, Groups, Outputs, PerFrame
 from segtrust.auditing.cells import cut
-from segtrust.auditing.planting import Search
-from segtrust.auditing.regions import find_regions
-from segtrust.auditing.suspicion import Findings, examine, mistakes
+from segtrust.auditing.regions import Search, find_regions
+from segtrust.auditing.suspicion import Findings, examine, rank_mistakes
 from segtrust.data.conventions import Conventions
 from segtrust.data.dataset import Dataset
 from segtrust.data.frame import Frame
@@ -80,7 +79,7 @@ class Audit:
             raise InputError(f"There is no frame {name!r}. Give a name from the column `frame`.")
         place, rows = self._rows[name]
         cells = cut(frame := self._dataset[place].load())
-        of_cell, sizes, _ = find_regions(cells, cells.labels, self._search.min_size, self._search.unlabelled)
+        of_cell, sizes, *_ = find_regions(cells, cells.labels, self._search)
         if len(sizes) != len(rows):
             raise InputError(f"{frame.origin} or its labels changed since the audit. Run it again.")
         predicted, regions = (
@@ -152,7 +151,9 @@ def audit(
     if advice := Advice.checked(dataset, backbone):
         advised = advice.teach(dataset.keeping_scores(), units, seed)[1]
     folds = assign_folds(units, FOLDS)
-    search, step = Search(min_size, unlabelled, dataset.spec.background), len(dataset) // _PLANTED_FRAMES or 1
+    background = dataset.spec.background
+    search = Search(int(min_size), bool(unlabelled), -1 if background is None else int(background))
+    step = len(dataset) // _PLANTED_FRAMES or 1
     rounds = min(round(_ROUNDS * step / len(dataset)), _MOST_ROUNDS)
 
     pixels: dict[str, int] = {}
@@ -164,7 +165,8 @@ def audit(
         pixels[readable(dataset.names[place])] = frame.labels.size
         return examine(frame, search, rounds * (place % step == 0), np.random.default_rng((seed, place)))
 
-    columns, rows = mistakes(list(track(bounded_map(look, range(len(dataset))), "Auditing", len(dataset))), folds)
+    findings = list(track(bounded_map(look, range(len(dataset))), "Auditing", len(dataset)))
+    columns, rows = rank_mistakes(findings, folds)
     names = [readable(name) for name in dataset.names]
     regions, frames = _tables(columns, np.array(names, object), dataset.spec.class_names)
     return Audit(regions, frames, dataset, search, dict(zip(names, enumerate(rows), strict=True)), pixels)
