@@ -34,6 +34,8 @@ class Subject:
 
 @dataclass(frozen=True)
 class Study:
+    """Where each file of a run lies, and the jobs that train and run its networks."""
+
     work: Path
     scale: Scale
     classes: int

@@ -13,6 +13,7 @@ from reproduce.architectures import Segmenter
 from reproduce.data import UNLABELLED, files
 
 BATCH, RATE = 6, 2e-3
+WARM_UP = 0.05  # The share of the steps over which the rate rises. Then it falls along a cosine.
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
@@ -40,7 +41,7 @@ def train(architecture: str, classes: int, part: Path, frames: int | None, steps
 
     take_step = _recorded(step) if on_gpu else step
     for done in np.arange(0.5, steps) / steps:
-        rate.fill_(RATE * min(done / 0.05, (1 + math.cos(math.pi * done)) / 2))
+        rate.fill_(RATE * min(done / WARM_UP, (1 + math.cos(math.pi * done)) / 2))
         take_step()
     save_file({name: tensor.contiguous() for name, tensor in network.state_dict().items()}, target)
 

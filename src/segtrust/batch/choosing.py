@@ -13,7 +13,10 @@ from segtrust.decisions.rounds import draw_ranks
 
 
 class Round(NamedTuple):
+    """The segments that the page shows for marking."""
+
     population: int
+    """How many they were drawn from."""
     names: list[str]
     keys: list[str]
     segments: np.ndarray
@@ -29,11 +32,10 @@ def class_rows(journal: Journal, layout: Layout, focus: Focus) -> Iterator[tuple
 
 
 def frames_in_focus(journal: Journal, layout: Layout, focus: Focus) -> list[str]:
-    """Worst first."""
+    """The names of the frames to export, worst first."""
     if not focus.classes:
-        return [
-            name for (name,) in journal.execute(f"SELECT name FROM frames {WORST_FIRST} LIMIT ?", (focus.worst or -1,))
-        ]
+        limit = focus.worst or -1  # To SQLite, -1 is no limit.
+        return [name for (name,) in journal.execute(f"SELECT name FROM frames {WORST_FIRST} LIMIT ?", (limit,))]
     scored = sorted((float(rows[layout.class_score].min()), name) for name, rows in class_rows(journal, layout, focus))
     return [name for _, name in scored[: focus.worst]]
 

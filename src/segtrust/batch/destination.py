@@ -6,12 +6,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from segtrust._runtime.errors import InputError
 from segtrust.batch.exports import PENDING
 from segtrust.batch.journal import Journal
-from segtrust.io.atomic import PARTIAL_GLOB
+from segtrust.io.atomic import remove_partial_files
 from segtrust.io.exports.slicer import SUFFIX as SLICER_SUFFIX
-from segtrust.io.files import delete, exists, files_below, is_folder, is_url, join, split_suffix, stamp
+from segtrust.io.files import delete, exists, files_below, is_folder, is_url, join, not_ours, split_suffix, stamp
 from segtrust.io.names import readable
 from segtrust.report.review import PICTURES
 
@@ -36,6 +35,7 @@ class Destination:
     def claim(self, tables: Sequence[str], exports: Sequence[str]) -> None:
         """Claim these files, and a file for each frame in these subfolders, unless somebody else's is in the way."""
         journal, subfolders = self.journal, [*exports, PICTURES, PENDING]
+        # A stem is a path without the suffix that a frame's geometry decides. Fresh ones were never claimed before.
         journal.execute("CREATE TEMP TABLE present (path PRIMARY KEY, stem)")
         journal.execute_many("INSERT OR IGNORE INTO present VALUES (?, ?)", self._present(tables, subfolders))
         journal.execute("CREATE TEMP TABLE needed (stem PRIMARY KEY)")
@@ -43,10 +43,9 @@ class Destination:
         journal.execute_many("INSERT INTO needed SELECT ? || '/' || name FROM wanted", zip(exports))
         journal.execute("CREATE TEMP TABLE fresh AS SELECT stem FROM needed WHERE stem NOT IN claims")
         if path := journal.value("SELECT path FROM present WHERE stem IN fresh EXCEPT SELECT path FROM files"):
-            raise InputError(
-                f"{join(self.folder, path)}: segtrust did not write this file. Move it, or choose another folder."
-            )
+            raise not_ours(join(self.folder, path))
         journal.execute("INSERT INTO claims SELECT stem FROM fresh")
+        # A frame whose files are gone is done again.
         journal.execute_many(
             "DELETE FROM frames WHERE name IN "
             "(SELECT frame FROM files WHERE path GLOB ? || '/*' AND path NOT IN (SELECT path FROM present))",
@@ -58,6 +57,7 @@ class Destination:
         self.journal.execute("DELETE FROM claims WHERE stem IN fresh")
 
     def _present(self, tables: Sequence[str], subfolders: Sequence[str]) -> Iterable[tuple[str, str | None]]:
+        """(path, stem) of the files that are there. One that no export could replace has no stem."""
         yield from ((name, name) for name in tables if exists(join(self.folder, name)))
         for subfolder in subfolders:
             if is_folder(join(self.folder, subfolder)):
@@ -103,7 +103,4 @@ class Destination:
 
     def sweep(self, subfolders: Sequence[str]) -> None:
         """Delete the temporary files of a run that was killed."""
-        if not is_url(self.folder):
-            for pattern in (PARTIAL_GLOB, *(f"{name}/**/{PARTIAL_GLOB}" for name in subfolders)):
-                for partial in Path(self.folder).glob(pattern):
-                    partial.unlink(missing_ok=True)
+        remove_partial_files(self.folder, subfolders)

@@ -11,8 +11,8 @@ from segtrust.estimator.fit import Fitted
 def drift_reasons(journal: Journal, fitted: Fitted, other_weights: bool) -> list[str]:
     """Why the journal's frames, as a folder, are unlike the fitting data. There is no reason if they are like it."""
     frames, flagged = journal.execute("SELECT count(*), total(drifted) FROM frames").fetchone()
-    independent = journal.groups() / max(frames, 1)
-    reasons = ["the network has other weights than in fit"] * other_weights
+    independent = journal.groups() / max(frames, 1)  # The share of the frames that counts as evidence.
+    reasons = ["the network has other weights than in fit"] if other_weights else []
     if frames and too_many_flagged(round(flagged * independent), journal.groups()):
         reasons.append(f"{flagged / frames:.0%} of the frames are flagged")
     if test := fitted.heads.folder_drift:

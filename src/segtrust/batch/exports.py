@@ -45,6 +45,8 @@ class Extent(IntEnum):
 
 @dataclass(frozen=True)
 class Exports:
+    """Which files a run writes besides its tables and its page."""
+
     kinds: tuple[str, ...]
     """Some of KINDS or CHECK_KINDS."""
     focus: Focus
@@ -74,7 +76,8 @@ class Exports:
     @property
     def subfolders(self) -> list[str]:
         """Those with a file for each frame."""
-        return [kind for kind in self.kinds if kind not in _ONLY_JOINED] + [CLEANED] * (self.threshold is not None)
+        cleaned = [] if self.threshold is None else [CLEANED]
+        return [kind for kind in self.kinds if kind not in _ONLY_JOINED] + cleaned
 
     @property
     def joined_files(self) -> list[str]:
@@ -96,7 +99,7 @@ class Exports:
     ) -> tuple[list[str], bytes]:
         """Write one frame's files. Gives their paths below the folder, and its parts of the joined files."""
         name, paths, parts = readable(source.name), [], {}
-        kinds = list(self.kinds) * (extent == Extent.ALL)
+        kinds = list(self.kinds) if extent == Extent.ALL else []
         rated = self._rated(source, frame, result) if set(kinds) & set(_SHAPES) else None
         if self.threshold is not None and isinstance(result, Assessment) and (self.despite_drift or not result.drifted):
             kinds.append(CLEANED)
@@ -144,6 +147,7 @@ class Exports:
         return rated_frame(source, frame, mask, ids, columns, self.focus._chooses(columns), score, pixels)
 
     def _map(self, kind: str, result: Result) -> np.ndarray:
+        """The value of each pixel in an export that is a map."""
         if column := {"quality": "iou_estimate", "suspicion": "suspicion"}.get(kind):
             return np.append(result.segment_columns[column], np.float32("nan"))[result.segment_map]
         if isinstance(result, Findings):

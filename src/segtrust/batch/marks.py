@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from segtrust.data.pairing import absolute
 from segtrust.decisions.focus import Focus
 from segtrust.decisions.rounds import calibrated, false_rate, reached
 from segtrust.io.atomic import writing
-from segtrust.io.files import Location, exists, join, on_disk
+from segtrust.io.files import Location, exists, join, not_ours, on_disk, read_bytes
 from segtrust.io.tables import read_table
 from segtrust.report.views import doubt_column
 
@@ -96,13 +95,12 @@ def estimate_from_marks(folder: Location, marks: Location, confidence: float = 0
     """
     if not exists(path := join(folder := absolute(folder), ROUND)):
         raise InputError(f"{folder}: no round was drawn here. Run check or assess with --round 100, and mark it.")
-    with on_disk(path) as local:
-        try:
-            content = json.loads(Path(local).read_bytes())
-            draws = pd.DataFrame(content["draws"])[["frame", "key", "segment", "score"]]
-            focus, population = Focus(None, content["classes"], content["min_size"]), content["population"]
-        except (ValueError, LookupError, TypeError) as error:
-            raise InputError(f"{path}: the file is damaged ({error!r}). Run check or assess again.") from error
+    try:
+        content = json.loads(read_bytes(path))
+        draws = pd.DataFrame(content["draws"])[["frame", "key", "segment", "score"]]
+        focus, population = Focus(None, content["classes"], content["min_size"]), content["population"]
+    except (ValueError, LookupError, TypeError) as error:
+        raise InputError(f"{path}: the file is damaged ({error!r}). Run check or assess again.") from error
     is_false, given = _marks_of(draws, absolute(marks))
     found = false_rate(is_false, population, confidence)
     with on_disk(join(folder, "segments.parquet")) as local:
@@ -137,7 +135,7 @@ def _marks_of(draws: pd.DataFrame, path: str) -> tuple[np.ndarray, int]:
 
 def _write(path: str, table: pd.DataFrame) -> None:
     if exists(path) and not _is_ours(path):
-        raise InputError(f"{path}: segtrust did not write this file. Move it.")
+        raise not_ours(path)
     with writing(path) as temporary:
         pq.write_table(pa.Table.from_pandas(table).replace_schema_metadata(_SIGNATURE), temporary)
 

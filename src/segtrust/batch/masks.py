@@ -1,16 +1,15 @@
 """Cleaned masks carry a promise that only the whole folder can confirm, so they wait in a hidden folder until then."""
 
-import os
-import shutil
-
 from segtrust.batch.destination import Destination
 from segtrust.batch.exports import CLEANED, PENDING
-from segtrust.io.files import is_folder, is_url, join, remote, stamp
+from segtrust.io.files import delete_folder, join, move, stamp
 
 _PUBLISHED, _WAITING = f"{CLEANED}/*", f"{PENDING}/*"
 
 
 class Masks:
+    """The cleaned masks in a folder of results: those that wait, and those that are published."""
+
     def __init__(self, destination: Destination) -> None:
         self._destination, self._journal = destination, destination.journal
 
@@ -42,30 +41,15 @@ class Masks:
         folder = self._destination.folder
         for waiting, frame, fingerprint in self._journal.execute(query, (_WAITING,)).fetchall():
             path = CLEANED + waiting.removeprefix(PENDING)
-            _move(join(folder, waiting), join(folder, path))
+            move(join(folder, waiting), join(folder, path))
             self._journal.execute("DELETE FROM files WHERE path = ?", (waiting,))
             self._destination.wrote([(path, stamp(join(folder, path)))], frame, fingerprint)
 
     def discard_waiting(self) -> None:
-        """Those frames are then not exported, so that an older mask cannot pass for theirs."""
+        """Delete the waiting masks. Their frames count as not exported, so that no older mask passes for theirs."""
         self._journal.execute(
             "UPDATE frames SET exported = 0 WHERE name IN (SELECT frame FROM files WHERE path GLOB ?)", (_WAITING,)
         )
         self._journal.execute("DELETE FROM files WHERE path GLOB ?", (_WAITING,))
         self._journal.commit()
-        if is_folder(pending := join(self._destination.folder, PENDING)):
-            if is_url(pending):
-                system, inside = remote(pending)
-                system.rm(inside, recursive=True)
-            else:
-                shutil.rmtree(pending)
-
-
-def _move(source: str, target: str) -> None:
-    if is_url(source):
-        (system, inside), (_, new) = remote(source), remote(target)
-        system.makedirs(new.rpartition("/")[0], exist_ok=True)
-        system.mv(inside, new)
-    else:
-        os.makedirs(os.path.dirname(target), exist_ok=True)
-        shutil.move(source, target)
+        delete_folder(join(self._destination.folder, PENDING))

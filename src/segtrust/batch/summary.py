@@ -145,4 +145,5 @@ class FolderSummary:
 
 
 def listed(pairs: Any) -> str:
+    """(name, score) pairs as text."""
     return ", ".join(f"{name} ({value:.2f})" for name, value in pairs)

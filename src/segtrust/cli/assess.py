@@ -12,7 +12,8 @@ from segtrust.cli.focus_options import TOOLS, Focusing, RoundSize
 from segtrust.cli.frame_options import FramesWithSideInputs
 from segtrust.cli.printing import print_json
 
-_RISK = 0.05
+_RISK, _CONFIDENCE = 0.05, 0.9
+"""The defaults of `QualityEstimator.pass_mark` and `threshold`, which are not imported for `--help`."""
 
 
 def assess(
@@ -37,7 +38,7 @@ def assess(
     ] = None,
     confidence: Annotated[
         float, typer.Option(metavar="P", help="Cleaning and verdicts: how sure the promise is.")
-    ] = 0.9,
+    ] = _CONFIDENCE,
     per_class: Annotated[bool, typer.Option("--per-class", help="Cleaning: keep the promise for each class.")] = False,
     min_iou: Annotated[
         float | None, typer.Option(metavar="IOU", help="Cleaning: count a segment as false below this IoU.")
@@ -51,11 +52,11 @@ def assess(
     risk: Annotated[
         float | None,
         typer.Option(
-            metavar="SHARE", help=f"Verdicts: the most of the passed that is below --min-dice.  [default: {_RISK}]"
+            metavar="SHARE", help=f"Verdicts: the share of passes that may be below --min-dice.  [default: {_RISK}]"
         ),
     ] = None,
     despite_drift: Annotated[
-        bool, typer.Option("--despite-drift", help="Clean and judge drifted frames too, without the promise.")
+        bool, typer.Option("--despite-drift", help="Give drifted frames masks and verdicts too, without the promise.")
     ] = False,
     fail_under: Annotated[
         float | None,
@@ -88,7 +89,9 @@ def assess(
     from segtrust.estimator.fit import fit_again
     from segtrust.estimator.quality_estimator import load
 
-    if max_false_rate is None and (per_class or min_iou is not None or (confidence != 0.9 and min_dice is None)):
+    if max_false_rate is None and (
+        per_class or min_iou is not None or (confidence != _CONFIDENCE and min_dice is None)
+    ):
         raise InputError("--confidence, --per-class and --min-iou are for cleaned masks. Give --max-false-rate too.")
     if risk is not None and min_dice is None:
         raise InputError("--risk is for verdicts. Give --min-dice too.")

@@ -48,6 +48,7 @@ def run(
     test_ensemble: list[str] | None,
     plots: Path | None,
 ) -> "pd.DataFrame":
+    """The table of pixel scores. With `plots`, their figures are written to that folder."""
     from segtrust.studies.pixel_comparison import compare_methods
 
     found = compare_methods(
@@ -62,6 +63,7 @@ def run(
 
 
 def show(table: "pd.DataFrame") -> None:
+    """Print the table in two parts: for pixels, and for segment means."""
     for averaged, rows in table.groupby("averaged"):
         print(f"\nFinding wrong pixels, in percent, {'pixel by pixel' if averaged == 'pixels' else 'by segment means'}")
         print_table(

@@ -24,6 +24,8 @@ RoundSize = Annotated[
 
 @dataclass(frozen=True)
 class Focusing:
+    """The fields of `Focus`, as options."""
+
     worst: Worst = None
     only_class: OnlyClass = None
     min_size: Annotated[int, typer.Option(min=0, metavar="PIXELS", help="Export and draw no smaller segments.")] = 0

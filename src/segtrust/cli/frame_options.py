@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Frames:
+    """What every command takes beside its outputs and labels."""
+
     images: options.Images = None
     groups: options.Groups = None
     reading: options.Reading
@@ -32,6 +34,8 @@ class Frames:
 
 @dataclass(frozen=True, kw_only=True)
 class FramesWithSideInputs(Frames):
+    """Also the further inputs that a model can be fitted with."""
+
     heatmaps: pixel_options.Heatmaps = None
     ensemble: pixel_options.Ensemble = None
     flips: Annotated[

@@ -19,13 +19,16 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _options(function: Any) -> Iterator[Parameter]:
+    """A function's or dataclass's parameters, with each dataclass among them replaced by its own."""
     for each in signature(function).parameters.values():
-        yield from (
-            _options(each.annotation) if is_dataclass(each.annotation) else [each.replace(kind=each.KEYWORD_ONLY)]
-        )
+        if is_dataclass(each.annotation):
+            yield from _options(each.annotation)
+        else:
+            yield each.replace(kind=each.KEYWORD_ONLY)
 
 
 def _call(function: Any, given: dict[str, Any]) -> Any:
+    """Call it with its share of the flat options, and build the dataclasses among its parameters in the same way."""
     own = signature(function).parameters.items()
     return function(
         **{name: _call(p.annotation, given) if is_dataclass(p.annotation) else given[name] for name, p in own}

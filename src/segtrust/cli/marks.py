@@ -11,7 +11,9 @@ from segtrust.cli.printing import print_json
 def marks(
     folder: Annotated[str, typer.Argument(metavar="DIR", help="Where check or assess wrote the review page.")],
     file: Annotated[str, typer.Argument(metavar="MARKS", help="The marks.csv that the page exported.")],
-    confidence: Annotated[float, typer.Option(metavar="P", help="That of the interval.")] = 0.9,
+    confidence: Annotated[
+        float, typer.Option(metavar="P", help="How sure the interval is to hold the true share.")
+    ] = 0.9,
     as_json: options.Json = False,
 ) -> None:
     """Estimate the share of false segments from a round of marks.

@@ -33,6 +33,8 @@ Overlap = Annotated[
 
 @dataclass(frozen=True)
 class Running:
+    """The arguments of `Network`, as options."""
+
     mean: Mean = None
     std: Std = None
     batch_size: BatchSize = 1

@@ -20,6 +20,7 @@ from segtrust.data.scores.placement import Trial, best_mapping, by_mapping, stri
 from segtrust.data.spec import MASK_VALUES, STRIDE, WITH_UNLABELLED, Encoding, InputSpec, Resizing
 from segtrust.io.geometry import Raster
 from segtrust.io.limits import dimensions
+from segtrust.io.pictures import packed
 
 _FEWEST_FRAMES = 3
 """The commonest reading wins, and three frames outvote one odd file."""
@@ -74,7 +75,7 @@ def evidence_of(frame: Arranged, options: Conventions, stored: InputSpec | None 
             about_labels = _label_evidence(labels, first_band, n_channels, table, options)
         if shape != frame.score_size and not (options.mapping or options.size == shape or scores.producer == "nnunet"):
             is_colour = values.shape != frame.shape and values.shape[-1] >= 3
-            trials = try_mappings(scores.values, masks.packed(values) if is_colour else first_band)
+            trials = try_mappings(scores.values, packed(values) if is_colour else first_band)
     about_image = None
     if image and stored is None:
         pixels = as_image(image, _known_pixels(frame), None)

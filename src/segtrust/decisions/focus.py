@@ -39,7 +39,7 @@ class Focus:
 
     def _checked(self, spec: InputSpec) -> "Focus":
         """The same focus with its classes as numbers."""
-        if self.worst is not None and self.worst < 1 or self.min_size < 0:
+        if (self.worst is not None and self.worst < 1) or self.min_size < 0:
             raise InputError(f"worst must be 1 or more and min_size 0 or more, not {self.worst} and {self.min_size}.")
         given = [self.classes] if isinstance(self.classes, str | int) else self.classes
         return replace(self, classes=tuple(sorted({_class_number(each, spec) for each in given})))
@@ -63,6 +63,7 @@ EVERYTHING = Focus()
 
 
 def _class_number(given: Any, spec: InputSpec) -> int:
+    """From a class's name, in its own case or any other, or from its number."""
     names = spec.class_names
     if isinstance(given, str):
         for spellings, text in ((names, given), ([name.casefold() for name in names], given.casefold())):

@@ -6,6 +6,9 @@ from segtrust.decisions.history import History
 from segtrust.models.heads.intervals import COVERAGE
 
 _DRAWS = 400
+"""Made-up folders. Twenty of them then lie beyond each end of a 90% interval."""
+_LEAST_UNION = 1e-3
+"""A class with a smaller union in a folder is absent from it. Running sums leave a rounding error, not a zero."""
 _BLOCKS = 12
 """Labelled frames are drawn in runs of up to a twelfth of them, as neighbours err alike even if they are no copies."""
 _FEWEST_UNITS = 5
@@ -14,6 +17,8 @@ _UNSEEN_HITS = 0.25
 """The share of its true hits that the largest labelled frame keeps in the made-up unit."""
 _ABSENT = 0.05
 """Before its frames are seen, the chance that a folder lacks a class which the labelled frames have."""
+_TRUE_HITS, _TRUE_UNION = 2, 3
+"""Their rows in `_hits_and_unions`."""
 
 
 def hidden_classes(history: History, frames: int, n_classes: int) -> np.ndarray:
@@ -39,8 +44,9 @@ def miou_interval(
 
     The folder's frames fall into so many `groups`, which are as many as they if the user named none.
     """
-    from scipy.special import stdtrit
+    from scipy.special import ndtri, stdtrit
 
+    # A folder in which nothing is predicted is compared with the labelled frames of that kind alone.
     usable = history.frames["empty"] | bool(len(classes))
     order = np.flatnonzero(usable)[np.argsort(history.frames["unit"][usable], kind="stable")]
     units = len(np.unique(history.frames["unit"][order]))
@@ -63,7 +69,7 @@ def miou_interval(
     low, middle, high = np.nanquantile(errors, [(1 - COVERAGE) / 2, 0.5, (1 + COVERAGE) / 2])
     runs = len(order) // run
     # Percentiles of few runs are too narrow, by the ratio of Student's quantile to the normal one.
-    widening = stdtrit(runs - 1, (1 + COVERAGE) / 2) / stdtrit(1e9, (1 + COVERAGE) / 2) * (runs / (runs - 1)) ** 0.5
+    widening = stdtrit(runs - 1, (1 + COVERAGE) / 2) / ndtri((1 + COVERAGE) / 2) * (runs / (runs - 1)) ** 0.5
     low, high = (estimate + middle + widening * (end - middle) for end in (low, high))
     return float(np.clip(low, 0, estimate)), float(np.clip(high, estimate, 1))
 
@@ -83,14 +89,15 @@ def _hits_and_unions(history: History, classes: np.ndarray) -> np.ndarray:
 
 def _with_unseen_unit(table: np.ndarray, length: int) -> np.ndarray:
     """Pooling lets one large failure move a folder, and the labelled frames may lack one. So one is made up."""
-    unseen = table[table[:, 3].sum(1).argmax()].copy()
-    unseen[2] *= _UNSEEN_HITS
+    unseen = table[table[:, _TRUE_UNION].sum(1).argmax()].copy()
+    unseen[_TRUE_HITS] *= _UNSEEN_HITS
     return np.concatenate([table, [unseen] * length])
 
 
 def _bootstrap_sums(table: np.ndarray, count: int, run: int, random: np.random.Generator) -> np.ndarray:
     """The sums over `_DRAWS` folders of about `count` frames, each made of runs that start anywhere."""
     runs, size = -(-count // run), len(table)
+    # A run may wrap round the end. Its sum is the difference of two running sums.
     running = np.cumsum(np.concatenate([0 * table[:1], table, table[:run]]), 0)
     sums = running[round(count / runs) :][:size] - running[:size]
     return np.tensordot(random.multinomial(runs, np.full(size, 1 / size), _DRAWS), sums, 1)
@@ -99,6 +106,7 @@ def _bootstrap_sums(table: np.ndarray, count: int, run: int, random: np.random.G
 def _errors(sums: np.ndarray) -> np.ndarray:
     """Each folder's true mIoU minus its estimate, or NaN if it has none of the classes."""
     hits, union = sums[:, ::2], sums[:, 1::2]
-    counted = (union > 1e-3).sum(2)
-    means = (hits / union.clip(1e-3) * (union > 1e-3)).sum(2) / np.where(counted > 0, counted, np.nan)
+    is_present = union > _LEAST_UNION
+    counted = is_present.sum(2)
+    means = (hits / union.clip(_LEAST_UNION) * is_present).sum(2) / np.where(counted > 0, counted, np.nan)
     return means[:, 1] - means[:, 0]

@@ -15,7 +15,7 @@ from segtrust.io.names import printable
 _FEWEST_ALLOWED = 3
 """Testing starts where the rate allows so many false segments. Keeping fewer proves nothing."""
 _STARTS = ((2, 0.1), (4, 0.1), (7, 0.1))
-"""Thresholds by the number that they keep, in case the scores are not calibrated or hardly any is under the rate."""
+"""More starts, in case the scores are not calibrated: (multiple of that fewest number kept, share of the risk)."""
 _RESERVE = 0.2
 """A batch of new frames scatters round the long-run rate. So the threshold uses this share of the risk, if any can."""
 _COLUMNS = {"unit": np.int32, "classes": np.int32, "p_false": np.float32, "iou_estimate": np.float32, "iou": np.float32}
@@ -65,6 +65,7 @@ class Calibration:
         that those without any segment here are named too.
         """
         check_shares(max_false_rate=max_false_rate, confidence=confidence)
+        # The test accepts low scores, so an estimated IoU is negated. Its main start is halfway from min_iou to 1.
         if min_iou is None:
             false, scores, promising = self.iou <= 0, self.p_false, max_false_rate
         elif 0 < min_iou <= 1:

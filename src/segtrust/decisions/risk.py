@@ -16,7 +16,7 @@ KEEP_NONE = -math.inf
 _FEWEST_UNITS = 10
 """At any rate. The test takes its bound on a unit's excess from the data, and fewer units do not show it."""
 _MOST_UNITS = 500
-"""A test is quadratic in them, so more are joined into blocks."""
+"""The time of a test is quadratic in the units, so more than these are joined into blocks."""
 _GROWTH = 1.01
 """Each threshold accepts so many times the rows of the one before."""
 _MULTIPLES = (1.25, 1.5, 2, 3, 5, 8)
@@ -24,6 +24,7 @@ _MULTIPLES = (1.25, 1.5, 2, 3, 5, 8)
 
 
 def check_shares(**shares: float) -> None:
+    """Refuse any of these arguments that is not strictly between 0 and 1."""
     for name, value in shares.items():
         if not 0 < value < 1:
             raise InputError(f"{name} is a share between 0 and 1, not {value}.")
@@ -81,6 +82,7 @@ class RiskTest:
         shares = risk * np.bincount(
             (np.searchsorted(ends, wanted, "right") - 1).clip(0), [*parts, 1 - parts.sum()], len(ends)
         )
+        # `level` is the risk that the present candidate may spend, and `safe` has the p-value of each that passed.
         totals, level, safe = np.zeros(len(lengths)), 0.0, {}
         for begin, end, share in zip((0, *ends), ends, shares, strict=False):
             totals += np.bincount(blocks[begin:end], excess[begin:end], len(totals))
@@ -99,10 +101,9 @@ class RiskTest:
         have = f"They come from {count:,} independent unit{'s' * (count != 1)} (related frames or a group count as one)"
         least = max(count, self.fewest_units)
         floor = f", and this level needs at least {least:,}" * (count < least)
-        for total in (least, *(math.ceil(least * each) for each in _MULTIPLES)) if count else ():
-            if total > count and replace(self, frames=self.frames[present])._passes_with_copies(
-                scores, bad, unit, total
-            ):
+        test = replace(self, frames=self.frames[present])
+        for total in (least, *(math.ceil(least * each) for each in _MULTIPLES)):
+            if 0 < count < total and test._passes_with_copies(scores, bad, unit, total):
                 return f"{have}{floor}. Label about {total - count:,} more, or {looser}."
         if count < least:
             return f"{have}{floor}. Label {least - count:,} more at the least, or {looser}."

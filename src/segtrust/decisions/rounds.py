@@ -53,7 +53,8 @@ def draw_ranks(population: int, size: int, rng: np.random.Generator) -> np.ndarr
 def reached(is_false: np.ndarray) -> np.ndarray:
     """The beginning of a round, as far as it was worked through. `is_false` is 1, 0, or NaN without a mark."""
     marked = np.append(-1, np.flatnonzero(~np.isnan(is_false)))
-    return is_false[: marked[np.argmax(np.diff(marked, append=np.inf) > _GIVEN_UP)] + 1]
+    gap_follows = np.diff(marked, append=np.inf) > _GIVEN_UP
+    return is_false[: marked[gap_follows.argmax()] + 1]
 
 
 def false_rate(is_false: np.ndarray, population: int, confidence: float = 0.9) -> FalseRate:
@@ -84,11 +85,12 @@ def false_rate(is_false: np.ndarray, population: int, confidence: float = 0.9) -
         low, high = false / count, (false + skipped) / count
     else:
         risk = (1 - confidence) / 2
-        low, high = _lowest(false, count, risk), 1 - _lowest(count - false - skipped, count, risk)
+        low, high = _lower_bound(false, count, risk), 1 - _lower_bound(count - false - skipped, count, risk)
     return FalseRate(false / (count - skipped), low, high, count - skipped, skipped)
 
 
-def _lowest(successes: int, trials: int, risk: float) -> float:
+def _lower_bound(successes: int, trials: int, risk: float) -> float:
+    """Clopper and Pearson's lower bound on the chance of a success."""
     from scipy.special import betaincinv
 
     # The theorem does not cover a single success. Markov's inequality does.

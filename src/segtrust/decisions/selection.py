@@ -6,7 +6,9 @@ from segtrust._runtime.errors import InputError
 from segtrust.decisions.descriptor import IMAGE, PREDICTION, SKETCH
 
 _NEAR = 0.12
-"""Of the mean squared distance between two of the frames."""
+"""Frames are near-duplicates if their squared distance is under this share of the mean between two frames."""
+_TRAIT_FLOOR, _SKETCH_FLOOR = 0.05**2, 0.02
+"""Added to the variances, so that the noise between copies of one frame is not blown up into differences."""
 
 
 def label_next(descriptors: np.ndarray, expected_error: np.ndarray, count: int) -> np.ndarray:
@@ -31,6 +33,5 @@ def as_points(descriptors: np.ndarray) -> np.ndarray:
     """The frames at a mean squared distance of up to 1, half from where classes lie and half from traits."""
     has_images = not np.isnan(descriptors).any()
     traits, sketch = descriptors[:, : (IMAGE if has_images else PREDICTION).stop], descriptors[:, SKETCH]
-    # The floors keep the noise between copies of one frame from being blown up into differences.
-    traits = traits / np.sqrt((traits.var(0) + 0.05**2) * traits.shape[1])
-    return np.hstack([traits, sketch / np.sqrt(sketch.var(0).sum() + 0.02)]) / 2
+    traits = traits / np.sqrt((traits.var(0) + _TRAIT_FLOOR) * traits.shape[1])
+    return np.hstack([traits, sketch / np.sqrt(sketch.var(0).sum() + _SKETCH_FLOOR)]) / 2

@@ -14,13 +14,17 @@ def world_sizes(columns: dict[str, np.ndarray], geometry: Geometry | None) -> di
     """The `SIZES` among the columns once more, with `_ml` for a scan or `_m2` for a map, if the frame's file says."""
     if geometry is None or SIZES[0] not in columns:
         return {}
-    if geometry.voxel_volume is not None:
-        unit, pixel = "ml", geometry.voxel_volume / 1000
-    elif geometry.crs and (metres := _metres(geometry.crs)):
-        unit, pixel = "m2", abs(float(np.linalg.det(geometry.affine[:2, :2]))) * metres**2
-    else:
-        return {}
-    return {f"{name}_{unit}": columns[name] * pixel for name in SIZES}
+    unit, pixel = (
+        ("m2", pixel_area(geometry)) if geometry.voxel_volume is None else ("ml", geometry.voxel_volume / 1000)
+    )
+    return {} if pixel is None else {f"{name}_{unit}": columns[name] * pixel for name in SIZES}
+
+
+def pixel_area(geometry: Geometry | None) -> float | None:
+    """A map's pixel in square metres, if that is the same all over it."""
+    if geometry is None or not geometry.crs or not (metres := _metres(geometry.crs)):
+        return None
+    return abs(float(np.linalg.det(geometry.affine[:2, :2]))) * metres**2
 
 
 @lru_cache(64)

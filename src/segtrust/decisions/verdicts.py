@@ -98,7 +98,7 @@ def pass_mark(
     }
     marks, refusals, lengths = [], [], np.bincount(frames["unit"])
     for name, (estimate, truth, unit) in levels.items():
-        test, bad = _test(estimate, truth, min_dice, risk, confidence, lengths), truth < np.float32(min_dice)
+        test, bad = _risk_test(estimate, truth, min_dice, risk, confidence, lengths), truth < np.float32(min_dice)
         # Many good rows would leave room in the risk for some that are expected to fail. Those never pass.
         marks.append(max(-test.largest_safe(-estimate, bad, unit), min_dice))
         if np.isinf(marks[-1]):
@@ -116,7 +116,7 @@ def pass_mark(
     return PassMark(min_dice, risk, marks[0], marks[1], known)
 
 
-def _test(
+def _risk_test(
     estimate: np.ndarray, truth: np.ndarray, min_dice: float, risk: float, confidence: float, frames: np.ndarray
 ) -> RiskTest:
     """The evidence is strongest where a row's own chance to fail equals the risk, which the usual errors tell."""

@@ -10,7 +10,7 @@ Point = tuple[float, float, float]
 Colour = np.ndarray | tuple[int, int, int]
 
 FINENESS = 2  # Painted larger and shrunk, so that edges are soft like a camera's.
-EYE_HEIGHT = 1.6
+EYE_HEIGHT = 1.6  # In metres.
 
 
 class Canvas:
@@ -18,7 +18,7 @@ class Canvas:
 
     def __init__(self, shape: tuple[int, int], horizon: tuple[float, float], haze: np.ndarray, sight: float) -> None:
         self.height, self.width = (FINENESS * side for side in shape)
-        self.focus = 0.75 * self.width
+        self.focal_length = 0.75 * self.width
         self.centre = (horizon[0] * self.width, horizon[1] * self.height)
         self.haze, self.sight = haze, sight
         self._picture = Image.new("RGB", (self.width, self.height))
@@ -32,7 +32,8 @@ class Canvas:
         self._picture.paste(Image.fromarray(column.astype(np.uint8)).resize(self._picture.size))
 
     def face(self, corners: Sequence[Point], colour: Colour, label: int) -> None:
-        outline = [self._seen(corner) for corner in corners]
+        """A flat polygon."""
+        outline = [self._projected(corner) for corner in corners]
         self._paint.polygon(outline, self._ink(colour, sum(corner[2] for corner in corners) / len(corners)))
         self._mark.polygon(outline, label)
 
@@ -45,6 +46,7 @@ class Canvas:
             self.face([low, (x1, y0, z1), high, (x0, y1, z0)], colour, label)
 
     def box(self, low: Point, high: Point, colour: np.ndarray, label: int) -> None:
+        """The sides of a box that the camera sees, each in its own light."""
         (x0, y0, z0), (x1, y1, z1) = low, high
         if y1 < EYE_HEIGHT:
             self.panel((x0, y1, z0), high, colour * 1.12, label)
@@ -54,8 +56,9 @@ class Canvas:
         self.panel(low, (x1, y1, z0), colour * 0.84, label)
 
     def oval(self, centre: Point, across: float, up: float, colour: Colour, label: int) -> None:
+        """An upright ellipse with these two radii."""
         x, y, z = centre
-        bounds = (*self._seen((x - across, y + up, z)), *self._seen((x + across, y - up, z)))
+        bounds = (*self._projected((x - across, y + up, z)), *self._projected((x + across, y - up, z)))
         self._paint.ellipse(bounds, self._ink(colour, z))
         self._mark.ellipse(bounds, label)
 
@@ -63,9 +66,9 @@ class Canvas:
         """The RGB picture and its labels, both uint8."""
         return np.array(self._picture.reduce(FINENESS)), np.array(self._labels)[::FINENESS, ::FINENESS].copy()
 
-    def _seen(self, point: Point) -> tuple[float, float]:
+    def _projected(self, point: Point) -> tuple[float, float]:
         x, y, z = point
-        return self.centre[0] + self.focus * x / z, self.centre[1] - self.focus * (y - EYE_HEIGHT) / z
+        return self.centre[0] + self.focal_length * x / z, self.centre[1] - self.focal_length * (y - EYE_HEIGHT) / z
 
     def _faded(self, colour: Colour, distance: float) -> np.ndarray:
         return self.haze + (np.minimum(colour, 255) - self.haze) * np.exp(-distance / self.sight)

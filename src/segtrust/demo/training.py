@@ -8,6 +8,8 @@ from torch.nn import functional
 from segtrust._runtime.progress import track
 
 BATCH, CROP = 8, 96
+_RARITY_POWER = 0.3
+"""A class's weight is its count to minus this power. Without it, so short a training never finds the rare classes."""
 
 
 def _layer(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Module:
@@ -39,8 +41,8 @@ def train(pictures: np.ndarray, labels: np.ndarray, n_classes: int, steps: int) 
         torch.manual_seed(0)
         network = TinyNetwork(n_classes)
     rng = np.random.default_rng(0)
-    # Without a little more weight, so short a training never finds the rare classes.
-    weights = torch.from_numpy((np.bincount(labels[:, ::4, ::4].ravel(), minlength=n_classes) + 1) ** -0.3).float()
+    counts = np.bincount(labels[:, ::4, ::4].ravel(), minlength=n_classes) + 1
+    weights = torch.from_numpy(counts**-_RARITY_POWER).float()
     optimiser = torch.optim.AdamW(network.parameters(), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.015, total_steps=steps, pct_start=0.15)
     for _ in track(range(steps), "Training a tiny network"):

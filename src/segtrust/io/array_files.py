@@ -20,9 +20,11 @@ _KEYS = {
     "image": ("image", "images"),
 }
 _MAP_ABOVE = 2**20
+"""Scores of so many bytes or more are mapped into memory, and not copied."""
 
 
-def _choose(keys: Iterable[Any], origin: str, role: str) -> Any:
+def _key_for(keys: Iterable[Any], origin: str, role: str) -> Any:
+    """The key of the role's array: the first of its usual names, or else the only one."""
     keys = list(keys)
     for wanted in _KEYS.get(role, ()):
         if wanted in keys:
@@ -59,14 +61,13 @@ def read_npy(path: str, origin: str, role: str) -> Raster:
 def read_npz(path: str, origin: str, role: str) -> Raster:
     """The role's array in a NumPy archive."""
     with zipfile.ZipFile(path) as archive:
-        key = _choose([name.removesuffix(".npy") for name in archive.namelist()], origin, role)
+        key = _key_for([name.removesuffix(".npy") for name in archive.namelist()], origin, role)
         with archive.open(f"{key}.npy") as file:
             _npy_header(file, origin)
             file.seek(0)
             values = np.lib.format.read_array(file)
-    if key not in ("probabilities", "softmax") or values.ndim != 4 or len(values) == 1:
-        return Raster(values, origin)
-    return Raster(values, origin, producer="nnunet")
+    is_nnunet = key in ("probabilities", "softmax") and values.ndim == 4 and len(values) > 1
+    return Raster(values, origin, producer="nnunet" if is_nnunet else None)
 
 
 def read_torch(path: str, origin: str, role: str) -> Raster:
@@ -85,7 +86,7 @@ def read_torch(path: str, origin: str, role: str) -> Raster:
             f"{origin}: the file is damaged, or holds pickled objects, which are never loaded. Save a plain tensor."
         ) from None
     if isinstance(content, dict):
-        content = content[_choose((key for key, value in content.items() if is_tensor(value)), origin, role)]
+        content = content[_key_for((key for key, value in content.items() if is_tensor(value)), origin, role)]
     if not is_tensor(content):
         raise InputError(f"{origin}: the file holds a {type(content).__name__}. Save one tensor for each frame.")
     check_size(content.shape, content.element_size(), origin)
@@ -97,7 +98,7 @@ def read_safetensors(path: str, origin: str, role: str) -> Raster:
     from safetensors import safe_open
 
     with safe_open(path, "np") as file:
-        key = _choose(file.keys(), origin, role)
+        key = _key_for(file.keys(), origin, role)
         header = file.get_slice(key)
         check_size(header.get_shape(), 8 if header.get_dtype().endswith("64") else 4, origin)
         if not header.get_dtype().startswith(("BF", "F8")):
@@ -111,7 +112,7 @@ def read_hdf5(path: str, origin: str, role: str) -> Raster:
     h5py = import_extra("h5py", "hdf5")
     with h5py.File(path, "r") as file:
         own = [key for key in file if isinstance(file.get(key, getlink=True), h5py.HardLink)]
-        key = _choose((key for key in own if isinstance(file[key], h5py.Dataset)), origin, role)
+        key = _key_for((key for key in own if isinstance(file[key], h5py.Dataset)), origin, role)
         data = file[key]
         if data.external or data.is_virtual:
             raise InputError(

@@ -1,11 +1,13 @@
 """Writing a file so that it is whole or absent, whenever the process dies."""
 
+import json
 import os
 import secrets
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from segtrust._runtime.errors import InputError
 from segtrust.io.files import Location, is_url, remote, split_suffix
@@ -41,6 +43,16 @@ def writing(path: Location) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def write_json_list(path: Location, items: Iterable[Any]) -> str:
+    """Stream items into a JSON list, one on each line. Returns the path."""
+    with writing(path) as temporary, open(temporary, "w", encoding="utf-8") as file:
+        file.write("[")
+        for number, item in enumerate(items):
+            file.write((",\n" if number else "\n") + json.dumps(item, separators=(",", ":")))
+        file.write("\n]\n")
+    return os.fspath(path)
+
+
 def check_writable(path: Location) -> None:
     """Refuse a place where `writing` would fail, before any work is done for it. Nothing is left there."""
     try:
@@ -61,8 +73,10 @@ def check_writable(path: Location) -> None:
         raise InputError(f"{path}: this place cannot be written ({cause}). Name another with -o.") from error
 
 
-def remove_partial_files(folder: Location) -> None:
-    """Delete what a killed process left of the files that it was writing in this folder."""
-    if not is_url(folder):
-        for partial in Path(folder).glob(PARTIAL_GLOB):
+def remove_partial_files(folder: Location, subfolders: Sequence[str] = ()) -> None:
+    """Delete what a killed process left of the files that it was writing: in the folder, and anywhere below these."""
+    if is_url(folder):
+        return
+    for pattern in (PARTIAL_GLOB, *(f"{name}/**/{PARTIAL_GLOB}" for name in subfolders)):
+        for partial in Path(folder).glob(pattern):
             partial.unlink(missing_ok=True)

@@ -12,16 +12,17 @@ import numpy as np
 _BANDS = 4
 _LENGTH_WIDTHS = (3, 4, 8, 16)
 _LONGEST = 2 ** _LENGTH_WIDTHS[-1]
+_VALUE_WIDTH = 8
 
 
 def encode_brush(runs: Sequence[int]) -> list[int]:
     """The bytes for a mask with these runs of pixels, outside and inside in turn."""
-    bits = [f"{_BANDS * sum(runs):032b}{7:05b}", *(f"{width - 1:04b}" for width in _LENGTH_WIDTHS)]
+    bits = [f"{_BANDS * sum(runs):032b}{_VALUE_WIDTH - 1:05b}", *(f"{width - 1:04b}" for width in _LENGTH_WIDTHS)]
     for number, run in enumerate(runs):
         for left in range(_BANDS * run, 0, -_LONGEST):
             length = min(left, _LONGEST)
             choice, width = next(each for each in enumerate(_LENGTH_WIDTHS) if length <= 2 ** each[1])
-            bits.append(f"1{choice:02b}{length - 1:0{width}b}{255 * (number % 2):08b}")
+            bits.append(f"1{choice:02b}{length - 1:0{width}b}{255 * (number % 2):0{_VALUE_WIDTH}b}")
     text = "".join(bits)
     return np.packbits(np.frombuffer(text.encode(), np.uint8) == ord("1")).tolist()
 

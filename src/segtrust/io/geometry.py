@@ -5,9 +5,17 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+"""From NIfTI's world axes to those of ITK and NRRD. It is its own inverse."""
+_MILLIMETRES = {1: 1e3, 3: 1e-3}
+"""By NIfTI's codes for metres and micrometres. Files that name no unit are in millimetres."""
+_SPACE_BITS = 7
+
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
+    """The place of a scan or a map, as its file's header gives it."""
+
     format: Literal["nifti", "geotiff"]
     affine: np.ndarray
     """NIfTI: 4×4, from the voxel (x, y, z). GeoTIFF: 3×3, from the pixel corner (column, row)."""
@@ -30,7 +38,7 @@ class Geometry:
 
     @property
     def is_placed(self) -> bool:
-        """Tools that know nothing of the world write the identity."""
+        """Whether the affine says anything. Tools that know nothing of the world write the identity."""
         return not np.array_equal(self.affine, np.eye(len(self.affine)))
 
     @property
@@ -45,8 +53,7 @@ class Geometry:
 
     @property
     def _unit(self) -> float:
-        # NIfTI's codes for metres and micrometres. Files that name no unit are in millimetres.
-        return {1: 1e3, 3: 1e-3}.get(int(self.header["xyzt_units"]) & 7, 1.0) if self.header is not None else 1.0
+        return 1.0 if self.header is None else _MILLIMETRES.get(int(self.header["xyzt_units"]) & _SPACE_BITS, 1.0)
 
     def resized(self, shape: tuple[int, ...]) -> "Geometry":
         """The same stretch of the world on another grid."""
@@ -64,9 +71,11 @@ class Raster(NamedTuple):
 
     values: Any
     origin: str
+    """What messages call it: its file, if it has one."""
     layout: str | None = None
     """Where the format puts classes or bands: "first", "last", or "single" if there is no such axis."""
     valid: np.ndarray | None = None
+    """False where the file has no data."""
     geometry: Geometry | None = None
     producer: str | None = None
     """One of "nnunet", "metaseg", "nifti" and "picture", whose habits differ from those of plain arrays."""

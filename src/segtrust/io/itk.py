@@ -10,11 +10,10 @@ import numpy as np
 
 from segtrust._runtime.errors import InputError, import_extra
 from segtrust.io.files import split_suffix
-from segtrust.io.geometry import Geometry, Raster
+from segtrust.io.geometry import RAS_TO_LPS, Geometry, Raster
 from segtrust.io.limits import check_size
 from segtrust.io.nifti import scan_raster
 
-_LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _NRRD_HEADER_END = re.compile(rb"\n\r?\n")
 _NRRD_DATA_FILE = re.compile(rb"[\r\n]\s*data ?file\s*:(?!=)", re.IGNORECASE)
 _META_DATA_FILE = re.compile(rb"ElementDataFile(?![ \t]*=[ \t]*(?:LOCAL|Local|local)[ \t]*\r?\n)")
@@ -75,4 +74,4 @@ def _geometry(reader: Any) -> Geometry:
     affine[:axes, :axes], affine[:axes, 3] = steps[:axes, :axes], reader.GetOrigin()[:axes]
     # In NIfTI, a slice with channels is a volume of depth one.
     shape = (*reader.GetSize(), 1) if reader.GetNumberOfComponents() > 1 else reader.GetSize()
-    return Geometry("nifti", _LPS_TO_RAS @ affine, shape[:3], reversed=False)
+    return Geometry("nifti", RAS_TO_LPS @ affine, shape[:3], reversed=False)

@@ -29,6 +29,7 @@ def check_size(shape: Sequence[int], item_bytes: int, origin: str) -> None:
 
 
 def check_pixels(pixels: int, origin: str) -> None:
+    """Refuse a frame with too many pixels or voxels."""
     if pixels > MAX_PIXELS:
         raise InputError(
             f"{origin}: {pixels:,} pixels are above the limit of {MAX_PIXELS:,}. Cut the frame into tiles."

@@ -24,6 +24,7 @@ _ARRAY = "$array"
 _TYPES = {"BOOL", "U8", "U16", "U32", "U64", "I8", "I16", "I32", "I64", "F16", "F32", "F64"}
 # After the header's length. The start is enough, so that a damaged model can be replaced too.
 _START = re.compile(rb'.{8}\{"__metadata__":\{"segtrust":"\{\\"format\\": \d+, \\"kind\\": \\"(\w+)', re.DOTALL)
+_START_BYTES = 200
 _MALFORMED = (SafetensorError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
 
@@ -63,11 +64,11 @@ def read_model(path: Location, kind: str, restore: Callable[[Any], Model]) -> Mo
 
 def check_replaceable(path: Location, kind: str = "estimator") -> None:
     """Refuse to write a model where it cannot be written, or over a file that is no model of this kind."""
-    if is_folder(path) or os.path.exists(path) and not os.path.isfile(path) or not os.fspath(path):
+    if is_folder(path) or (os.path.exists(path) and not os.path.isfile(path)) or not os.fspath(path):
         raise InputError(f"{path}: this is a folder or a device. Name a file with -o.")
     if exists(path):
         with on_disk(path) as local, open(local, "rb") as file:
-            match = _START.match(start := file.read(200))
+            match = _START.match(start := file.read(_START_BYTES))
         if start and not match:
             raise InputError(f"{path} exists, and is no segtrust model. Name another file with -o.")
         if match and match[1].decode() != kind:
@@ -80,7 +81,7 @@ def _network_in(path: str) -> tuple[str, bool] | None:
     if not os.path.isfile(path):
         return ("a Hugging Face network", True) if os.path.isfile(os.path.join(path, "config.json")) else None
     with open(path, "rb") as file:
-        if _START.match(start := file.read(200)):
+        if _START.match(start := file.read(_START_BYTES)):
             return None
     if (suffix := split_suffix(path)[1]) in (".onnx", ".pt2"):
         return "an ONNX network" if suffix == ".onnx" else "an exported PyTorch network", True
@@ -101,6 +102,7 @@ def _network_in(path: str) -> tuple[str, bool] | None:
 
 
 def _advice(path: Location, runs: bool, kind: str) -> str:
+    """What to do for a user who gave their network in place of a model. It `runs` if it can be given as it is."""
     if kind != "estimator":
         return f"Give the file that segtrust saved for {kind}."
     network = os.fspath(path) if runs else "FILE.py:FUNCTION"
@@ -116,6 +118,7 @@ def state_checksum(state: Mapping[str, Any]) -> str:
 
 
 def _take_apart(state: Mapping[str, Any]) -> tuple[str, dict[str, np.ndarray]]:
+    """The state as JSON in which each array is a reference, and the arrays by those references."""
     arrays: dict[str, np.ndarray] = {}
 
     def set_aside(value: Any) -> Any:

@@ -7,5 +7,5 @@ def readable(name: str) -> str:
 
 
 def printable(text: str) -> str:
-    """A name must not steer the terminal."""
+    """The text with control characters as escapes, so that a name cannot steer the terminal."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

@@ -3,11 +3,10 @@
 import json
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from segtrust._runtime.errors import InputError
 from segtrust.io.atomic import remove_partial_files, writing
-from segtrust.io.files import delete, exists, join, on_disk, split_folder, stamp
+from segtrust.io.files import delete, exists, join, not_ours, read_bytes, split_folder, stamp
 
 
 @contextmanager
@@ -18,11 +17,10 @@ def owning(folder: str, list_name: str, names: Collection[str]) -> Iterator[None
     """
     path, stamps = join(folder, list_name), dict[str, str | None]()
     if exists(path):
-        with on_disk(path) as local:
-            try:
-                stamps = dict(json.loads(Path(local).read_bytes()))
-            except (ValueError, TypeError):
-                raise InputError(f"{path}: this list is damaged. Choose a new folder for the results.") from None
+        try:
+            stamps = dict(json.loads(read_bytes(path)))
+        except (ValueError, TypeError):
+            raise InputError(f"{path}: this list is damaged. Choose a new folder for the results.") from None
 
     def save(content: dict[str, str | None]) -> None:
         with writing(path) as temporary:
@@ -30,9 +28,7 @@ def owning(folder: str, list_name: str, names: Collection[str]) -> Iterator[None
 
     for name in names:
         if name not in stamps and exists(join(folder, name)):
-            raise InputError(
-                f"{join(folder, name)}: segtrust did not write this file. Move it, or choose another folder."
-            )
+            raise not_ours(join(folder, name))
     for place in {split_folder(join(folder, name))[0] for name in (list_name, *names)}:
         remove_partial_files(place)
     save(stamps | dict.fromkeys(names))  # First, so that what a killed run leaves is known to be ours.

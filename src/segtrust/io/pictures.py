@@ -9,7 +9,7 @@ from segtrust._runtime.errors import InputError
 from segtrust.io.geometry import Raster
 from segtrust.io.limits import check_pixels
 
-_ORIENTATION = 0x0112
+_ORIENTATION = 0x0112  # Its tag in EXIF.
 # Pillow's names for what a PNG stores. It would cut these to 8 bits; the numbers are their bands.
 _DEEP_COLOUR = {"LA;16B": 2, "RGB;16B": 3, "RGBA;16B": 4}
 # It stretches these to 0..255 by these factors, which is right for an image, but not for class indices.
@@ -42,6 +42,11 @@ def read_picture(path: str, origin: str, role: str) -> Raster:
     return Raster(values, origin, "last" if values.ndim == 3 else "single", producer="picture", palette=palette)
 
 
+def packed(bands: np.ndarray) -> np.ndarray:
+    """One number for each colour in (..., 3 or more) bytes."""
+    return bands[..., 0].astype(np.int32) << 16 | bands[..., 1].astype(np.int32) << 8 | bands[..., 2]
+
+
 def upright(values: np.ndarray, orientation: int) -> np.ndarray:
     """What `ImageOps.exif_transpose` does, for (H, W, ...) arrays that Pillow cannot hold."""
     if orientation in (5, 6, 7, 8):
@@ -68,7 +73,7 @@ def _decode(picture: Any, role: str) -> np.ndarray:
 
 def _deep_label(values: np.ndarray) -> np.ndarray:
     """Of 16-bit bands: the 8-bit colours that an editor widened, or the indices that all of them repeat."""
-    if not (values % 257).any():
+    if not (values % 257).any():  # Widening repeats the byte, which multiplies it by 257.
         return (values >> 8).astype(np.uint8)
     is_grey = values.shape[-1] == 2 or (values[..., :3] == values[..., :1]).all()
     return np.ascontiguousarray(values[..., 0]) if is_grey else values

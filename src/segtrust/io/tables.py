@@ -18,6 +18,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 def _cell(value: Any) -> Any:
+    """A value as it is written: no formula, floats to float32's precision, and nothing for NaN."""
     if isinstance(value, str):
         return f"'{value}" if value.lstrip(" ").startswith(_FORMULA_STARTS) else value
     if isinstance(value, float):
@@ -43,7 +44,7 @@ def read_table(path: str, text_columns: Sequence[str], as_text: bool = False) ->
     import pandas as pd
 
     def text(cell: str) -> str:
-        return cell[1:] if _cell(cell[1:]) == cell else cell
+        return cell[1:] if _cell(cell[1:]) == cell else cell  # Without the apostrophe that guards a formula.
 
     with on_disk(path) as local:
         try:

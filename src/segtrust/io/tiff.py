@@ -11,6 +11,8 @@ from segtrust.io.limits import check_size
 from segtrust.io.pictures import upright
 
 _GEO_TAGS = ("ModelPixelScaleTag", "ModelTiepointTag", "ModelTransformationTag", "GeoKeyDirectoryTag")
+_GDAL_CACHE_MB = 64
+"""The whole file is read once, so GDAL's cache of blocks would only hold a second copy."""
 _LAYOUTS = {"YXS": "last", "SYX": "first", "YX": "single"}
 
 
@@ -57,10 +59,10 @@ def _read_with_gdal(path: str, origin: str, role: str) -> Raster:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
         # One driver only: others, such as VRT, open whatever the file names.
-        with rasterio.Env(GDAL_CACHEMAX=64), rasterio.open(path, driver="GTiff") as file:
+        with rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE_MB), rasterio.open(path, driver="GTiff") as file:
             raster = Raster(file.read(), origin, "first")
             if file.mask_flag_enums[0] == [rasterio.enums.MaskFlags.per_dataset]:
-                raster = _within(raster, file.read_masks(1) > 0)
+                raster = _valid_only_in(raster, file.read_masks(1) > 0)
             # Four bands of integers may be four classes, of which the last looks just like alpha, or a label's RGBA.
             may_be_alpha = role == "image" or file.count != 4 or raster.values.dtype.kind == "f"
             if file.count > 1 and file.colorinterp[-1] == rasterio.enums.ColorInterp.alpha and may_be_alpha:
@@ -99,7 +101,7 @@ def _without_alpha(raster: Raster) -> Raster:
     if not shown.any() and (bands[:-1] != bands[:-1, :1, :1]).any():
         return raster
     values = bands[:-1] if raster.layout == "first" else np.ascontiguousarray(raster.values[..., :-1])
-    return _within(raster._replace(values=values), shown)
+    return _valid_only_in(raster._replace(values=values), shown)
 
 
 def _with_nodata(raster: Raster, nodata: float | None, role: str) -> Raster:
@@ -107,7 +109,7 @@ def _with_nodata(raster: Raster, nodata: float | None, role: str) -> Raster:
     if nodata is None or role == "labels":
         return raster._replace(nodata=nodata)
     values, layout = raster.values, raster.layout
-    has_bands = layout in ("first", "last") or role == "scores" and values.ndim > 2
+    has_bands = layout in ("first", "last") or (role == "scores" and values.ndim > 2)
     planes = np.moveaxis(values, -1 if layout == "last" else 0, 0) if has_bands else values[None]
     # Tools copy nodata=0 from the image. In one band of probabilities it is the surest background, and no gap.
     if role != "image" and len(planes) == 1 and nodata == 0 and not (values < 0).any():
@@ -115,14 +117,15 @@ def _with_nodata(raster: Raster, nodata: float | None, role: str) -> Raster:
     valid = np.zeros(planes[0].shape, bool)
     for plane in planes:
         valid |= ~np.isnan(plane) if np.isnan(nodata) else plane != nodata
-    return _within(raster, valid)
+    return _valid_only_in(raster, valid)
 
 
-def _within(raster: Raster, valid: np.ndarray) -> Raster:
+def _valid_only_in(raster: Raster, valid: np.ndarray) -> Raster:
     return raster if valid.all() else raster._replace(valid=valid if raster.valid is None else valid & raster.valid)
 
 
 def _with_palette(raster: Raster, colormap: np.ndarray, role: str) -> Raster:
+    """An image in its colours, and anything else as indices. A label keeps the palette beside them."""
     # TIFF's colours have 16 bits, but some writers store 8.
     palette = (colormap.T >> 8 if colormap.max() > 255 else colormap.T).astype(np.uint8)
     indices = raster.values.view(np.uint8) if raster.values.dtype == bool else raster.values

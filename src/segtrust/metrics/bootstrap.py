@@ -9,6 +9,7 @@ import numpy as np
 Measure = Callable[[np.ndarray], dict[str, float]]
 """From how often each row is taken, to metrics by name."""
 _TAIL = 0.025
+"""On each side of a 95% interval."""
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from segtrust.metrics.bootstrap import Bootstrap, Measure
 from segtrust.metrics.calibration import calibration_error
 from segtrust.metrics.frames import frame_metrics
 
+# Ranges of a segment's pixels, with both ends.
 SIZES = {
     "1 to 9": (1, 9),
     "10 to 49": (10, 49),

@@ -7,11 +7,14 @@ import numpy as np
 
 
 class FrameMisses(NamedTuple):
+    """One frame's proposals for missed objects, beside the truth."""
+
     p_missed: np.ndarray
     found: np.ndarray
     """For each proposal, the frame's missed object that it overlaps, from 0, or -1."""
     objects: int
     expected: float
+    """How many objects were missed, and how many were expected to be."""
 
 
 def missed_summary(frames: Sequence[FrameMisses]) -> dict[str, Any]:
@@ -21,17 +24,18 @@ def missed_summary(frames: Sequence[FrameMisses]) -> dict[str, Any]:
     if not count:
         return {"objects": 0, "expected": expected, "found": None, "hits": 0, "expected_hits": 0.0}
     p_missed = np.concatenate([frame.p_missed for frame in frames])
+    # The objects of all frames are numbered through.
     found = np.concatenate(
         [np.where(each.found < 0, -1, each.found + at) for each, at in zip(frames, starts, strict=False)]
     )
-    first = np.argsort(-p_missed, kind="stable")[:count]
-    hits = len(np.setdiff1d(found[first], [-1]))
+    likeliest = np.argsort(-p_missed, kind="stable")[:count]
+    hits = len(np.setdiff1d(found[likeliest], [-1]))
     return {
         "objects": count,
         "expected": expected,
         "found": hits / count,
         "hits": hits,
-        "expected_hits": float(p_missed[first].sum()),
+        "expected_hits": float(p_missed[likeliest].sum()),
     }
 
 

@@ -20,6 +20,7 @@ class Ranking:
 
 
 def ratio(part: float, whole: float) -> float:
+    """The quotient, or NaN unless the whole is positive."""
     return float(part / whole) if whole > 0 else np.nan
 
 
@@ -30,11 +31,13 @@ def mean(values: np.ndarray, weights: np.ndarray | None = None) -> float:
 
 
 def auroc_of_counts(counts: np.ndarray) -> float:
+    """`auroc` from `Ranking.counts`."""
     positives, negatives = counts
     return ratio((negatives * (positives.cumsum() - positives / 2)).sum(), positives.sum() * negatives.sum())
 
 
 def average_precision_of_counts(counts: np.ndarray) -> float:
+    """From `Ranking.counts`: the mean, over the positives, of the precision at each one's score."""
     found, mistaken = counts.cumsum(1)
     return ratio((counts[0] * found / np.maximum(found + mistaken, 1e-300)).sum(), counts[0].sum())
 

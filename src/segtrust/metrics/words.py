@@ -6,6 +6,7 @@ from typing import Any
 
 
 def percent(share: float | None, decimals: int = 1) -> str:
+    """A share times 100, without the sign."""
     return "n/a" if share is None or math.isnan(share) else f"{100 * share:.{decimals}f}"
 
 

@@ -12,6 +12,7 @@ from segtrust.data.conventions import Conventions
 from segtrust.data.images import read_image
 
 _KEPT_BYTES = 2**30
+"""The memory for the scores of the sampled frames. Beyond it, the network runs on them again."""
 
 
 class Batches:
@@ -47,10 +48,10 @@ class Batches:
     def _scores(self, batch: Sequence[Any], place: int) -> Any:
         if len(batch) > 1:
             with suppress(InputError):  # A bad image must not take its neighbours with it.
-                return self._whole(batch)[place]
+                return self._scores_of_batch(batch)[place]
         return self.run([self._read(batch[place])])[0]
 
-    def _whole(self, batch: Sequence[Any]) -> list[Any]:
+    def _scores_of_batch(self, batch: Sequence[Any]) -> list[Any]:
         with self._lock:
             for known, scores in self._latest:
                 if known is batch:

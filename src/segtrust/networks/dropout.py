@@ -16,10 +16,7 @@ import torch
 from torch import nn
 
 from segtrust._runtime.errors import InputError
-from segtrust._runtime.types import (
-    ArrayOrPath,
-    NetworkLike,
-)
+from segtrust._runtime.types import ArrayOrPath, NetworkLike
 from segtrust.data.images import read_image
 from segtrust.networks.network import Network, as_network
 
@@ -72,23 +69,24 @@ def dropout_passes(
     module = getattr(network._load(), "model", None)
     if not isinstance(module, nn.Module) or isinstance(module, torch.jit.ScriptModule | torch.fx.GraphModule):
         raise InputError(f"{network.name}: dropout needs a PyTorch module itself, not an export or a function.")
-    sites = _named_layers(module, layers) if layers is not None else _usual_layers(module)
-    return _passes(network, read_image(image), passes, sites, rate, seed)
+    chosen = _named_layers(module, layers) if layers is not None else _usual_layers(module)
+    return _passes(network, read_image(image), passes, chosen, rate, seed)
 
 
 def _passes(
-    network: Network, image: Any, passes: int, sites: list[nn.Module], rate: float | None, seed: int
+    network: Network, image: Any, passes: int, chosen: list[nn.Module], rate: float | None, seed: int
 ) -> Iterator[Any]:
     generator = cache(lambda device: torch.Generator(device).manual_seed(seed))
     step = network._images_at_once
     for done in range(0, passes, step):
-        with network.lock, _dropping(sites, rate, generator):
+        with network.lock, _dropping(chosen, rate, generator):
             batch = network._run([image] * min(step, passes - done))
         yield from batch
 
 
 @contextmanager
-def _dropping(sites: list[nn.Module], rate: float | None, generator: Any) -> Iterator[None]:
+def _dropping(chosen: list[nn.Module], rate: float | None, generator: Any) -> Iterator[None]:
+    """Within the block, these layers' outputs are dropped. `generator` gives a device's random generator."""
     dropped = False
 
     def drop(share: float, layer: nn.Module, inputs: Any, output: Any) -> Any:
@@ -102,7 +100,7 @@ def _dropping(sites: list[nn.Module], rate: float | None, generator: Any) -> Ite
         return output * kept / (1 - share)
 
     with ExitStack() as hooks:
-        for layer in sites:
+        for layer in chosen:
             hooks.callback(layer.register_forward_hook(partial(drop, rate or _own_rate(layer) or DEFAULT_RATE)).remove)
         yield
     if not dropped:

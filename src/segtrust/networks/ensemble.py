@@ -5,10 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from segtrust._runtime.types import (
-    ArrayOrPath,
-    NetworkLike,
-)
+from segtrust._runtime.types import ArrayOrPath, NetworkLike
 from segtrust.data.images import read_image
 from segtrust.networks.network import as_network
 

@@ -53,20 +53,20 @@ class HuggingFaceRunner(TorchRunner):
 
     def __init__(self, model: Any, device: str | None, threads: int, missing: Sequence[str] = ()) -> None:
         super().__init__(model, device, threads)
-        self._unchecked = missing
+        self._missing_weights = missing
 
     def forward(self, batch: torch.Tensor) -> torch.Tensor:
         # Published checkpoints lack weights that never reach the scores. The first batch shows whether these do.
-        if self._unchecked:
+        if self._missing_weights:
             weights = self.model.state_dict()
-            with Influence({name: weights[name] for name in self._unchecked}) as influence:
+            with Influence({name: weights[name] for name in self._missing_weights}) as influence:
                 scores = super().forward(batch)
             if needed := influence.on(scores):
                 raise InputError(
                     f"{self.model.name_or_path} has no weights for {min(needed)}, which its scores depend on. "
                     "Use a checkpoint that was trained for segmentation."
                 )
-            self._unchecked = ()
+            self._missing_weights = ()
         return super().forward(batch)
 
     @cached_property

@@ -20,7 +20,7 @@ class Influence(TorchFunctionMode):
         super().__init__()
         # By memory, which views share. Each tensor is held, so that its address is not given out again.
         self._marked = {_address(tensor): (frozenset([name]), tensor) for name, tensor in tensors.items()}
-        self._escaped: frozenset[str] = frozenset()
+        self._read_as_numbers: frozenset[str] = frozenset()
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = function(*args, **(kwargs or {}))
@@ -30,12 +30,12 @@ class Influence(TorchFunctionMode):
             for tensor in made:
                 self._marked[_address(tensor)] = names | self._marks(tensor), tensor
             if not made and call not in _FORM:  # A number in Python may steer anything.
-                self._escaped |= names
+                self._read_as_numbers |= names
         return result
 
     def on(self, result: Any) -> frozenset[str]:
         """The names of the tensors that `result` may depend on."""
-        return self._marks(result) | self._escaped
+        return self._marks(result) | self._read_as_numbers
 
     def _marks(self, value: Any) -> frozenset[str]:
         found = (self._marked.get(_address(tensor)) for tensor in _tensors(value))

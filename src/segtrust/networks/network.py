@@ -17,11 +17,8 @@ import numpy as np
 from segtrust._runtime.errors import InputError
 from segtrust._runtime.parallel import threads
 from segtrust._runtime.tensors import is_float
-from segtrust._runtime.types import (
-    ArrayOrPath,
-    NetworkLike,
-)
-from segtrust.data.conventions import NO_OPTIONS, Conventions
+from segtrust._runtime.types import ArrayOrPath, NetworkLike
+from segtrust.data.conventions import NO_OPTIONS, Conventions, Numbers
 from segtrust.data.images import read_image
 from segtrust.data.scores.resize import resized
 from segtrust.networks.batches import Batches
@@ -29,8 +26,6 @@ from segtrust.networks.loading import load_runner
 from segtrust.networks.runners import Runner, brief, network_format
 from segtrust.networks.settings import DEFAULT_OVERLAP, Settings
 from segtrust.networks.tiles import run_tiled
-
-Numbers = float | Sequence[float] | str | None
 
 
 class Network:
@@ -64,11 +59,11 @@ class Network:
     def __init__(
         self,
         model: NetworkLike,
-        mean: Numbers = None,
-        std: Numbers = None,
+        mean: Numbers | None = None,
+        std: Numbers | None = None,
         device: str | None = None,
         batch_size: int = 1,
-        tile: Numbers = None,
+        tile: Numbers | None = None,
         overlap: float | None = None,
     ) -> None:
         self.name = (
@@ -159,12 +154,12 @@ class Network:
 
     @cached_property
     def _fingerprint(self) -> str:
-        """Equal only for networks that give the same scores. Nobody can tell what a function will do, so its is new."""
+        """Equal only for networks that give the same scores. A function has no weights to hash, and equals no other."""
         settings = self._stored_settings
         return json.dumps(settings) if settings["weights"] else self._token
 
     def _as_fitted(self, fitted: Mapping[str, Any]) -> Network:
-        """This network with the `settings` of the one that a model was fitted on. No difference passes in silence."""
+        """This network with the `_stored_settings` of the one that a model was fitted on. Differences are reported."""
         settings = self._settings.following(Settings.restore(fitted))
         network = Network(self.model, device=self.device, batch_size=self.batch_size, **settings.state())
         network._runner, network.lock = self._load(), self.lock
@@ -178,7 +173,7 @@ class Network:
 
     @cached_property
     def _shipped_weights(self) -> str | None:
-        """A worker loads a named network itself, and must find the same one."""
+        """The hash that a cluster's worker must find, if it loads the network itself by its name."""
         return self._load().digest() if isinstance(self.model, str) else None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -209,6 +204,7 @@ def _anchored(name: str, kind: str) -> str:
 
 
 def as_network(model: Any) -> Network:
+    """A `Network` as it is, and anything else wrapped in one."""
     return model if isinstance(model, Network) else Network(model)
 
 
@@ -217,9 +213,10 @@ def _at_image_size(scores: Any, shape: tuple[int, ...], name: str) -> list[Any]:
     if not is_float(scores):
         raise InputError(f"{name} returns {scores.dtype} labels. segtrust needs the scores from before the argmax.")
     found = tuple(scores.shape)
+    has_classes_last = found[:-1] == shape and found[2:] != shape[1:]
     if found == shape:
         scores = scores[:, None]
-    elif len(found) != len(shape) + 1 or found[0] != shape[0] or (found[:-1] == shape and found[2:] != shape[1:]):
+    elif len(found) != len(shape) + 1 or found[0] != shape[0] or has_classes_last:
         raise InputError(f"{name} returns {found} for images {shape}. Make it return (batch, classes, *spatial).")
     if tuple(scores.shape[2:]) != shape[1:]:
         return [resized(each, shape[1:], name) for each in scores]

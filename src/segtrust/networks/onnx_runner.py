@@ -21,6 +21,8 @@ _LOCATION = re.compile(rb"\x0a\x08location\x12([\x80-\xff]?)([\x00-\x7f])")
 
 
 class OnnxRunner:
+    """Runs the file's main head, with its bands first or last, in batches of the size that it fixes."""
+
     def __init__(self, path: Path, device: str | None, threads: int) -> None:
         runtime = import_extra("onnxruntime", "onnx")
         options = runtime.SessionOptions()
@@ -108,6 +110,7 @@ def _weight_files(path: Path) -> list[Path]:
 
 
 def _providers(available: list[str], device: str | None) -> list:
+    """ONNX Runtime's providers for a device's name."""
     cuda = "CUDAExecutionProvider"
     kind, _, index = (device or ("cuda" if cuda in available else "cpu")).partition(":")
     if kind == "cpu":

@@ -13,7 +13,7 @@ from segtrust.networks.runners import network_format
 def as_outputs(outputs: Any, fitted: Mapping[str, Any] | None = None) -> Any:
     """A `Network` if `outputs` is or names one, and otherwise `outputs` itself.
 
-    `fitted` are the `settings` of the network that a model was fitted on, if it was fitted on one.
+    `fitted` are the stored settings of the network that a model was fitted on, if it was fitted on one.
     """
     if network_format(outputs) is None:
         return outputs

@@ -13,6 +13,8 @@ from segtrust.io.atomic import writing
 from segtrust.io.files import Location, join
 from segtrust.networks.network import Network
 
+_MOST_LISTED = 5
+
 
 def write_outputs(network: Network, images: Location, folder: Location, half: bool = False) -> int:
     """Write NAME.npy for each image, and count them. Images that fail are reported after the rest are done."""
@@ -35,6 +37,6 @@ def write_outputs(network: Network, images: Location, folder: Location, half: bo
         with writing(target) as temporary:
             np.save(temporary, scores)
     if failures:
-        listed = ", ".join(list(failures)[:5]) + (", ..." if len(failures) > 5 else "")
+        listed = ", ".join(list(failures)[:_MOST_LISTED]) + (", ..." if len(failures) > _MOST_LISTED else "")
         raise InputError(f"{len(failures)} of {len(names)} images failed ({listed}).\n{next(iter(failures.values()))}")
     return len(names)

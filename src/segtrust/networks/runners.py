@@ -18,6 +18,8 @@ _SCORE_FILES = (".npy", ".npz", ".pt", ".tif", ".tiff", ".nii", ".gz", ".h5", ".
 
 
 class Runner(Protocol):
+    """A loaded network in one runtime."""
+
     def __call__(self, pixels: np.ndarray, settings: Settings) -> Any:
         """The network's output for (batch, *spatial, bands) in the files' units: an array, or a CUDA tensor."""
 
@@ -53,5 +55,5 @@ def _is_torchscript(path: Path) -> bool:
 
 
 def brief(error: Exception) -> str:
-    """An error of another library in one line."""
+    """An error of another library in one line. Of a long one, the end is kept, where the cause usually stands."""
     return f"{type(error).__name__}: {' '.join(str(error).split())[-300:]}"

@@ -10,6 +10,9 @@ import numpy as np
 from segtrust._runtime.errors import InputError
 from segtrust._runtime.tensors import on_host
 
+_BELL_REACH = 4
+"""Standard deviations from a tile's centre to its edge, so that one is an eighth of the tile."""
+
 
 def run_tiled(
     run: Callable[[np.ndarray], list], image: np.ndarray, tile: tuple[int, ...], overlap: float, batch_size: int
@@ -44,7 +47,7 @@ def _windows(length: int, side: int, overlap: float) -> list[tuple[slice, np.nda
     side = min(side, length)
     count = math.ceil((length - side) / max(1, int(side * (1 - overlap)))) + 1
     windows = [slice(start, start + side) for start in np.linspace(0, length - side, count).round().astype(int)]
-    bell = np.exp(-0.5 * np.linspace(-4, 4, side) ** 2)
+    bell = np.exp(-0.5 * np.linspace(-_BELL_REACH, _BELL_REACH, side) ** 2)
     total = np.zeros(length)
     for window in windows:
         total[window] += bell

@@ -47,6 +47,7 @@ class TorchRunner:
 
 
 def first_weight(model: Any) -> torch.Tensor | None:
+    """A float tensor of the module, which tells its device and precision."""
     tensors = chain(model.parameters(), model.buffers()) if isinstance(model, torch.nn.Module) else ()
     return next((tensor for tensor in tensors if tensor.is_floating_point()), None)
 

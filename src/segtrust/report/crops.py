@@ -10,7 +10,10 @@ from segtrust.data.spec import InputSpec
 from segtrust.report.views import displayable
 
 _SIDE, _GAP = 256, 4
-_LEAST_CONTEXT = 48
+"""Of a panel, and between two, in the picture's pixels."""
+_CONTEXT, _LEAST_CONTEXT = 1.5, 48
+"""A panel spans so many times the region's longer side, and so many of the frame's pixels at least."""
+_OPACITY, _UNLABELLED_BRIGHTNESS = 0.65, 0.3
 
 
 def crop(region: np.ndarray, image: np.ndarray | None, labels: Any, predicted: np.ndarray, spec: InputSpec) -> Any:
@@ -23,11 +26,12 @@ def crop(region: np.ndarray, image: np.ndarray | None, labels: Any, predicted: n
     tinted = (
         np.select(
             [classes[..., None] < 0, classes[..., None] == spec.background],
-            [0.3 * grey, grey],
-            0.35 * grey + 0.65 * spec.class_colours[classes],
+            [_UNLABELLED_BRIGHTNESS * grey, grey],
+            (1 - _OPACITY) * grey + _OPACITY * spec.class_colours[classes],
         )
         for classes in (labels[window], predicted[window])
     )
+    # A white outline within a black one shows on any picture.
     inner = binary_dilation(inside, iterations=2) & ~inside
     outer = binary_dilation(inner) & ~inside
     strip = Image.new("RGB", (3 * _SIDE + 2 * _GAP, _SIDE), "white")
@@ -41,7 +45,7 @@ def crop(region: np.ndarray, image: np.ndarray | None, labels: Any, predicted: n
 def _window(region: np.ndarray) -> tuple[np.ndarray, ...]:
     """An index that resamples a square round the region, as far as it lies in the frame, to a panel."""
     spans = [np.flatnonzero(region.any(axis))[[0, -1]] for axis in (1, 0)]
-    side = max(1.5 * max(last - first + 1 for first, last in spans), _LEAST_CONTEXT)
+    side = max(_CONTEXT * max(last - first + 1 for first, last in spans), _LEAST_CONTEXT)
     scale, indices = _SIDE / min(side, max(region.shape)), []
     for span, length in zip(spans, region.shape, strict=True):
         extent = min(side, length)

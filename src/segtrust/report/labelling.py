@@ -9,13 +9,14 @@ import pandas as pd
 from segtrust.data.frame import Frame
 from segtrust.data.source import Source
 from segtrust.data.spec import InputSpec
-from segtrust.decisions.sizes import SIZES, world_sizes
+from segtrust.decisions.sizes import pixel_area
 from segtrust.io.exports.rated import Legend, RatedFrame
 from segtrust.io.names import readable
 from segtrust.report.views import DOUBTFUL_ABOVE, doubt_column, weight
 
 
 def legend_of(spec: InputSpec, doubt: str) -> Legend:
+    """The classes of an export whose findings are rated by the column `doubt`."""
     return Legend(spec.class_names, spec.class_colours, spec.background, doubt)
 
 
@@ -34,10 +35,10 @@ def rated_frame(
     legend, names = legend_of(source.spec, doubt_column(columns)), [*source.spec.class_names, "unlabelled"]
     table = pd.DataFrame({**columns, "box": list(map(tuple, columns["box"].tolist()))})
     table = table.assign(class_name=np.take(names, columns["class"])).drop(columns="background")
+    # The appended entry serves -1 in the map, which is no finding.
     doubtful = np.append(chosen & (columns[legend.doubt] > DOUBTFUL_ABOVE), False)[finding_map]
     if pixel_doubt is not None:  # A segment that is surely there may still have a wrong outline.
         doubtful |= (pixel_doubt > DOUBTFUL_ABOVE) & np.append(chosen | columns["background"], False)[finding_map]
-    pixel = world_sizes({name: np.ones(()) for name in SIZES}, frame.geometry).get(f"{SIZES[0]}_m2")
     return RatedFrame(
         readable(source.name),
         mask,
@@ -49,5 +50,5 @@ def rated_frame(
         legend,
         source.image_file,
         frame.geometry,
-        None if pixel is None else float(pixel),
+        pixel_area(frame.geometry),
     )

@@ -16,6 +16,7 @@ from segtrust.report import views
 from segtrust.report.colours import ERROR, QUALITY, as_bytes, ramp
 
 MOST_PIXELS = 2**21
+"""Of a panel. A larger frame shows every n-th pixel."""
 MOST_LEGEND_ENTRIES = 12
 
 
@@ -70,13 +71,15 @@ def draw(
         _add_scale(figure, panels[2], ERROR)
     shown = np.isin(np.arange(len(classes)), ids)
     if edges is not None and centres is not None:
-        _add_graph(panels[-1], edges[shown[edges].all(1)], centres[:, :-3:-1], shown, colours)
+        xy = centres[:, [-1, -2]]
+        _add_graph(panels[-1], edges[shown[edges].all(1)], xy, shown, colours)
     areas = np.bincount(classes, np.asarray(segments["size"]) * shown * views.foreground(segments))
     _add_legend(figure, areas, class_colours, class_names)
     return figure
 
 
 def png(figure: Figure) -> bytes:
+    """The figure as a notebook displays it."""
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", bbox_inches="tight")
     return buffer.getvalue()

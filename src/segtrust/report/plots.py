@@ -18,6 +18,7 @@ _TOP_TRIALS = 80
 
 
 def save(figure: Figure, path: str | Path) -> None:
+    """Write the figure, whole or not at all."""
     with writing(path) as temporary:
         figure.savefig(temporary, dpi=130)
 
@@ -30,6 +31,7 @@ def _unit_square(title: str, x: str, y: str) -> tuple[Figure, Axes]:
 
 
 def roc_plot(segments: pd.DataFrame) -> Figure:
+    """The ROC curve of `p_false`, with and without the specks."""
     figure, axes = _unit_square(
         "Finding false segments", "share of right segments flagged", "share of false ones found"
     )
@@ -43,6 +45,7 @@ def roc_plot(segments: pd.DataFrame) -> Figure:
 
 
 def scatter_plot(segments: pd.DataFrame) -> Figure:
+    """Each segment's true IoU over its estimate."""
     score = r2(segments.iou.to_numpy(), segments.iou_estimate.to_numpy())
     figure, axes = _unit_square(f"Segments, drawn by size: R² {score:.3f}", "estimated IoU", "true IoU")
     dots = segments.iloc[:: len(segments) // _MOST_DOTS + 1]
@@ -51,6 +54,7 @@ def scatter_plot(segments: pd.DataFrame) -> Figure:
 
 
 def reliability_plot(segments: pd.DataFrame) -> Figure:
+    """The share of false segments in each bin of `p_false`."""
     false, p_false = segments.iou.to_numpy() == 0, segments.p_false.to_numpy()
     figure, axes = _unit_square(f"Calibration error {calibration_error(false, p_false):.3f}", "p_false", "share")
     count, expected, observed = reliability(false, p_false)
@@ -64,6 +68,7 @@ def reliability_plot(segments: pd.DataFrame) -> Figure:
 
 
 def frames_plot(frames: pd.DataFrame) -> Figure:
+    """Each frame's true mIoU over its estimate."""
     frames = frames.dropna(subset=["miou", "miou_estimate"])
     score = spearman(frames.miou.to_numpy(), frames.miou_estimate.to_numpy())
     figure, axes = _unit_square(f"Frames: Spearman {score:.3f}", "estimated mIoU", "true mIoU")

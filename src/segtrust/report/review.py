@@ -19,6 +19,7 @@ DOUBTS = {"assess": "p_false", "check": "suspicion", "audit": "score"}
 """The kinds of page, and the column that rates a segment in each."""
 
 _STYLES = ("page", "viewer")
+# In the order in which they are loaded: each may use those before it.
 _SCRIPTS = (
     *("words", "parts", "state", "threshold", "marks", "lists", "cards", "gallery", "overview", "round"),
     *("scene", "plane", "layers", "drawing", "stage", "sidebar", "viewer", "input"),
@@ -87,6 +88,7 @@ def write_page(
 
 def class_entries(classes: Any, score: Any, *estimates: Any) -> list[int]:
     """A frame's field `classes`. `estimates` are the interval's ends, the truth, and whether each class passes."""
+    # Six numbers for each class: its index, its score, and four estimates. What is unknown is -1.
     table = np.full((6, len(classes)), -1.0)
     table[0], table[1 : 2 + len(estimates)] = classes, [score, *estimates]
     table[1:5] *= _UNITS

@@ -40,6 +40,8 @@ def frame_key(name: str, segments: views.Columns) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Scene:
+    """All that the frame view can show of one frame. What is None gets no layer."""
+
     source: Source
     frame: Frame
     segment_map: np.ndarray
@@ -99,6 +101,7 @@ class Scene:
         if is_volume and spacing.max() > _THICKER * spacing[0]:
             found["axis"] = int(spacing.argmax())
         if is_volume and is_scan:
+            # For each axis of the frame, the world axis that it runs along most: right, front or up.
             steps = geometry.affine[:3, :3].T[:: -1 if geometry.reversed else 1]
             if sorted(nearest := np.abs(steps).argmax(1).tolist()) == [0, 1, 2] and geometry.is_placed:
                 found["axes"] = [_PLANES[each] for each in nearest]
@@ -106,21 +109,18 @@ class Scene:
         return found
 
     def _thumbnail(self) -> bytes:
-        """The estimated quality over the image, as a JPEG."""
+        """The estimated quality over the image, as a JPEG. Of a volume, its most doubtful slice."""
         axes = self._axes()
-        ids, image = (
-            each if each is None else np.moveaxis(each, axes["axis"], 0)
-            for each in (self.segment_map, self.frame.image)
-        )
-        assert ids is not None
+        ids = np.moveaxis(self.segment_map, axes["axis"], 0)
+        # Twice the thumbnail's sides, so that shrinking smooths it.
         plane = views.plane(ids, self.segments, None, 4 * THUMBNAIL[0] * THUMBNAIL[1])
-        rgb = views.displayable(None if image is None else image[plane], ids[plane].shape, ids.ndim)
+        image = None if self.frame.image is None else np.moveaxis(self.frame.image, axes["axis"], 0)[plane]
+        pixels = views.quality_view(views.displayable(image, ids[plane].shape, ids.ndim), ids[plane], self.segments)
         down, across = (each for each in range(3) if each != axes["axis"])
-        picture = Image.fromarray(
-            views.quality_view(rgb, ids[plane], self.segments)[:: -1 if axes["upwards"] == down else 1]
-        )
-        sides = np.multiply(picture.size, [axes["spacing"][across], axes["spacing"][down]])
-        scale = min(*(THUMBNAIL / sides), 1 / min(axes["spacing"][across], axes["spacing"][down]))
+        picture = Image.fromarray(pixels[::-1] if axes["upwards"] == down else pixels)
+        spacing = axes["spacing"][across], axes["spacing"][down]
+        sides = np.multiply(picture.size, spacing)
+        scale = min(*(THUMBNAIL / sides), 1 / min(spacing))  # In true proportions, and never enlarged.
         width, height = (sides * scale).round().clip(1).astype(int).tolist()
         return _jpeg(picture.resize((width, height)))
 

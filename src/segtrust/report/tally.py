@@ -18,11 +18,15 @@ LARGE = 0.001
 _WORST, _WORST_OF_CLASS = 200, 20
 """So many segments are listed, and so many of each class."""
 _CHUNK = 500
+"""Frames whose segments are in memory at once."""
 _SHOWN = ("id", "class", "predicted", "size", "size_mm3", "p_false", "suspicion", "score", "iou_estimate", "iou")
+# Of a frame: its segments; the doubtful ones, the large among them, and their area; the last two by the labels.
 FIELDS = ("segments", "doubtful", "large", "area", "trueLarge", "trueArea")
 
 
 class PageFrame(NamedTuple):
+    """One frame of the page's list."""
+
     fields: dict[str, Any]
     """key, pictured, and whatever else page/parts.js is to know of the frame."""
     segments: np.ndarray
@@ -42,7 +46,7 @@ class Promise(NamedTuple):
 
     @property
     def limits(self) -> list[Any]:
-        """For each class."""
+        """The threshold of each class."""
         given: Any = self.threshold
         return [given.get(c, KEEP_NONE) if hasattr(given, "get") else given for c in range(self.n_classes)]
 
@@ -84,6 +88,7 @@ class Tally:
         return found
 
     def _add(self, chunk: list[PageFrame]) -> np.ndarray:
+        """Count a chunk in, and give its `FIELDS` as (fields, frames)."""
         rows = np.frombuffer(b"".join(frame.segments.tobytes() for frame in chunk), chunk[0].segments.dtype)
         owner = np.repeat(np.arange(len(chunk)), [len(frame.segments) for frame in chunk])
         rows, owner = rows[~rows["background"]], owner[~rows["background"]]
@@ -97,6 +102,7 @@ class Tally:
         return np.array([np.bincount(owner, each, len(chunk)) for each in values], int)
 
     def _add_totals(self, rows: np.ndarray, iou: np.ndarray) -> None:
+        """Add each segment to the first step of the slider that keeps it, and to what the promise keeps."""
         promise, doubt = self._promise, rows[doubt_column(rows)].astype(float)
         by_iou = promise is not None and promise.by_iou
         steps = STEPS - np.floor(STEPS * rows["iou_estimate"].astype(float)) if by_iou else np.ceil(STEPS * doubt)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from segtrust.data.images import STRETCH_PERCENTILES
 from segtrust.report.colours import QUALITY, as_bytes, ramp
 
 Columns = Any
@@ -12,6 +13,8 @@ DOUBTFUL_ABOVE = 0.5
 """Where a probability says "more likely wrong than right". For a mere ranking it is only a place to start."""
 _STEEPNESS = 5
 """With it, a half-missed organ ranks before specks, and a false object before a huge wall with an IoU of 0.75."""
+_NO_IMAGE_GREY, _OPACITY = 96, 0.6
+_PIXELS_FOR_PERCENTILES = 100_000
 
 
 def reduction(shape: tuple[int, ...], most: int) -> tuple[slice, ...]:
@@ -25,16 +28,17 @@ def reduction(shape: tuple[int, ...], most: int) -> tuple[slice, ...]:
 def displayable(image: np.ndarray | None, shape: tuple[int, ...], dimensions: int) -> np.ndarray:
     """(*shape, 3) uint8: the first three bands, or the first as grey. Other types than uint8 are stretched."""
     if image is None:
-        return np.full((*shape, 3), 96, np.uint8)
+        return np.full((*shape, 3), _NO_IMAGE_GREY, np.uint8)
     # The bands of a volume are modalities, not colours.
     bands = image[..., :3] if image.shape[-1] >= 3 and dimensions == 2 else image[..., :1]
     if bands.dtype != np.uint8:
-        low, high = np.percentile(bands[reduction(shape, 100_000)], [0.5, 99.5])
+        low, high = np.percentile(bands[reduction(shape, _PIXELS_FOR_PERCENTILES)], STRETCH_PERCENTILES)
         bands = as_bytes(((bands - low) / (high - low or 1)).clip(0, 1))
     return np.broadcast_to(bands, (*shape, 3))
 
 
 def foreground(segments: Columns) -> np.ndarray:
+    """Which segments are not of the background class."""
     return ~np.asarray(segments["background"])
 
 
@@ -54,7 +58,7 @@ def quality(segments: Columns) -> np.ndarray:
 
 
 def weight(segments: Columns) -> np.ndarray:
-    """How much each segment matters: its size, times a power of its want of quality.
+    """How much each segment matters: its size, times a power of 1 minus its quality.
 
     An audit's score has weighed the size already.
     """
@@ -70,6 +74,7 @@ def per_pixel(values: np.ndarray, segment_map: np.ndarray) -> np.ndarray:
 
 def most_doubtful_slice(segment_map: np.ndarray, segments: Columns) -> int:
     """The slice of a volume that shows most of the doubtful foreground."""
+    # A little above 1, so that among perfect segments the slice with most of them wins.
     doubt = (1.01 - quality(segments).astype(np.float32)) * foreground(segments)
     totals = [per_pixel(doubt, plane).sum() for plane in segment_map]
     return int(np.argmax(totals)) if any(totals) else len(totals) // 2
@@ -86,9 +91,10 @@ def plane(segment_map: np.ndarray, segments: Columns, slice_index: int | None, m
 def tinted(rgb: np.ndarray, segment_map: np.ndarray, segments: Columns, colours: np.ndarray) -> np.ndarray:
     """The picture in grey, with each foreground segment in its colour."""
     grey = rgb.mean(-1, keepdims=True, dtype=np.float32)
-    opacity = per_pixel(np.float32(0.6) * foreground(segments), segment_map)[..., None]
+    opacity = per_pixel(np.float32(_OPACITY) * foreground(segments), segment_map)[..., None]
     return (grey + opacity * (per_pixel(colours, segment_map) - grey)).astype(np.uint8)
 
 
 def quality_view(rgb: np.ndarray, segment_map: np.ndarray, segments: Columns) -> np.ndarray:
+    """The picture with each segment in the colour of its quality."""
     return tinted(rgb, segment_map, segments, ramp(QUALITY)[as_bytes(quality(segments))])

@@ -17,13 +17,7 @@ from segtrust._learn.folds import last_fold
 from segtrust._runtime.errors import InputError
 from segtrust._runtime.parallel import bounded_map
 from segtrust._runtime.progress import track
-from segtrust._runtime.types import (
-    Classes,
-    Groups,
-    Model,
-    Outputs,
-    PerFrame,
-)
+from segtrust._runtime.types import Classes, Groups, Model, Outputs, PerFrame
 from segtrust.data.conventions import Conventions
 from segtrust.data.dataset import Dataset
 from segtrust.estimator.examples import collect, read_examples, without_background
@@ -42,6 +36,8 @@ METRICS = ("auroc", "f1", "r2")
 
 @dataclass(frozen=True)
 class _Split:
+    """The graphs to train and to test on, for all models with the same needs."""
+
     training: list[View]
     groups: np.ndarray
     test: list[View]
@@ -140,7 +136,9 @@ def compare_models(
     kinds = {needs_of(model): model for model in models}
     splits = {kind: _split(dataset, test, model, scheduler) for kind, model in kinds.items()}
     jobs = list(product(models, range(seeds)))
-    results = list(track(bounded_map(partial(_run, splits, device), jobs, scheduler), "Training", len(jobs)))
+    results = list(
+        track(bounded_map(partial(_train_and_score, splits, device), jobs, scheduler), "Training", len(jobs))
+    )
 
     runs = pd.DataFrame(results, columns=[*METRICS, "collapsed", "failed", "seconds"])
     by_model = runs.groupby(runs.index // seeds)
@@ -166,7 +164,8 @@ def _split(dataset: Dataset, test: Dataset | None, model: Any, scheduler: str | 
     return _Split(views, units, test_views, first.n_classes, feature_groups)
 
 
-def _run(splits: Mapping[Needs, _Split], device: str, job: tuple[Any, int]) -> dict[str, float]:
+def _train_and_score(splits: Mapping[Needs, _Split], device: str, job: tuple[Any, int]) -> dict[str, float]:
+    """Train one model with one seed, and score it."""
     spec, seed = job
     split, start = splits[needs_of(spec)], time.perf_counter()
     # In a fresh context, a model draws no progress bars of its own.

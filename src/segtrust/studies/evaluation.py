@@ -69,6 +69,7 @@ class Evaluation:
 
 
 def _flat(summary: Mapping[str, Any]) -> dict[str, Any]:
+    """A summary as one row, with each interval in two columns."""
     row = dict(summary)
     for name, interval in row.pop("intervals").items():
         row[f"{name}_low"], row[f"{name}_high"] = interval or (None, None)
@@ -149,19 +150,8 @@ def evaluate(
     if frames.miou.isna().all():
         raise InputError("No predicted segment is labelled and not background. Check the labels and --ignore.")
 
-    fingerprints, unit = np.stack([each.fingerprint for each in found]), np.full(len(found), -1)
-    unseen = np.arange(len(found)) if known is None else unseen_frames(fingerprints, known)
-    if known is None:
-        _log.warning(
-            "An earlier release fitted this model, so its fitting frames cannot be left out. Fit again for that."
-        )
-    if len(unseen):
-        unit[unseen] = independent_units(
-            fingerprints[unseen], None if dataset.groups is None else dataset.groups[unseen]
-        )
-    else:
-        _log.warning("%s There are no figures: evaluate on other frames.", ALL_SEEN.format(len(found)))
-    frames["unit"] = unit
+    frames["unit"] = unit = _units(np.stack([each.fingerprint for each in found]), known, dataset.groups)
+    unseen = np.flatnonzero(unit >= 0)
     segments, classes = (_stacked([getattr(each, name) for each in found], frames) for name in ("segments", "classes"))
     frames = frames.iloc[unseen].reset_index(drop=True)
 
@@ -184,6 +174,21 @@ def evaluate(
     return Evaluation(metrics, segments, frames, classes)
 
 
+def _units(fingerprints: np.ndarray, known: np.ndarray | None, groups: np.ndarray | None) -> np.ndarray:
+    """Each frame's independent unit, or -1 if it is one of the `known` fitting frames."""
+    if known is None:
+        _log.warning(
+            "An earlier release fitted this model, so its fitting frames cannot be left out. Fit again for that."
+        )
+    unit = np.full(len(fingerprints), -1)
+    unseen = np.arange(len(unit)) if known is None else unseen_frames(fingerprints, known)
+    if len(unseen):
+        unit[unseen] = independent_units(fingerprints[unseen], None if groups is None else groups[unseen])
+    else:
+        _log.warning("%s There are no figures: evaluate on other frames.", ALL_SEEN.format(len(unit)))
+    return unit
+
+
 def _stacked(tables: Sequence[Mapping[str, np.ndarray]], frames: pd.DataFrame) -> pd.DataFrame:
     """The rows of all frames that have a unit, with the columns that all of them have."""
     numbers = np.repeat(frames.index, [len(table["class"]) for table in tables])
@@ -194,6 +199,8 @@ def _stacked(tables: Sequence[Mapping[str, np.ndarray]], frames: pd.DataFrame) -
 
 
 class _Assessed(NamedTuple):
+    """What is kept of one frame."""
+
     row: dict[str, Any]
     segments: dict[str, np.ndarray]
     """Those that are labelled and not background."""
@@ -207,7 +214,7 @@ class _Assessed(NamedTuple):
 
 def _assess(estimator: QualityEstimator, pixels: bool, source: Source) -> _Assessed:
     frame, known = source.load(), estimator._fitted.fingerprints
-    result, mark = estimator._assess_frame(frame, pixels), fingerprint(frame)
+    result, its_fingerprint = estimator._assess_frame(frame, pixels), fingerprint(frame)
     row = {
         "frame": readable(source.name),
         "miou": result.true_miou,
@@ -222,7 +229,7 @@ def _assess(estimator: QualityEstimator, pixels: bool, source: Source) -> _Asses
     columns["doubt"] = least_doubt(frame, result.segment_map, len(columns["id"]))
     has_target = ~np.isnan(columns["iou"]) & ~result.segment_columns["background"]
     pixel_maps = None
-    if pixels and (known is None or not seen_before(mark[None], known)[0]):
+    if pixels and (known is None or not seen_before(its_fingerprint[None], known)[0]):
         labelled = (frame.labels != UNLABELLED) & (result.predicted >= 0)
         pixel_maps = result.p_error, result.predicted != frame.labels, labelled
     segments = {name: column[has_target] for name, column in columns.items()}
@@ -234,4 +241,4 @@ def _assess(estimator: QualityEstimator, pixels: bool, source: Source) -> _Asses
     counts = np.stack(
         [class_counts(mask, frame.labels, frame.n_classes) for mask in (result.predicted, result.repaired())]
     )
-    return _Assessed(row, segments, result.class_columns, mark, pixel_maps, missed, counts)
+    return _Assessed(row, segments, result.class_columns, its_fingerprint, pixel_maps, missed, counts)

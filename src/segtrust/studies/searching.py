@@ -9,13 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from segtrust._runtime.errors import InputError, import_extra
-from segtrust._runtime.types import (
-    Classes,
-    Groups,
-    Heatmaps,
-    Outputs,
-    PerFrame,
-)
+from segtrust._runtime.types import Classes, Groups, Heatmaps, Outputs, PerFrame
 from segtrust.data.conventions import Conventions
 from segtrust.estimator.examples import paper_graphs
 from segtrust.inputs import Inputs, gather_inputs

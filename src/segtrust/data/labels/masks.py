@@ -12,6 +12,7 @@ from segtrust.data.labels.named import from_names
 from segtrust.data.labels.schemes import ClassTable
 from segtrust.data.spec import OBJECT_IS_1, OBJECT_IS_255, WITH_UNLABELLED, InputSpec
 from segtrust.io.geometry import Raster
+from segtrust.io.pictures import packed
 
 _STRAY = UNLABELLED - 1
 """In a look-up table: a value that is neither a class nor unlabelled."""
@@ -139,11 +140,6 @@ def lists_colours(table: ClassTable | None, used: set[int]) -> bool:
 def run_starts(flat: np.ndarray) -> np.ndarray:
     """Where each run of equal values begins. Masks have far fewer runs than pixels."""
     return np.flatnonzero(np.append(True, flat[1:] != flat[:-1]))
-
-
-def packed(bands: np.ndarray) -> np.ndarray:
-    """One number for each colour in (..., 3 or more) bytes."""
-    return bands[..., 0].astype(np.int32) << 16 | bands[..., 1].astype(np.int32) << 8 | bands[..., 2]
 
 
 def _has_label(labels: Raster, values: np.ndarray, spec: InputSpec) -> np.ndarray | None:

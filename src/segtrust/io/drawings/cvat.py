@@ -14,7 +14,7 @@ from segtrust.io.exports.rated import DOUBTFUL
 from segtrust.io.files import on_disk
 from segtrust.io.geometry import Raster
 from segtrust.io.limits import check_pixels
-from segtrust.io.pictures import open_picture
+from segtrust.io.pictures import open_picture, packed
 
 MASKS = "SegmentationClass/"
 
@@ -52,7 +52,7 @@ def _shape(node: Element) -> Shape | None:
 
 def _mask(data: Any, size: Size) -> np.ndarray:
     rle, top, left, height, width = data
-    if min(top, left) < 0 or height * width > 4 * size[0] * size[1]:
+    if min(top, left) < 0 or height * width > 4 * size[0] * size[1]:  # It may stick out, but not exhaust the memory.
         raise ValueError("a mask lies outside its image")
     covered = np.zeros(size, bool)
     window = covered[top : top + height, left : left + width]
@@ -81,7 +81,7 @@ class ColourMask:
             raise
         except Exception as error:  # Zip and Pillow each have errors of their own for a damaged file.
             raise InputError(f"{origin}: the file is damaged ({error}).") from error
-        used, values = np.unique(bands @ np.array([2**16, 2**8, 1], np.int32), return_inverse=True)
+        used, values = np.unique(packed(bands), return_inverse=True)
         colours = [tuple(colour.to_bytes(3)) for colour in used.tolist()]
         if strays := [colour for colour in colours if colour not in self.names]:
             raise InputError(

@@ -14,10 +14,13 @@ from segtrust.io.limits import check_pixels
 DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError, SyntaxError)
 """What parsing raises for a file that is not as its tool writes it."""
 _ELLIPSE_CORNERS = 180
+"""The polygon then stays within half a pixel of an ellipse with a radius of up to 3,000."""
 Size = tuple[int, int]
 
 
 class Shape(NamedTuple):
+    """One drawn region, not yet painted."""
+
     label: str
     cover: Callable[[Any, Size], np.ndarray]
     """From `data` and the image's (height, width) to the pixels that are covered."""
@@ -49,6 +52,7 @@ def polygon(points: Any, size: Size) -> np.ndarray:
     """The pixels whose centres lie inside (x, y) corners, by the even-odd rule."""
     (x, y), (height, width) = np.reshape(points, (-1, 2)).astype(float).T, size
     next_x, next_y = np.roll(x, -1), np.roll(y, -1)
+    # Each edge crosses the centres of the rows from `first` up to `last`. Each crossing toggles all to its right.
     first, last = (np.ceil(ends - 0.5).clip(0, height).astype(int) for ends in np.sort([y, next_y], 0))
     edge = np.repeat(np.arange(len(x)), last - first)
     row = np.arange(len(edge)) - np.repeat(np.cumsum(last - first) - last, last - first)

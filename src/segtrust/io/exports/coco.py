@@ -4,14 +4,13 @@ import json
 import os
 from collections.abc import Iterable, Sequence
 from itertools import starmap
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from segtrust.io.atomic import writing
 from segtrust.io.exports.segments import check_flat, records
-from segtrust.io.files import Location, on_disk
+from segtrust.io.files import Location, read_bytes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,8 +41,7 @@ def merge_coco(path: Location, files: Iterable[str]) -> str:
 
 def read_coco(file: str) -> dict[str, Any]:
     """The content of one of those files."""
-    with on_disk(file) as local:
-        return json.loads(Path(local).read_bytes())
+    return json.loads(read_bytes(file))
 
 
 def _write_joined(path: Location, frames: Iterable[dict[str, Any]]) -> str:
@@ -71,6 +69,7 @@ def _annotations(segment_map: np.ndarray, segments: "pd.DataFrame") -> Iterable[
     for record, first, last in zip(records(segments), firsts, lasts, strict=True):
         own = runs[first:last]
         (left, top), (right, bottom) = np.divmod(own[:, 0], height), np.divmod(own[:, 1] - 1, height)
+        # A run that goes on in the next column touches both the bottom and the top.
         y0, y1 = (0, height - 1) if (left < right).any() else (int(top.min()), int(bottom.max()))
         counts = np.diff(own.ravel(), prepend=0, append=flat.size).tolist()
         yield {name: value for name, value in record.items() if name not in ("class", "box")} | {

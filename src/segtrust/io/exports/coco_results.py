@@ -1,28 +1,14 @@
 """The list of detections that pycocotools' `loadRes` takes."""
 
-import json
-import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from segtrust.io.atomic import writing
+from segtrust.io.atomic import write_json_list
 from segtrust.io.files import Location
 
 
 def write_coco_results(path: Location, frames: Iterable[dict[str, Any]]) -> str:
-    """Write the annotations of single frames' COCO files as results, with the image ids that `merge_coco` gives.
-
-    Parameters
-    ----------
-    path : str or path
-    frames : iterable of dict
-        The content of each frame's COCO file.
-
-    Returns
-    -------
-    str
-        The path.
-    """
+    """Write the content of single frames' COCO files as results, with the image ids that `merge_coco` gives."""
     # With a bbox, `loadRes` would take a mask's area from it.
     results = (
         {"image_id": image_id, "file_name": frame["images"][0]["file_name"]}
@@ -31,11 +17,7 @@ def write_coco_results(path: Location, frames: Iterable[dict[str, Any]]) -> str:
         for image_id, frame in enumerate(frames, 1)
         for each in frame["annotations"]
     )
-    with writing(path) as temporary, open(temporary, "w", encoding="utf-8") as file:
-        file.write("[")
-        file.writelines("," * bool(number) + json.dumps(result) for number, result in enumerate(results))
-        file.write("]")
-    return os.fspath(path)
+    return write_json_list(path, results)
 
 
 def _as_text(counts: Sequence[int]) -> str:
@@ -45,6 +27,6 @@ def _as_text(counts: Sequence[int]) -> str:
         value, has_more = count - (counts[position - 2] if position > 2 else 0), True
         while has_more:
             value, low = divmod(value, 32)
-            has_more = value != -(low >= 16)
+            has_more = value != (-1 if low >= 16 else 0)  # The fifth bit of the last character is the sign.
             characters.append(ord("0") + low + 32 * has_more)
     return bytes(characters).decode()

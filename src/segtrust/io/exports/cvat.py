@@ -35,17 +35,7 @@ def cvat_part(frame: RatedFrame) -> dict[str, Any]:
 def write_cvat(path: Location, parts: Iterable[dict[str, Any]], legend: Legend) -> str:
     """Write a zip with annotations.xml, the images, and labels.json for CVAT's editor of raw labels.
 
-    Parameters
-    ----------
-    path : str or path
-    parts : iterable of dict
-        What `cvat_part` gave for each frame. They are taken one at a time.
-    legend : Legend
-
-    Returns
-    -------
-    str
-        The path.
+    `parts` are what `cvat_part` gave for each frame, and are taken one at a time. Returns the path.
     """
     labels, images = _labels(legend), {}
     with writing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
@@ -80,6 +70,8 @@ def _labels(legend: Legend) -> list[dict[str, Any]]:
 
 
 def _meta(labels: list[dict[str, Any]]) -> Element:
+    """The XML's header. A list under "labels" or "attributes" becomes an element for each of its items."""
+
     def add(parent: Element, tag: str, fields: dict[str, Any]) -> None:
         node = SubElement(parent, tag)
         for name, value in fields.items():

@@ -76,6 +76,7 @@ def _wrapped_outlines(segment_map: np.ndarray, wanted: np.ndarray, located: Any)
 
 
 def is_on_earth(crs: Any) -> bool:
+    """Whether rasterio's CRS can be turned into longitude and latitude, as a site's own grid cannot."""
     warp, errors = (import_extra(f"rasterio.{name}", "geo") for name in ("warp", "_err"))
     try:
         warp.transform(crs, "EPSG:4326", [0], [0])
@@ -106,7 +107,8 @@ def _wound(shape: dict[str, Any]) -> dict[str, Any]:
 
     def wind(ring: Sequence[Any], outer: bool) -> Sequence[Any]:
         x, y = (np.array(ring) - ring[0]).T
-        return ring if (x[:-1] @ y[1:] > x[1:] @ y[:-1]) == outer else ring[::-1]
+        is_anticlockwise = x[:-1] @ y[1:] > x[1:] @ y[:-1]  # The sign of the shoelace formula.
+        return ring if is_anticlockwise == outer else ring[::-1]
 
     polygons = [[wind(ring, i == 0) for i, ring in enumerate(rings)] for rings in _polygons(shape)]
     return (

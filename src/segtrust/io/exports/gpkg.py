@@ -18,11 +18,12 @@ from segtrust.io.exports.segments import records
 from segtrust.io.files import Location
 from segtrust.io.tables import with_box_columns
 
-TOLERANCE = 1.0
+_SIMPLIFY_TOLERANCE = 1.0
 """In pixels. It is the least that straightens a staircase of any slope."""
 _LAYER, _EQUAL_AREA = "segments", "EPSG:6933"
 _CHUNK = 20_000  # Features that are written at once.
 _UPRIGHT = np.diag([1.0, -1.0, 1.0])  # Where QGIS puts a picture that has no place.
+# RGBA from blue to red, for equal steps of doubt. The more doubtful, the more opaque.
 _FILLS = ("69,117,180,110", "171,217,233,130", "254,224,144,170", "244,109,67,190", "165,0,38,210")
 
 
@@ -35,7 +36,7 @@ def gpkg_part(frame: RatedFrame) -> dict[str, Any]:
     for finding, (shell, *holes) in outlines(frame.finding_map, np.isin(frame.finding_map, findings["id"]), None):
         polygons[finding].append(shapely.Polygon(shell, holes))
     exact = np.array([shapely.MultiPolygon(polygons[finding]) for finding in findings["id"]], object)
-    simple = shapely.simplify(exact, TOLERANCE)
+    simple = shapely.simplify(exact, _SIMPLIFY_TOLERANCE)
     shapes = np.where(shapely.is_valid(simple), simple, exact)
     shapes = shapely.transform(shapes, lambda points: points @ affine[:2, :2].T + affine[:2, 2])
     area = findings["size"] * (frame.pixel_m2 or _ground_areas(findings["box"].tolist(), affine, crs))
@@ -45,7 +46,7 @@ def gpkg_part(frame: RatedFrame) -> dict[str, Any]:
 
 
 def _ground_areas(boxes: list[Any], affine: np.ndarray, wkt: str | None) -> Any:
-    """Of one pixel in the middle of each box."""
+    """The square metres of one pixel in the middle of each box, or NaN where the frame has no place on Earth."""
     if not (boxes and wkt and is_on_earth(crs := import_extra("rasterio.crs", "geo").CRS.from_wkt(wkt))):
         return np.nan
     middles = np.reshape(boxes, (-1, 2, 2)).mean(1)[:, ::-1]
@@ -58,17 +59,7 @@ def _ground_areas(boxes: list[Any], affine: np.ndarray, wkt: str | None) -> Any:
 def write_gpkg(path: Location, parts: Iterable[dict[str, Any]], legend: Legend) -> str:
     """Write the layer `segments`. Frames in another CRS keep it, in the layers `segments_2` and so on.
 
-    Parameters
-    ----------
-    path : str or path
-    parts : iterable of dict
-        What `gpkg_part` gave for each frame. They are taken one at a time.
-    legend : Legend
-
-    Returns
-    -------
-    str
-        The path.
+    `parts` are what `gpkg_part` gave for each frame, and are taken one at a time. Returns the path.
     """
     layers: dict[str | None, str] = {}
     columns: dict[str, list[str]] = {}
@@ -90,8 +81,10 @@ def write_gpkg(path: Location, parts: Iterable[dict[str, Any]], legend: Legend) 
             waiting[part["crs"]] += zip(part["rows"], part["shapes"], strict=True)
             if len(waiting[part["crs"]]) >= _CHUNK:
                 flush(part["crs"])
-        for crs in list(waiting) or [None] * (not layers):
+        for crs in list(waiting):
             flush(crs)
+        if not layers:  # Without any finding, the layer is there and empty.
+            flush(None)
         styles = [_style(layer, legend.doubt) for layer in layers.values()]
         _write(temporary, "layer_styles", list(styles[0]), styles, None)
     return os.fspath(path)

@@ -1,6 +1,5 @@
 """Tasks for Label Studio with brush masks as predictions, and their labelling config."""
 
-import json
 import os
 from collections.abc import Iterable
 from typing import Any
@@ -9,7 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import numpy as np
 
-from segtrust.io.atomic import writing
+from segtrust.io.atomic import write_json_list, writing
 from segtrust.io.brushes import encode_brush
 from segtrust.io.exports.rated import DOUBTFUL, Legend, Piece, RatedFrame, hex_colour, run_lengths
 from segtrust.io.files import Location, is_url
@@ -36,27 +35,10 @@ def label_studio_part(frame: RatedFrame) -> dict[str, Any]:
 
 
 def write_label_studio(path: Location, config_path: Location, parts: Iterable[dict[str, Any]], legend: Legend) -> str:
-    """Write the tasks, and the labelling config that goes with them.
-
-    Parameters
-    ----------
-    path, config_path : str or path
-    parts : iterable of dict
-        What `label_studio_part` gave for each frame. They are taken one at a time.
-    legend : Legend
-
-    Returns
-    -------
-    str
-        The tasks' path.
-    """
+    """Write the tasks that `label_studio_part` gave, and their labelling config. Returns the tasks' path."""
     with writing(config_path) as temporary:
         temporary.write_text(_config(legend), "utf-8")
-    with writing(path) as temporary, open(temporary, "w", encoding="utf-8") as file:
-        file.write("[")
-        file.writelines("," * bool(n) + "\n" + json.dumps(task, separators=(",", ":")) for n, task in enumerate(parts))
-        file.write("\n]\n")
-    return os.fspath(path)
+    return write_json_list(path, parts)
 
 
 def _config(legend: Legend) -> str:
@@ -80,7 +62,7 @@ def _address(frame: RatedFrame) -> str:
 
 
 def _runs(piece: Piece, height: int, width: int) -> list[int]:
-    """Over the whole frame, from the piece's rows alone."""
+    """The piece's run lengths over the whole frame, computed from its own rows alone."""
     rows, columns = piece.inside.shape
     band = np.pad(piece.inside, ((0, 0), (piece.left, width - piece.left - columns)))
     runs = run_lengths(np.append(band, False)).tolist()

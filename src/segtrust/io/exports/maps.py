@@ -96,4 +96,5 @@ def _write_geotiff(values: np.ndarray, path: Path, geometry: Geometry, nodata: f
 
 
 def gdal_transform(geometry: Geometry) -> Any:
+    """A GeoTIFF's affine as rasterio takes it."""
     return import_extra("rasterio", "geo").Affine(*geometry.affine[:2].ravel())

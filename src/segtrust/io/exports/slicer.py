@@ -9,35 +9,26 @@ import numpy as np
 from segtrust.io.atomic import writing
 from segtrust.io.exports.rated import DOUBTFUL, RatedFrame
 from segtrust.io.files import Location
-from segtrust.io.geometry import Geometry
+from segtrust.io.geometry import RAS_TO_LPS, Geometry
 
 SUFFIX = ".seg.nrrd"
-_RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 def write_slicer(path: Location, frame: RatedFrame) -> str:
     """Write a frame's mask with its names and colours, where its scan lies.
 
     Every class but the background is a segment, also an empty one, so that a missed structure can be drawn.
-
-    Parameters
-    ----------
-    path : str or path
-        It should end in .seg.nrrd.
-    frame : RatedFrame
-
-    Returns
-    -------
-    str
-        The path.
+    The path should end in .seg.nrrd, and is returned.
     """
-    labels, palette, doubtful = frame.legend.labels(), frame.legend.palette(), frame.doubtful
+    labels, palette = frame.legend.labels(), frame.legend.palette()
+    # Each class's voxel value. The entry after the last class serves -1, which is no data.
     values = np.zeros(len(frame.legend.names) + 1, np.min_scalar_type(len(labels)).newbyteorder("<"))
     values[list(labels)] = range(1, len(labels) + 1)
-    segments = [(name, 0, int(values[index])) for index, name in labels.items()] + [(DOUBTFUL, 1, 1)] * int(
-        doubtful.any()
-    )
-    layers = [_as_xyz(each, frame.geometry) for each in (values[frame.mask], doubtful)[: 1 + segments[-1][1]]]
+    layers = [_as_xyz(values[frame.mask], frame.geometry)]
+    segments = [(name, 0, int(values[index])) for index, name in labels.items()]  # Name, layer and voxel value.
+    if frame.doubtful.any():
+        layers.append(_as_xyz(frame.doubtful, frame.geometry))
+        segments.append((DOUBTFUL, 1, 1))
     lines = [
         "NRRD0004",
         f"type: {values.dtype.name}",
@@ -72,9 +63,9 @@ def _grid(layers: list[np.ndarray], geometry: Geometry | None) -> list[str]:
     """Written by hand, because ITK calls the axis of layers a vector, where Slicer's format has a list."""
 
     def vector(numbers: Iterable[float]) -> str:
-        return f"({','.join(f'{number + 0.0:.17g}' for number in numbers)})"
+        return f"({','.join(f'{number + 0.0:.17g}' for number in numbers)})"  # Adding 0 turns -0 into 0.
 
-    affine = _RAS_TO_LPS @ geometry.metric_affine if geometry and geometry.format == "nifti" else np.eye(4)
+    affine = RAS_TO_LPS @ geometry.metric_affine if geometry and geometry.format == "nifti" else np.eye(4)
     is_layered = len(layers) > 1
     return [
         f"dimension: {3 + is_layered}",

@@ -18,7 +18,7 @@ TOOL_FILES = {
     "slicer": ("slicer/mapping.csv",),
     "gpkg": ("segments.gpkg",),
 }
-_FLAT = ("geojson", "coco", "cvat", "label-studio", "gpkg")
+_ONLY_2D = ("geojson", "coco", "cvat", "label-studio", "gpkg")
 
 
 def checked_kinds(kinds: Sequence[str], offered: Sequence[str], dimensions: int, image: Any) -> tuple[str, ...]:
@@ -27,7 +27,7 @@ def checked_kinds(kinds: Sequence[str], offered: Sequence[str], dimensions: int,
     for kind in kinds:
         if kind not in offered:
             raise InputError(f"There is no export {kind!r}. Choose from {', '.join(offered)}.")
-        if kind in _FLAT and dimensions == 3:
+        if kind in _ONLY_2D and dimensions == 3:
             others = " or ".join(each for each in ("segment_map", "slicer") if each in offered)
             raise InputError(f"{kind} describes 2D frames, and these are volumes. Export {others} instead.")
     if "label-studio" in kinds and not isinstance(image, str | tuple):
@@ -39,7 +39,7 @@ def checked_kinds(kinds: Sequence[str], offered: Sequence[str], dimensions: int,
 
 def own_files(kind: str, name: str) -> list[str]:
     """The files below the folder that `tool_part` writes for a frame."""
-    return [f"slicer/{name}{SUFFIX}"] * (kind == "slicer")
+    return [f"slicer/{name}{SUFFIX}"] if kind == "slicer" else []
 
 
 def tool_part(kind: str, frame: RatedFrame, folder: str) -> Any:

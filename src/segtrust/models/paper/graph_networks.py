@@ -19,8 +19,10 @@ from segtrust.models.paper.training import Run
 from segtrust.models.paper.two_tasks import TASKS, CollapseError, Rater, Task, TwoTaskModel, known_targets, varies
 from segtrust.models.protocol import Graph
 
-_ATTEMPTS = 4
+_ATTEMPTS, _SLOWDOWN = 4, 4
+"""A run that collapses is repeated from new weights, with its learning rate divided by the second."""
 _INNER_FOLDS = 8
+"""The last of so many parts of the training frames chooses the epoch, where the paper lets its test frames choose."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,8 @@ class Trained:
 
 
 class GraphNetworks(TwoTaskModel):
+    """A graph network for each task, trained again at a lower rate if it collapses."""
+
     def __init__(self, spec: str, architectures: Mapping[Task, Architecture]) -> None:
         super().__init__(spec)
         self._architectures = architectures
@@ -51,7 +55,7 @@ class GraphNetworks(TwoTaskModel):
         random = np.random.default_rng([seed, TASKS.index(task)])
         for attempt in range(_ATTEMPTS):
             if attempt:
-                slower = replace(architecture, rate=architecture.rate / 4)
+                slower = replace(architecture, rate=architecture.rate / _SLOWDOWN)
                 logging.getLogger("segtrust").warning(
                     f"{architecture} collapsed for {task}. Training {slower} instead."
                 )

@@ -11,7 +11,6 @@ With x_i a segment's values, N(i) its neighbours, and W, V of shape (width, inpu
 from collections.abc import Sequence
 from functools import cached_property
 from math import prod
-from typing import Any
 
 import numpy as np
 import torch
@@ -84,6 +83,7 @@ class Stack:
 
 
 def _apply(layer: Layer, tensors: list[Tensor], values: Tensor, batch: Batch) -> Tensor:
+    """One layer, from (segments, inputs) to (segments, width)."""
     weight, bias = tensors[:2]
     neighbours, is_first = batch.neighbours, values is batch.features
     if layer.kind == "L":
@@ -97,35 +97,10 @@ def _apply(layer: Layer, tensors: list[Tensor], values: Tensor, batch: Batch) ->
     elif is_first:
         around = batch.mean_features
     elif layer.width < values.shape[1]:
-        return _NarrowingSage.apply(values, weight, bias, neighbours)
+        # The mean commutes with V, so it is taken on the narrower side.
+        own, others = linear(values, weight).chunk(2, 1)
+        return neighbours.mean(others) + own + bias
     else:
         around = neighbours.mean(values)
     own_weight, around_weight = weight.chunk(2)
     return linear(values, own_weight, bias).addmm_(around, around_weight.T)
-
-
-class _NarrowingSage(torch.autograd.Function):
-    """An S layer with fewer outputs than inputs. The mean commutes with V, so it is taken on the narrower side."""
-
-    @staticmethod
-    def forward(context: Any, values: Tensor, weight: Tensor, bias: Tensor, neighbours: Neighbours) -> Tensor:
-        context.save_for_backward(values, weight)
-        context.neighbours = neighbours
-        own, others = linear(values, weight).chunk(2, 1)
-        return neighbours.weighted_sum(others, neighbours.share).add_(own).add_(bias)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
-        values, weight = context.saved_tensors
-        neighbours, width = context.neighbours, gradient.shape[1]
-
-        def to_inputs(gradient: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
-            both = torch.cat([gradient, neighbours.weighted_sum(gradient, neighbours.share_back)], 1)
-            return both @ weight, both.T @ values
-
-        # At the paper's learning rates ReLU soon silences half the units or more. Their gradient is zero.
-        if width < 32 or not gradient.is_cpu or not len(live := gradient.abs().sum(0).nonzero().view(-1)):
-            return *to_inputs(gradient, weight), gradient.sum(0), None
-        rows = torch.cat([live, live + width])
-        to_values, to_rows = to_inputs(gradient.index_select(1, live), weight.index_select(0, rows))
-        return to_values, torch.zeros_like(weight).index_copy_(0, rows, to_rows), gradient.sum(0), None

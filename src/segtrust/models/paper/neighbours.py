@@ -8,6 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, leaky_relu
 
+_NEGATIVE_SLOPE = 0.2
+"""Of the LeakyReLU in attention, as in GATConv."""
+
 
 class Neighbours:
     """The links of an undirected graph, sorted by their owner. `edges` holds each pair once.
@@ -23,12 +26,14 @@ class Neighbours:
         owner, other = owner[order], np.concatenate([edges[:, 1], edges[:, 0], loops])[order]
         degree = np.bincount(owner, minlength=nodes)
         share = (1 / np.maximum(degree, 1)).astype(np.float32)
+        # For each link its two ends, and 1 over the degree of each; for each node its first link.
         self.owner, self.other, self.starts, self.share, self.share_back = (
             torch.as_tensor(array, device=device)
             for array in (owner, other, degree.cumsum() - degree, share[owner], share[other])
         )
 
     def weighted_sum(self, values: Tensor, link_weights: Tensor) -> Tensor:
+        """For each node, the sum of its neighbours' values, each times the weight of its link."""
         return embedding_bag(self.other, values.contiguous(), self.starts, mode="sum", per_sample_weights=link_weights)
 
     def mean(self, values: Tensor) -> Tensor:
@@ -49,7 +54,7 @@ class Neighbours:
         Their weights are the softmax over j of LeakyReLU(as_owner[i] + as_other[j]).
         """
         links = self._with_self
-        scores = leaky_relu(as_owner[links.owner] + as_other[links.other], 0.2)
+        scores = leaky_relu(as_owner[links.owner] + as_other[links.other], _NEGATIVE_SLOPE)
         top = torch.zeros_like(as_owner).scatter_reduce_(0, links.owner, scores.detach(), "amax", include_self=False)
         weights = (scores - top[links.owner]).exp()
         totals = torch.zeros_like(as_owner).index_put((links.owner,), weights, accumulate=True)

@@ -15,9 +15,12 @@ from segtrust.models.paper.copied import Copied, Linear
 from segtrust.models.paper.two_tasks import Rater, Task
 from segtrust.models.protocol import Graph
 
+_PROBED_ROWS = 2000
+"""On about so many rows, the copy of an estimator is compared with the estimator."""
+
 
 @dataclass(frozen=True)
-class Live:
+class Uncopied:
     """A fitted estimator that has no copy in plain arrays. It predicts, but cannot be stored."""
 
     estimator: Any
@@ -55,6 +58,7 @@ def by_task(given: Any) -> dict[Task, Any]:
 
 
 def baseline(name: str, task: Task) -> Any:
+    """The paper's "linear" or "boosting" for a task, as an unfitted scikit-learn estimator."""
     if name == "linear":
         # Some features are sums of others, so plain least squares would put huge weights on their rounding noise.
         return LogisticRegression(solver="newton-cholesky") if task == "p_false" else Ridge()
@@ -69,15 +73,15 @@ def fit(template: Any, task: Task, rows: np.ndarray, targets: np.ndarray, seed: 
     estimator.set_params(**dict.fromkeys(unseeded, seed))
     with threadpool_limits(1, "openmp"):  # The two tasks already have a thread each.
         estimator.fit(rows.astype(np.float64), targets.astype(int if task == "p_false" else np.float64))
-        return _copy(Live(estimator, task), rows[:: len(rows) // 2000 + 1])
+        return _copy(Uncopied(estimator, task), rows[:: len(rows) // _PROBED_ROWS + 1])
 
 
-def _copy(live: Live, rows: np.ndarray) -> Rater:
+def _copy(original: Uncopied, rows: np.ndarray) -> Rater:
     """The estimator as plain arrays if these give its very predictions on `rows`, and else the estimator itself.
 
     Comparing predictions, not trusting types, also catches subclasses, other losses and categorical splits.
     """
-    estimator = live.estimator
+    estimator = original.estimator
     try:
         score = (
             Linear(np.append(estimator.coef_, estimator.intercept_).astype(np.float64))
@@ -85,7 +89,7 @@ def _copy(live: Live, rows: np.ndarray) -> Rater:
             else Trees.from_sklearn(estimator)
         )
     except (TypeError, AttributeError):
-        return live
-    copy = Copied(score, live.task == "p_false" and hasattr(estimator, "decision_function"))
+        return original
+    copy = Copied(score, original.task == "p_false" and hasattr(estimator, "decision_function"))
     probe = Graph(rows, np.empty((0, 2), np.int32), np.empty(0, np.int32))
-    return copy if np.allclose(copy.rate(probe), live.rate(probe), rtol=0, atol=1e-4) else live
+    return copy if np.allclose(copy.rate(probe), original.rate(probe), rtol=0, atol=1e-4) else original

@@ -26,12 +26,13 @@ from segtrust.models.paper.two_tasks import Standardiser, Task, known_targets, v
 from segtrust.models.protocol import Graph
 
 _TRIALS_BEFORE_PRUNING = 5
+"""The median of fewer trials would prune by chance."""
 
 
 class _Trial(NamedTuple):
     number: int
     architecture: Architecture
-    bars: dict[int, float]
+    least_scores: dict[int, float]
     """The validation score below which the trial is pruned, by epoch."""
 
 
@@ -75,7 +76,7 @@ def search_graphs(
         for _ in range(left):
             trial = study.ask()
             asked[trial.number] = trial
-            yield _Trial(trial.number, _suggest(trial, epochs), _bars(study, epochs))
+            yield _Trial(trial.number, _suggest(trial, epochs), _least_scores(study, epochs))
 
     for result in track(bounded_map(work, propose(), scheduler), "Trials", left):
         trial = asked.pop(result.number)
@@ -118,6 +119,7 @@ def _fingerprint(graphs: Sequence[Graph], held: np.ndarray) -> str:
 
 
 def _suggest(trial: Any, epochs: int) -> Architecture:
+    """A draw from the paper's space: 2 to 4 layers, widths from 10 to 400, and rates from 0.001 to 0.2."""
     hidden = [
         Layer(trial.suggest_categorical(f"kind_{i}", list(KINDS)), trial.suggest_int(f"width_{i}", 10, 400))
         for i in range(1, trial.suggest_int("depth", 2, 4))
@@ -131,13 +133,13 @@ def _finished(study: Any) -> list[Any]:
     return [trial for trial in study.get_trials(deepcopy=False) if trial.state.name in ("COMPLETE", "PRUNED")]
 
 
-def _bars(study: Any, epochs: int) -> dict[int, float]:
+def _least_scores(study: Any, epochs: int) -> dict[int, float]:
     """After an eighth, a quarter and half of its epochs, a trial must match the median of those that got so far."""
-    bars = {}
+    least_scores = {}
     for epoch in {epochs // 8, epochs // 4, epochs // 2} - {0}:
         scores = [trial.intermediate_values[epoch] for trial in _finished(study) if epoch in trial.intermediate_values]
-        bars[epoch] = float(np.median(scores)) if len(scores) >= _TRIALS_BEFORE_PRUNING else -np.inf
-    return bars
+        least_scores[epoch] = float(np.median(scores)) if len(scores) >= _TRIALS_BEFORE_PRUNING else -np.inf
+    return least_scores
 
 
 def _run(training: list[Graph], validation: list[Graph], task: Task, seed: int, device: str, trial: _Trial) -> _Result:
@@ -150,11 +152,11 @@ def _run(training: list[Graph], validation: list[Graph], task: Task, seed: int, 
         run.epoch()
         if run.stalled:
             break
-        if epoch in trial.bars or epoch == architecture.epochs:
+        if epoch in trial.least_scores or epoch == architecture.epochs:
             if (weights := run.best_weights()) is not None:
                 estimates = np.concatenate(list(map(Trained(architecture, weights).rate, validation)))[known]
                 scores[epoch] = (auroc if task == "p_false" else r2)(targets, estimates)
-            if scores.get(epoch, -np.inf) < trial.bars.get(epoch, -np.inf):
+            if scores.get(epoch, -np.inf) < trial.least_scores.get(epoch, -np.inf):
                 return _Result(trial.number, "pruned", scores)
     if architecture.epochs in scores:
         return _Result(trial.number, "complete", scores)

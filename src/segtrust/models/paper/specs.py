@@ -8,6 +8,7 @@ from segtrust.models.paper.two_tasks import TASKS, Task
 
 KINDS = {"L": "linear", "S": "GraphSAGE, mean", "M": "GraphSAGE, max", "G": "graph attention"}
 EPOCHS = 200
+# The paper's winning architectures. _C is the classifier, for p_false, and _R the regressor, for the IoU.
 TABLE_1 = {
     "LLLL_C": "L77-L57-L144-L@0.021",
     "GSGL_C": "G91-S93-G154-L@0.015",
@@ -31,6 +32,8 @@ _RATE = re.compile(r"(\d+\.?\d*|\.\d+)(e-\d+)?")
 
 @dataclass(frozen=True)
 class Layer:
+    """One of the KINDS, with its number of outputs."""
+
     kind: str
     width: int
     heads: int = 1
@@ -74,6 +77,7 @@ def parse(spec: str) -> dict[Task, Architecture]:
 
 
 def _network(text: str, task: Task) -> Architecture:
+    """A name's row of table 1 for this task, or else its row for the other; or a stack that is spelt out."""
     name, at, rate = text.partition("@")
     name = name.replace("GSSL", "GSGL")  # Table 1 misprints this name.
     rows = [name + suffix for suffix in (("", "_C", "_R") if task == "p_false" else ("", "_R", "_C"))]

@@ -31,6 +31,10 @@ _IMPROVEMENT = 0.99
 Validation frames often resemble training frames, which flatters overfitted epochs. The margin, and a loss that
 punishes confident mistakes, both favour earlier ones.
 """
+_LEAST_WORK_TO_SHARE = 6e7
+"""Segments times weights. A smaller step is not cut into shards."""
+_SEGMENTS_PER_PAIR = 2000
+"""A batch gets two shards for every so many segments: an even number, so that two threads share them equally."""
 
 
 def _shards_per_batch(architecture: Architecture, graphs: Sequence[Graph], device: str) -> int:
@@ -39,13 +43,15 @@ def _shards_per_batch(architecture: Architecture, graphs: Sequence[Graph], devic
     The number of threads plays no part here, and so none in the trained weights.
     """
     segments = BATCH_FRAMES * np.mean([len(graph.features) for graph in graphs])
-    if device != "cpu" or segments * weight_count(architecture, graphs[0].features.shape[1]) < 6e7:
+    if device != "cpu" or segments * weight_count(architecture, graphs[0].features.shape[1]) < _LEAST_WORK_TO_SHARE:
         return 1
-    return 2 * ceil(segments / 2000)
+    return 2 * ceil(segments / _SEGMENTS_PER_PAIR)
 
 
 @dataclass(frozen=True)
 class _Shard:
+    """Some frames of a batch with their targets. Each is worked on by one thread."""
+
     batch: Batch
     targets: Tensor
     known: Tensor

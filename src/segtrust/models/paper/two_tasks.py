@@ -30,6 +30,7 @@ def known_targets(graphs: Sequence[Graph], task: Task) -> tuple[np.ndarray, np.n
 
 
 def varies(graphs: Sequence[Graph], task: Task) -> bool:
+    """Whether the task has two different targets, so that there is something to learn."""
     targets, _ = known_targets(graphs, task)
     return bool((targets != targets[:1]).any())
 
@@ -110,7 +111,7 @@ class TwoTaskModel(ABC):
         return Estimates(*(self._raters[task].rate(graph).clip(0, 1).astype(np.float32) for task in TASKS))
 
     def rate(self, graph: View) -> np.ndarray:
-        """The network's own word stands in for the shares."""
+        """Both estimates, and then the network's own probabilities in place of the estimated class shares."""
         return np.column_stack([*self.predict(graph), graph.probabilities])
 
     def state(self) -> dict[str, Any]:
