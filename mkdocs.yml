@@ -49,6 +49,7 @@ nav:
       - review.md
       - labelling.md
       - decisions.md
+      - audit.md
       - networks.md
       - formats.md
       - cluster.md
@@ -61,6 +62,7 @@ nav:
       - reference.md
       - api.md
       - methods.md
+      - promises.md
       - accuracy.md
       - benchmarks.md
       - reproduction.md

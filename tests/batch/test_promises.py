@@ -100,12 +100,12 @@ def test_no_mask_appears_before_the_folder_is_tested(fitted, promises, outputs, 
     def interrupt(*given):
         raise KeyboardInterrupt
 
-    def move_one(source, target, move=masks._move):
+    def move_one(source, target, move=masks.move):
         move(source, target)
         raise KeyboardInterrupt
 
     assess_folder(fitted, outputs, tmp_path / "fresh", **promises)
-    for count, name, stop in ((0, "folder.drift_reasons", interrupt), (1, "masks._move", move_one)):
+    for count, name, stop in ((0, "folder.drift_reasons", interrupt), (1, "masks.move", move_one)):
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(f"segtrust.batch.{name}", stop)
             assess_folder(fitted, outputs, tmp_path / "out", **promises)

@@ -237,14 +237,14 @@ def test_n_goes_through_every_segment_bares_it_and_says_when_it_ends(page, root)
     assert np.ptp(colour_at(page, on_stage(page, (48, 64), point["y"] - 0.5, point["x"] - 0.5))) < 4
 
 
-def test_marks_and_links_of_the_first_release_still_open(page, root):
+def test_marks_of_the_first_release_still_open(page, root):
     # That release's key of a frame, and its entry in the browser's storage.
     rows = pd.read_parquet(root / "all/segments.parquet").query("frame == 'plain'")
     identity = b"plain" + rows["class"].to_numpy("<i4").tobytes() + rows["size"].to_numpy("<i8").tobytes()
     key = hashlib.sha256(identity).hexdigest()[:20]
     entry = {"frame": {"mark": "accept"}, "2": {"mark": "reject", "class": 1, "p_false": 0.9, "iou_estimate": 0.1}}
     page.add_init_script(f"localStorage['segtrust:{key}'] = {json.dumps(json.dumps(entry))}")
-    visit(page, root / "all", f"#{key}")
+    visit(page, root / "all", f"#frame={key}")
     shown(page, "plain")
     assert exported(page) == {("plain", ""): "accept", ("plain", "2"): "reject"}
     visit(page, root / "all", "#view=segments&filter=reject")

@@ -42,15 +42,17 @@ function missedIn(plane) {
     .filter((each) => each.isCut);
 }
 
+// `needs` is the part of a scene that a layer shows. `segmented` ones draw borders, and hatch what is dropped.
+// Only those with `hidesScores` are offered in a round of marks.
 const LAYERS = [
-  { name: "Image", legend: () => [], isBlind: true },
+  { name: "Image", legend: () => [], hidesScores: true },
   classLayer(
     "Prediction",
     (plane, pixel) => plane.predictedAt(pixel),
     (plane) => plane.predictedAnchors,
     {
       segmented: !isAudit,
-      isBlind: true,
+      hidesScores: true,
     },
   ),
   {

@@ -25,6 +25,7 @@ function segmentItems() {
   return [...worstSegments, ...marked.filter((item) => !listed.has(id(item)))];
 }
 
+// A filter is [title, test], and then "marks" if a new mark can change its result. An order is [title, comparison].
 const LISTS = {
   frames: {
     title: "Frames",

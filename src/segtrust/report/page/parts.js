@@ -5,6 +5,7 @@ const frames = frameRows.map((row) => {
   const frame = Object.fromEntries(folder.fields.map((name, column) => [name, row[column]]));
   const [flat, share] = [frame.classes, (units) => (units < 0 ? null : units / folder.units)];
   frame.classes = new Map();
+  // Six numbers for each class, as class_entries in report/review.py packs them.
   for (let i = 0; i < flat.length; i += 6) {
     const [index, score, low, high, truth, passes] = flat.slice(i, i + 6);
     const interval = low < 0 ? null : [low, high].map(share);

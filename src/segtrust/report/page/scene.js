@@ -32,6 +32,7 @@ function greyOf(image) {
   const context = element("canvas", { width, height }).getContext("2d", { willReadFrequently: true });
   context.drawImage(image, 0, 0);
   const [{ data }, grey] = [context.getImageData(0, 0, width, height), new Uint8ClampedArray(width * height)];
+  // The luma weights of CSS's grayscale filter, which the stage applies.
   for (let i = 0; i < grey.length; i++)
     grey[i] = 0.2126 * data[4 * i] + 0.7152 * data[4 * i + 1] + 0.0722 * data[4 * i + 2];
   return grey;

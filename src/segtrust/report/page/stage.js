@@ -29,7 +29,7 @@ const stage = {
     return point.map((position, axis) => (position - corner[axis]) / scale[axis]);
   },
 
-  look(zoom, middle = this.middle) {
+  setView(zoom, middle = this.middle) {
     this.zoom = clamp(zoom, 1, this.MOST_ZOOM);
     this.middle = inBounds(middle, this.zoom);
     this.draw();
@@ -39,7 +39,7 @@ const stage = {
   zoomAt(factor, x, y) {
     const point = this.toPlane(x, y).map((position, axis) => position / [this.plane.width, this.plane.height][axis]);
     const change = clamp(this.zoom * factor, 1, this.MOST_ZOOM) / this.zoom;
-    this.look(
+    this.setView(
       this.zoom * change,
       point.map((share, axis) => share + (this.middle[axis] - share) / change),
     );
@@ -47,7 +47,7 @@ const stage = {
 
   pan(...moved) {
     const [{ scale }, sides] = [placement(...this.where), [this.plane.width, this.plane.height]];
-    this.look(
+    this.setView(
       this.zoom,
       this.middle.map((share, axis) => share - moved[axis] / scale[axis] / sides[axis]),
     );

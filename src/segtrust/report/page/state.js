@@ -42,8 +42,7 @@ const state = {
   },
 
   read() {
-    const hash = location.hash.slice(1);
-    const given = new URLSearchParams(framesByKey.has(hash) ? { frame: hash } : hash); // The first release's links.
+    const given = new URLSearchParams(location.hash.slice(1));
     const kept = history.state && this.now.view ? Object.keys(this.SETTINGS) : [];
     const value = (name, preset) => (kept.includes(name) ? this.now[name] : (given.get(name) ?? preset));
     this.now = Object.fromEntries(Object.entries(this.defaults).map(([name, preset]) => [name, value(name, preset)]));

@@ -3,6 +3,7 @@
 
 const viewer = {
   position: -1, // In the gallery's list.
+  reframes: false, // Whether the next update zooms anew: to the selected segment, or else to the whole frame.
   frame: null, // This and all below are what is on the screen. While another frame loads, they lag behind the state.
   scene: null,
   plane: null,
@@ -25,7 +26,7 @@ const viewer = {
   open(position) {
     const item = gallery.listed[position];
     if (!item) return toast(position < 0 ? "This is the first of the list." : "This is the last of the list.");
-    Object.assign(this, { position, approaches: true });
+    Object.assign(this, { position, reframes: true });
     state.set({ frame: item.frame.key, segment: item.segment?.id, slice: "" }, !this.isOpen);
   },
 
@@ -35,9 +36,9 @@ const viewer = {
 
   /** Select a segment and bring it into view. */
   visit(segment) {
-    this.approaches = true;
+    this.reframes = true;
     state.set({ segment: segment.id, slice: "" });
-    if (this.approaches) this.update(); // It was selected already.
+    if (this.reframes) this.update(); // It was selected already.
   },
 
   /** Select a segment, or none, and stay where the reader is. */
@@ -54,7 +55,7 @@ const viewer = {
     if (!this.isLoading) return this.update();
     const scene = await loadScene(frame);
     if (state.now.frame !== frame.key || !this.isLoading) return; // The reader has moved on.
-    Object.assign(this, { frame, scene, plane: null, approaches: true });
+    Object.assign(this, { frame, scene, plane: null, reframes: true });
     byId("viewer").ariaBusy = false;
     byId("frame-name").textContent = frame.name;
     byId("notice").hidden = !!scene;
@@ -94,12 +95,12 @@ const viewer = {
     byId("previous").disabled = position <= 0;
     byId("next").disabled = position === gallery.listed.length - 1;
     this.cut();
-    if (this.approaches) Object.assign(stage, { zoom: 1, middle: [0.5, 0.5] });
-    if (this.approaches && this.selected) {
+    if (this.reframes) Object.assign(stage, { zoom: 1, middle: [0.5, 0.5] });
+    if (this.reframes && this.selected) {
       const { zoom, middle } = framing(this.plane, this.selected);
       Object.assign(stage, { zoom, middle: inBounds(middle, zoom) });
     }
-    this.approaches = false;
+    this.reframes = false;
     this.hover();
     this.paint();
     showSidebar(this);
@@ -112,13 +113,13 @@ const viewer = {
     if (!scene) return;
     const axis = scene.grey ? Math.round(state.number("axis", 0, 2) ?? scene.axis) : 0;
     const index = Math.round(state.number("slice", 0, scene.shape[axis] - 1) ?? bestSlice(scene, axis, this.selected));
-    this.approaches ||= this.plane?.axis !== axis;
+    this.reframes ||= this.plane?.axis !== axis;
     if (this.plane?.axis !== axis || this.plane.index !== index) this.plane = new Plane(scene, axis, index);
     if (scene.grey) showSlices(this.plane);
   },
 
   offers(layer) {
-    return this.scene && (!layer.needs || this.scene[layer.needs]) && (layer.isBlind || !inRound());
+    return this.scene && (!layer.needs || this.scene[layer.needs]) && (layer.hidesScores || !inRound());
   },
 
   paint() {
@@ -199,16 +200,16 @@ const viewer = {
       arrowleft: () => this.open(this.position - 1),
       arrowright: () => this.open(this.position + 1),
       escape: () =>
-        currentList() === LISTS.frames && this.selected ? (this.select(null), stage.look(1)) : this.close(),
+        currentList() === LISTS.frames && this.selected ? (this.select(null), stage.setView(1)) : this.close(),
     };
     const loaded = {
       arrowup: () => this.slide(this.plane?.index + 1),
       arrowdown: () => this.slide(this.plane?.index - 1),
       x: () => this.scene?.grey && state.set({ axis: (this.plane.axis + 1) % 3, slice: "" }),
-      "+": () => stage.look(stage.zoom * 1.5),
-      "=": () => stage.look(stage.zoom * 1.5),
-      "-": () => stage.look(stage.zoom / 1.5),
-      0: () => stage.look(1),
+      "+": () => stage.setView(stage.zoom * 1.5),
+      "=": () => stage.setView(stage.zoom * 1.5),
+      "-": () => stage.setView(stage.zoom / 1.5),
+      0: () => stage.setView(1),
       ...(!inRound() && {
         n: () => this.step(1),
         p: () => this.step(-1),
