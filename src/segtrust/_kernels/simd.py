@@ -1,4 +1,4 @@
-"""Eight float32 lanes as one Numba value, for loops that LLVM would not vectorise by itself.
+"""The processor's widest vector of float32 as one Numba value, for loops that LLVM would not vectorise by itself.
 
 Lanes take + - * / with each other and with numbers. `load` and `store` index a C-ordered float32 array as if it
 were flat, and check no bounds: buffers are padded to whole vectors. LLVM lowers all of it for any processor.
@@ -11,12 +11,14 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, models, overload, register_model
 
 from segtrust._kernels.jit import inner
 
-LANES = 8
+# These are the features that Numba compiles for, and keys its cache by.
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LANES = 16 if "+avx512f" in _FEATURES else 8
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
 
 
@@ -46,7 +48,7 @@ def _lowered(emit: Callable[..., Any], result: Any, *kinds: Any) -> Any:
 
 def _call(builder: Any, name: str, *arguments: Any) -> Any:
     kind = ir.FunctionType(_FLOATS, [_FLOATS] * len(arguments))
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v8f32"), arguments)
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32"), arguments)
 
 
 def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -112,7 +114,7 @@ _arithmetic("fdiv", operator.truediv, operator.itruediv)
 
 def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
     def emit(builder: Any, value: Any) -> Any:
-        for step in (4, 2, 1):
+        for step in (LANES >> halvings for halvings in range(1, LANES.bit_length())):
             partner = builder.shuffle_vector(value, value, _INTEGERS([lane ^ step for lane in range(LANES)]))
             value = combine(builder, value, partner)
         return builder.extract_element(value, ir.IntType(32)(0))

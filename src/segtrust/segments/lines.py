@@ -1,4 +1,4 @@
-"""What the scan computes for one line of pixels, eight at a time, while the line is in the cache.
+"""What the scan computes for one line of pixels, a vector at a time, while the line is in the cache.
 
 Buffers are float32 rows, padded past the line's width. `heat` has the rows E, V and M, then the user's heatmaps.
 """
