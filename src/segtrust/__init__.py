@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from segtrust.data.conventions import Conventions as Conventions
     from segtrust.decisions.focus import Focus as Focus
     from segtrust.decisions.verdicts import PassMark as PassMark
+    from segtrust.estimator.accumulator import QualityAccumulator as QualityAccumulator
     from segtrust.estimator.assessment import Assessment as Assessment
     from segtrust.estimator.assessment import pool_classes as pool_classes
     from segtrust.estimator.quality_estimator import QualityEstimator as QualityEstimator
@@ -50,6 +51,7 @@ _HOMES = {
     "to_fiftyone": "batch.fiftyone",
     "QualityEstimator": "estimator.quality_estimator",
     "load": "estimator.quality_estimator",
+    "QualityAccumulator": "estimator.accumulator",
     "Conventions": "data.conventions",
     "Inputs": "inputs",
     "PassMark": "decisions.verdicts",

@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from segtrust._learn.folds import assign_folds
 from segtrust._learn.logistic import fit_logistic, log_odds, sigmoid
 from segtrust.data.frame import Frame
+from segtrust.data.stack import Stack
 from segtrust.models.default import gated
 from segtrust.models.features import FeatureExtractor
 from segtrust.models.heads.calibrator import Calibrator
@@ -93,7 +94,9 @@ def test_window_means_equal_means_over_the_middle_lines(shape):
     cells = -(-np.array(shape) // 4)
     low = rng.integers(0, cells, (9, 3))
     boxes = np.concatenate([low, rng.integers(low + 1, cells + 1)], 1).astype(np.int32)
-    means = Scan(Frame(probabilities, "probabilities"), 4).window_means(boxes[None], np.array([[2, 0]]))[0]
+    means = Scan(Stack([Frame(probabilities, "probabilities")]), 4).window_means(
+        boxes[None], np.array([[2, 0]]), np.zeros(1, int)
+    )[0]
     lines = probabilities[:, min(2, shape[0] - 1) :: 4, 2::4]
     expected = [lines[[2, 0], z:z1, y:y1, 4 * x : 4 * x1].mean((1, 2, 3)) for z, y, x, z1, y1, x1 in boxes]
     np.testing.assert_allclose(means, expected, atol=1e-6)
@@ -104,9 +107,9 @@ def test_a_bias_is_the_same_as_shifted_logits(kind):
     logits, labels, _ = scene(1)
     bias, labels = np.float32([1, -0.5, 0, 0.3]), labels.astype(np.int16)
     graph, view, _ = FeatureExtractor(4, 0).extract(
-        Frame(logits if kind == "logits" else softmax(logits), kind, labels), bias
+        Stack([Frame(logits if kind == "logits" else softmax(logits), kind, labels)]), bias
     )
-    shifted = FeatureExtractor(4, 0).extract(Frame(logits + bias[:, None, None], "logits", labels))[1]
+    shifted = FeatureExtractor(4, 0).extract(Stack([Frame(logits + bias[:, None, None], "logits", labels)]))[1]
     np.testing.assert_allclose(view.features[:, 2:], shifted.features[:, 2:], rtol=1e-3, atol=1e-4)
     truly = [ndimage.mean(labels == c, graph.segment_map, np.arange(len(graph))) for c in range(4)]
     np.testing.assert_allclose(view.shares[:, 0], np.choose(graph.classes, truly), atol=1e-6)
@@ -114,7 +117,7 @@ def test_a_bias_is_the_same_as_shifted_logits(kind):
 
 
 def test_spread_pixels_are_evenly_spaced_in_raster_order():
-    graph = FeatureExtractor(0, 0).extract(Frame(scene(2, shape=(5, 20, 20))[0], "logits"))[0]
+    graph = FeatureExtractor(0, 0).extract(Stack([Frame(scene(2, shape=(5, 20, 20))[0], "logits")]))[0]
     for segment, pixels in enumerate(spread_pixels(graph.runs, graph.sizes, 7)):
         own = np.argwhere(graph.segment_map == segment)
         np.testing.assert_array_equal(pixels, own[(np.arange(1, 14, 2) * len(own)) // 14])

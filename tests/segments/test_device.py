@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import segtrust
 from segtrust._runtime import tensors
 from segtrust.data.frame import Frame
+from segtrust.data.stack import Stack
 from segtrust.models.features import FeatureExtractor
 from segtrust.segments.graph import build_graph
 from tests.scenes import scene, scenes, softmax
@@ -47,7 +48,7 @@ def test_context_features_equal_those_of_the_kernels(device, classes, shape, kin
     rest = {"image": image, "valid": valid, "heatmaps": {"mine": rng.random(shape, np.float32)}}
     bias = rng.standard_normal(classes, np.float32) if biased else None
     host, there = (
-        FeatureExtractor(4, 3).extract(Frame(each, kind, **rest), bias)[1]
+        FeatureExtractor(4, 3).extract(Stack([Frame(each, kind, **rest)]), bias)[1]
         for each in (scores, torch.tensor(scores, device=device))
     )
     np.testing.assert_allclose(there.features, host.features, rtol=1e-4, atol=1e-4)

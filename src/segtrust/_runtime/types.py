@@ -27,6 +27,10 @@ Location = str | os.PathLike[str]
 Array = np.ndarray | Tensor
 ArrayOrPath = Array | Location
 """One frame's scores, labels or image."""
+Batch = Array | Sequence[ArrayOrPath]
+"""Frames along the first axis, or an item for each."""
+LabelledBatches = Iterable[Sequence[Array]]
+"""Each is (scores, labels) or (scores, labels, images)."""
 PerFrame = Location | Iterable[ArrayOrPath] | Array
 """A folder, or an item for each frame."""
 NetworkLike = Location | Callable[..., Any]

@@ -1,6 +1,6 @@
-"""The work on one frame, the same on a local thread and on a cluster's worker: read, rate, write its files."""
+"""The work on a few frames, the same on a local thread and on a cluster's worker: read, rate, write their files."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -11,10 +11,14 @@ from segtrust.batch.exports import Exports, Extent, Result
 from segtrust.batch.record import Layout, Record
 from segtrust.data.frame import Frame
 from segtrust.data.source import Source
+from segtrust.data.stack import stacks
 from segtrust.io.files import join, stamp
 from segtrust.io.names import readable
 from segtrust.report.review import PICTURES
 from segtrust.report.scene import Scene, frame_key
+
+_FRAME_ERRORS = (InputError, OSError, MemoryError)
+"""Only reading and rating may fail for one frame alone. A failed write, as on a full disk, ends the run."""
 
 
 class Rated(NamedTuple):
@@ -37,8 +41,8 @@ class Rater(Protocol):
     def is_slow(self) -> bool:
         """Whether it runs a network, so that threads pay even on small frames."""
 
-    def __call__(self, frame: Frame, pixels: bool) -> Rated:
-        """With `pixels`, each pixel is rated too."""
+    def __call__(self, frames: Sequence[Frame], pixels: bool) -> list[Rated]:
+        """Frames that can be one `Stack`. With `pixels`, each pixel is rated too."""
 
 
 class Task(NamedTuple):
@@ -61,6 +65,12 @@ class Outcome(NamedTuple):
     """How many scores were read."""
 
 
+class _Started(NamedTuple):
+    task: Task
+    fingerprint: str
+    frame: Frame
+
+
 @dataclass(frozen=True)
 class Job:
     rater: Rater
@@ -69,20 +79,40 @@ class Job:
     """A fingerprint of what all frames share."""
     exports: Exports
 
-    def __call__(self, task: Task) -> Outcome:
-        name = readable(task.source.name)
-        # Only reading and rating may fail for one frame alone. A failed write, as on a full disk, ends the run.
+    def __call__(self, tasks: Sequence[Task]) -> list[Outcome]:
+        """An outcome for each task, in any order. Small frames are rated in stacks, and only a stack is in memory."""
+        outcomes: list[Outcome] = []
+        started: dict[Frame, _Started] = {}
+
+        def read() -> Iterator[Frame]:
+            for task in tasks:
+                try:
+                    if (fingerprint := self.run + task.source.fingerprint()) == task.finished:
+                        outcomes.append(Outcome(readable(task.source.name)))
+                        continue
+                    frame = task.source.load()
+                except _FRAME_ERRORS as error:
+                    outcomes.append(_failure(task, error))
+                    continue
+                started[frame] = _Started(task, fingerprint, frame)
+                yield frame
+
+        for frames in stacks(read(), singly=self.rater.is_slow):
+            outcomes += self._rate([started.pop(frame) for frame in frames])
+        return outcomes
+
+    def _rate(self, stack: Sequence[_Started]) -> list[Outcome]:
+        pixels = any(task.pictured or task.exported == Extent.ALL and self.exports.needs_pixels for task, *_ in stack)
         try:
-            fingerprint = self.run + task.source.fingerprint()
-            if fingerprint == task.finished:
-                return Outcome(name)
-            frame = task.source.load()
-            rated = self.rater(frame, task.pictured or task.exported == Extent.ALL and self.exports.needs_pixels)
-        except InputError as error:
-            return Outcome(name, failure=readable(str(error)))
-        except (OSError, MemoryError) as error:
-            return Outcome(name, failure=readable(f"{name}: {error}"))
-        source, result, segments = task.source, rated.result, rated.segments
+            rated = self.rater([each.frame for each in stack], pixels)
+        except _FRAME_ERRORS as error:
+            if len(stack) == 1:
+                return [_failure(stack[0].task, error)]
+            return [outcome for each in stack for outcome in self._rate([each])]
+        return [self._finish(*each, its) for each, its in zip(stack, rated, strict=True)]
+
+    def _finish(self, task: Task, fingerprint: str, frame: Frame, rated: Rated) -> Outcome:
+        name, source, result, segments = readable(task.source.name), task.source, rated.result, rated.segments
         key = frame_key(name, segments)
         paths, parts = self.exports.write(self.folder, source, frame, result, task.exported)
         if task.pictured:
@@ -105,3 +135,8 @@ class Job:
         )
         files = tuple((path, stamp(join(self.folder, path))) for path in paths)
         return Outcome(name, record, files, values=frame.n_classes * result.segment_map.size)
+
+
+def _failure(task: Task, error: Exception) -> Outcome:
+    name = readable(task.source.name)
+    return Outcome(name, failure=readable(str(error) if isinstance(error, InputError) else f"{name}: {error}"))

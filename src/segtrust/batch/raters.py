@@ -1,5 +1,6 @@
 """The two ways to rate a frame, each with what the journal and the review page keep of its result."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,7 @@ from segtrust.batch.record import (
 )
 from segtrust.data.frame import Frame
 from segtrust.decisions.sizes import UNITS
+from segtrust.estimator.assessment import Assessment
 from segtrust.estimator.quality_estimator import QualityEstimator
 from segtrust.report.views import DOUBTFUL_ABOVE
 from segtrust.unlabelled.checker import Checker
@@ -33,8 +35,10 @@ class Assessing:
     def is_slow(self) -> bool:
         return self.estimator.advisor is not None
 
-    def __call__(self, frame: Frame, pixels: bool) -> Rated:
-        result = self.estimator._assess_frame(frame, pixels)
+    def __call__(self, frames: Sequence[Frame], pixels: bool) -> list[Rated]:
+        return list(map(self._rated, frames, self.estimator._assess_stack(frames, pixels)))
+
+    def _rated(self, frame: Frame, result: Assessment) -> Rated:
         segments, classes = (_with_volumes(each, frame) for each in (result.segment_columns, result.class_columns))
         missed = result.missed_objects
         proposals = missed.columns() if missed else None
@@ -62,7 +66,10 @@ class Checking:
     def is_slow(self) -> bool:
         return self.checker.trust > 0
 
-    def __call__(self, frame: Frame, pixels: bool) -> Rated:
+    def __call__(self, frames: Sequence[Frame], pixels: bool) -> list[Rated]:
+        return [self._rated(frame, pixels) for frame in frames]
+
+    def _rated(self, frame: Frame, pixels: bool) -> Rated:
         result = self.checker.check_frame(frame, pixels)
         segments, classes = (_with_volumes(each, frame) for each in (result.segment_columns, result.class_columns))
         fields = {

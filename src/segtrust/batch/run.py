@@ -7,6 +7,7 @@ from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
+from itertools import islice
 
 from segtrust._runtime.errors import InputError
 from segtrust._runtime.parallel import bounded_map
@@ -18,6 +19,7 @@ from segtrust.batch.job import Job, Outcome, Rater, Task
 from segtrust.batch.journal import open_journal
 from segtrust.batch.record import Layout
 from segtrust.data.dataset import Dataset
+from segtrust.data.stack import stack_length
 from segtrust.decisions.rounds import ROUND_SIZE
 from segtrust.inputs import Inputs
 from segtrust.io.files import check_apart, is_url
@@ -131,13 +133,25 @@ class Run:
         return reused
 
     def _outcomes(self, tasks: Iterator[Task]) -> Generator[Outcome, None, None]:
-        """Threads start at the first large frame. On small ones they would only fight for the interpreter's lock."""
+        """Small frames go many at a time, to be stacked. Threads would only fight for the interpreter's lock there."""
+        at_once, has_met_large = 1, False
+
+        def some_tasks() -> list[Task]:
+            return list(islice(tasks, at_once))
+
+        def outcomes_of(groups: Iterable[list[Outcome]]) -> Iterator[Outcome]:
+            nonlocal at_once, has_met_large
+            for outcomes in groups:
+                if largest := max(outcome.values for outcome in outcomes):
+                    has_met_large |= largest > _SMALL_FRAME
+                    at_once = 1 if has_met_large or self._waits else stack_length(largest)
+                yield from outcomes
+
         if self.scheduler is None and not self._waits:
-            for outcome in map(self._job, tasks):
-                yield outcome
-                if outcome.values > _SMALL_FRAME:
-                    break
-        yield from bounded_map(self._job, tasks, self.scheduler)
+            while not has_met_large and (group := some_tasks()):
+                yield from outcomes_of([self._job(group)])
+        with closing(bounded_map(self._job, iter(some_tasks, []), self.scheduler)) as groups:
+            yield from outcomes_of(groups)
 
 
 @contextmanager

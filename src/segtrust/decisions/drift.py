@@ -27,7 +27,7 @@ class _Gaussian(NamedTuple):
 
     def distance(self, descriptors: np.ndarray) -> np.ndarray:
         offsets = _traits(descriptors, len(self.centre) - 1, self.sketch) - self.centre
-        return np.linalg.norm(offsets @ self.whitening, axis=1)
+        return np.sqrt(np.square(np.einsum("ft,tw", offsets, self.whitening)).sum(1))
 
 
 def _traits(descriptors: np.ndarray, n_traits: int, usual_sketch: np.ndarray) -> np.ndarray:
@@ -71,10 +71,11 @@ class Drift:
         with_image = _fit_with_limit(descriptors[has_image], groups[has_image], IMAGE.stop) if has_image.any() else None
         return cls(_fit_with_limit(descriptors, groups, PREDICTION.stop), with_image)
 
-    def score(self, descriptor: np.ndarray) -> float:
-        """Larger is less like the fitting frames. Above 1, the frame is flagged."""
-        usual = self.without_image if self.with_image is None or np.isnan(descriptor[IMAGE.start]) else self.with_image
-        return float(usual.distance(descriptor[None])[0])
+    def score(self, descriptors: np.ndarray) -> np.ndarray:
+        """For one frame, or for rows that all have an image or all lack one. Above 1, a frame is flagged."""
+        rows = np.atleast_2d(descriptors)
+        usual = self.without_image if self.with_image is None or np.isnan(rows[0, IMAGE.start]) else self.with_image
+        return usual.distance(rows).reshape(descriptors.shape[:-1])
 
     def state(self) -> dict[str, Any]:
         return {name: usual and usual._asdict() for name, usual in vars(self).items()}

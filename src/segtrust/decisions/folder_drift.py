@@ -75,35 +75,45 @@ class FolderDrift:
         tables = np.array([[_moments(trait[kind], units[kind]) for trait in traits.T[columns]] for kind in kinds])
         return cls(traits.shape[1], columns, *np.moveaxis(tables, 2, 0))
 
-    def offsets(self, traits: np.ndarray, blank: bool) -> np.ndarray:
-        """A frame's tested traits in deviations from their mean, as float32, or NaN."""
-        if len(traits) != self.width:
-            raise ValueError(f"the drift test takes {self.width} traits, not {len(traits)}")
-        kind = min(int(blank), len(self.mean) - 1)
-        return ((traits[self.columns] - self.mean[kind]) / self.deviation[kind]).astype(np.float32)
+    def offsets(self, traits: np.ndarray, blank: np.ndarray | bool) -> np.ndarray:
+        """The tested traits of a frame, or of rows of frames, in deviations from their mean, as float32, or NaN."""
+        if traits.shape[-1] != self.width:
+            raise ValueError(f"the drift test takes {self.width} traits, not {traits.shape[-1]}")
+        kind = self._kind(blank)
+        return ((traits[..., self.columns] - self.mean[kind]) / self.deviation[kind]).astype(np.float32)
 
-    def frame_score(self, offsets: np.ndarray, blank: bool) -> float:
+    def frame_score(self, offsets: np.ndarray, blank: np.ndarray | bool) -> np.ndarray:
         """Above 1, a trait beyond the descriptor's is so far off that one frame shows it."""
-        return float(
-            np.fmax.reduce(np.abs(offsets) * self._frame_scales[min(int(blank), len(self.mean) - 1)], initial=0)
-        )
+        return np.fmax.reduce(np.abs(offsets) * self._frame_scales[self._kind(blank)], axis=-1, initial=0)
+
+    def _kind(self, blank: np.ndarray | bool) -> np.ndarray:
+        """The row of the tables."""
+        return np.minimum(blank, len(self.mean) - 1)
 
     @cached_property
     def _frame_scales(self) -> np.ndarray:
         tested = (self.columns >= IMAGE.stop) & (self.units >= _FEWEST_FOR_A_FRAME)
         return tested / (_FAR * (1 + _FEWEST_FOR_A_FRAME / self.units.clip(1)))
 
-    def test(self, frames: Iterable[tuple[np.ndarray, bool]], independent: float = 1.0) -> Shift:
-        """From each frame's `offsets`, and whether it is blank. `independent` is the folder's units over its frames."""
-        from scipy.special import stdtrit
-
-        sums, counts, nonzero = np.zeros((3, *self.mean.shape))
+    def totals(self, frames: Iterable[tuple[np.ndarray, bool]]) -> np.ndarray:
+        """What `test` needs, from each frame's `offsets` and whether it is blank. Those of several parts add up."""
+        sums, counts, nonzero = totals = np.zeros((3, *self.mean.shape))
         zero = -self.mean / self.deviation
         for offsets, blank in frames:
-            known, kind = ~np.isnan(offsets), min(int(blank), len(self.mean) - 1)
+            known, kind = ~np.isnan(offsets), self._kind(blank)
             sums[kind, known] += offsets[known].clip(-_CLIP, _CLIP)
             counts[kind] += known
             nonzero[kind] += np.abs(offsets - zero[kind]) > 1e-3
+        return totals
+
+    def test(self, frames: Iterable[tuple[np.ndarray, bool]], independent: float = 1.0) -> Shift:
+        """From each frame's `offsets`, and whether it is blank. `independent` is the folder's units over its frames."""
+        return self.test_totals(self.totals(frames), independent)
+
+    def test_totals(self, totals: np.ndarray, independent: float = 1.0) -> Shift:
+        from scipy.special import stdtrit
+
+        sums, counts, nonzero = totals
         tested = (counts > 0) & (self.units >= _FEWEST_UNITS)
         if not tested.any():
             return Shift(0.0, 0)

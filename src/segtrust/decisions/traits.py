@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from segtrust._kernels.jit import kernel
 from segtrust.decisions.descriptor import IMAGE
 from segtrust.segments.graph import SegmentGraph
 
@@ -28,20 +27,31 @@ _FAINT = 0.004
 """The step of uint8. Probabilities below it depend on how they were stored."""
 
 
-def traits_of(descriptor: np.ndarray, graph: SegmentGraph) -> np.ndarray:
-    """A float32 vector, with NaN for what the frame lacks. Further traits may be appended to it."""
-    shape = np.array((1, *graph.segment_map.shape)[-3:], float)
-    of_classes = np.zeros((graph.probabilities.shape[1], len(_OF_A_CLASS)))
-    first_probability, entropy = (graph.columns.index(name) for name in ("cprob_0", "E"))
-    _class_traits(
-        graph.classes, graph.sizes, graph.moments, graph.matrix, first_probability, entropy, shape, of_classes
+def traits_of(descriptors: np.ndarray, graph: SegmentGraph) -> np.ndarray:
+    """A float32 vector for a frame's descriptor, or a row for each of a stack's. What a frame lacks is NaN.
+
+    Further traits may be appended to it.
+    """
+    frames, n_classes, shape = len(graph.starts) - 1, graph.n_classes, (1, *graph.shape)[-3:]
+    of_classes = np.empty((len(_OF_A_CLASS), frames, n_classes))
+    size, doubt, z, y, x = (
+        np.bincount(graph.frames * n_classes + graph.classes, graph.sizes * each, of_classes[0].size).reshape(
+            frames, -1
+        )
+        for each in (1, graph.entropy, *(graph.moments[:, :3] / shape).T)
     )
-    return np.concatenate([descriptor[: IMAGE.stop], of_classes.ravel()], dtype=np.float32)
+    is_predicted, has_segments, highest = size > 0, graph.starts[:-1] < graph.starts[1:], np.zeros(size.shape)
+    highest[has_segments] = np.maximum.reduceat(graph.probabilities, graph.starts[:-1][has_segments]).clip(0)
+    area, size = size.sum(1, keepdims=True), np.where(is_predicted, size, np.nan)
+    of_classes[:2] = is_predicted, np.where(is_predicted, np.nan, np.log(highest + _FAINT))
+    of_classes[2:] = np.log(size / area), np.log(doubt / size + _FAINT), z / size, y / size, x / size
+    by_frame = of_classes.transpose(1, 2, 0).reshape(*descriptors.shape[:-1], -1)
+    return np.concatenate([descriptors[..., : IMAGE.stop], by_frame], -1, dtype=np.float32)
 
 
-def is_blank(p_false: np.ndarray, background: np.ndarray) -> bool:
-    """Whether every segment of a frame is background or probably false, as in a healthy scan."""
-    return bool((background | (p_false >= 0.5)).all())
+def likely_there(p_false: np.ndarray, background: np.ndarray) -> np.ndarray:
+    """Which segments are neither background nor probably false. A frame without one is blank, as a healthy scan is."""
+    return ~background & (p_false < 0.5)
 
 
 def trait_name(column: int, class_names: Sequence[str]) -> str:
@@ -56,33 +66,3 @@ def trait_name(column: int, class_names: Sequence[str]) -> str:
 
 def trait_count(n_classes: int) -> int:
     return len(_OF_A_FRAME) + n_classes * len(_OF_A_CLASS)
-
-
-@kernel
-def _class_traits(
-    classes: np.ndarray,
-    sizes: np.ndarray,
-    moments: np.ndarray,
-    matrix: np.ndarray,
-    first_probability: int,
-    entropy: int,
-    shape: np.ndarray,
-    into: np.ndarray,
-) -> None:
-    """Fill `into`, (classes, traits), in the order of `_OF_A_CLASS`. The two integers are columns of `matrix`."""
-    area = 0
-    for segment in range(len(classes)):
-        row, size = into[classes[segment]], sizes[segment]
-        area += size
-        row[2] += size
-        row[3] += size * matrix[segment, entropy]
-        for axis in range(3):
-            row[4 + axis] += size * moments[segment, axis] / shape[axis]
-        for c in range(len(into)):
-            into[c, 1] = max(into[c, 1], matrix[segment, first_probability + c])
-    for row in into:
-        size = row[2] if row[2] else np.nan
-        row[0], row[1] = row[2] > 0, np.nan if row[2] else np.log(row[1] + _FAINT)
-        row[2], row[3] = np.log(size / max(area, 1)), np.log(row[3] / size + _FAINT)
-        for axis in range(3):
-            row[4 + axis] /= size

@@ -44,8 +44,8 @@ def calibrated(fitted: Fitted, dataset: Dataset) -> Fitted:
 
     # A promise holds for frames like those that it rests on, so drift is measured from them.
     descriptors = np.stack([example.descriptor for example in examples])
-    shift = drift.test(zip(map(drift.offsets, traits, blank), blank, strict=True), (units.max() + 1) / len(units))
-    if shift.score <= 1 and not too_many_flagged(sum(fitted.drift.score(each) > 1 for each in descriptors), len(units)):
+    shift = drift.test(zip(drift.offsets(traits, blank), blank, strict=True), (units.max() + 1) / len(units))
+    if shift.score <= 1 and not too_many_flagged(int((fitted.drift.score(descriptors) > 1).sum()), len(units)):
         return replace(fitted, heads=heads)
     _log.warning(
         "These frames are unlike the fitting frames. Promises now hold, and drift is measured, for frames like these. "

@@ -15,6 +15,7 @@ from segtrust._runtime.tensors import on_host
 from segtrust.data.dataset import Dataset
 from segtrust.data.frame import Frame
 from segtrust.data.source import Source
+from segtrust.data.stack import Stack
 from segtrust.decisions.descriptor import describe
 from segtrust.decisions.fingerprints import fingerprint, independent_units
 from segtrust.decisions.traits import traits_of
@@ -53,8 +54,6 @@ class Example(NamedTuple):
     traits: np.ndarray
     fingerprint: np.ndarray
     pixels: PixelSample | None
-    class_features: np.ndarray | None = None
-    """(classes, n): further features for the class model."""
     missed: MissedExample | None = None
     disputes: Disputes | None = None
 
@@ -92,13 +91,14 @@ class _Collector:
             raise InputError(f"{frame.origin} has no labels. Fitting needs them for every frame.")
         frame = self.qipf._with_heatmaps(frame) if self.qipf else frame
         witnesses, opinions = self.extractor.witnesses(frame), self.extractor.opinions
-        graph, view, _ = self.extractor.extract(frame, None, witnesses)
+        stack = Stack([frame])
+        graph, view, _ = self.extractor.extract(stack, None, witnesses)
         assert graph.truth is not None
         tile_of, variants = self._tile_of(graph), []
         random = np.random.default_rng(seed)
         for strength in islice(cycle(_STRENGTHS), self._variant_count(frame, graph, numbered[0])):
             other_graph, other, _ = self.extractor.extract(
-                frame, strength * random.standard_normal(frame.n_classes, np.float32), witnesses
+                stack, strength * random.standard_normal(frame.n_classes, np.float32), witnesses
             )
             variants.append((other, self._tile_of(other_graph)))
         tiles, part_of = np.unique(tile_of, return_inverse=True)
@@ -118,10 +118,9 @@ class _Collector:
             graph.entropy.copy(),
             least_doubt(frame, graph.segment_map, len(graph)),
             descriptor,
-            np.append(traits_of(descriptor, graph), view.opinion_traits),
+            np.append(traits_of(descriptor, graph), view.opinion_traits[0]),
             fingerprint(frame),
             sample_pixels(frame, graph, pixels_per_frame(self.frames), seed, opinions) if self.pixels else None,
-            view.class_features,
             self._missed(frame, graph) if self.pixels else None,
             sample_disputes(frame, opinions, graph.predicted, self.frames, seed) if self.pixels and opinions else None,
         )

@@ -13,6 +13,7 @@ from segtrust._runtime.errors import InputError
 from segtrust.data.dataset import Dataset
 from segtrust.data.frame import Frame
 from segtrust.data.spec import InputSpec
+from segtrust.data.stack import Stack
 from segtrust.decisions.descriptor import describe
 from segtrust.decisions.drift import Drift
 from segtrust.decisions.fingerprints import SHAPE as FINGERPRINT
@@ -77,7 +78,7 @@ class Fitted:
         names = (*heatmaps, *(qipf._heatmap_names if qipf else ()))
         speck = np.zeros((classes, *[1] * spec.dimensions), np.float32)
         frame = Frame(speck, "logits", heatmaps=dict.fromkeys(names, speck[0]), opinions=dict.fromkeys(opinions))
-        graph, view, _ = extractor.extract(frame)
+        graph, view, _ = extractor.extract(Stack([frame]))
         drift, features = Drift.restore(state["drift"]), view.features.shape[1]
         drift.score(describe(frame, graph))
         heads, known = Heads.restore(state["heads"], classes), state["fingerprints"]
@@ -117,7 +118,7 @@ def extractor_for(model: Any, frame: Frame, opinions: tuple[str, ...] = ()) -> t
         extractor = FeatureExtractor(
             cell_size(frame.shape), 0 if frame.image is None else frame.image.shape[-1], opinions
         )
-    return extractor, [block.group for block in extractor.extract(frame)[2] for _ in range(block.width)]
+    return extractor, [block.group for block in extractor.extract(Stack([frame]))[2] for _ in range(block.width)]
 
 
 def fit_all(

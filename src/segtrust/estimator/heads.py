@@ -10,7 +10,7 @@ from segtrust.data.spec import InputSpec
 from segtrust.decisions.folder_drift import FolderDrift
 from segtrust.decisions.guarantee import Calibration
 from segtrust.decisions.history import History
-from segtrust.decisions.traits import is_blank, trait_count
+from segtrust.decisions.traits import likely_there, trait_count
 from segtrust.estimator import validation
 from segtrust.estimator.examples import Example
 from segtrust.models.heads.calibrator import Calibrator
@@ -70,14 +70,14 @@ class Rated(NamedTuple):
 
     def evidence(self) -> list[Evidence]:
         return [
-            gather(example.view, rating, self.spec.n_classes, self.spec.regions, example.class_features)
+            gather(example.view, rating, self.spec.n_classes, self.spec.regions)
             for example, rating in zip(self.examples, self.ratings, strict=True)
         ]
 
     def traits(self) -> tuple[np.ndarray, np.ndarray]:
         """Each frame's traits, and whether it is blank."""
         pairs = zip(self.examples, self.ratings, strict=True)
-        blank = [is_blank(rating.p_false, example.view.classes == self.spec.background) for example, rating in pairs]
+        blank = [not likely_there(its.p_false, each.view.classes == self.spec.background).any() for each, its in pairs]
         return np.stack([example.traits for example in self.examples]), np.array(blank)
 
     def segments(self) -> dict[str, np.ndarray]:
@@ -105,7 +105,7 @@ def fit_heads(frames: Rated, seed: int) -> Heads:
     counts = np.stack([example.class_counts for example in frames.examples])
     class_model, estimates = ClassModel.fit(evidence, counts, rated, frames.units, seed)
     calibration, (history, known) = _calibration(segments, calibrator, frames.units), _history(frames, estimates)
-    soft = np.array([soft_mean(each.soft_iou, each, rated) for each in evidence])
+    soft = np.concatenate([soft_mean(each.soft_iou, each, rated) for each in evidence])
     entropy = np.array([each.entropy @ each.view.sizes / max(each.view.sizes.sum(), 1) for each in frames.examples])
     scores = validation.validate(
         replace(calibration, p_false=segments["p_false"]),
@@ -121,7 +121,8 @@ def fit_heads(frames: Rated, seed: int) -> Heads:
 
 def recalibrated(heads: Heads, frames: Rated) -> Heads:
     """The same estimates, with thresholds, verdicts and the intervals of classes and folders from these frames."""
-    history, _ = _history(frames, list(map(heads.class_model.predict, frames.evidence())))
+    estimates = zip(*map(heads.class_model.predict, frames.evidence()), strict=True)
+    history, _ = _history(frames, ClassEstimates._make(map(np.concatenate, estimates)))
     calibration = _calibration(frames.segments(), heads.calibrator, frames.units)
     return replace(heads, calibration=calibration, history=history, class_intervals=_intervals(history))
 
@@ -133,12 +134,13 @@ def _calibration(segments: Mapping[str, np.ndarray], calibrator: Calibrator, uni
     )
 
 
-def _history(frames: Rated, estimates: Sequence[ClassEstimates]) -> tuple[History, np.ndarray]:
+def _history(frames: Rated, estimates: ClassEstimates) -> tuple[History, np.ndarray]:
     """Also which frames it has: those whose labels tell their mIoU."""
-    rated, pairs = rated_classes(frames.spec), zip(estimates, frames.examples, strict=True)
-    rows, classes = zip(*(history_rows(its, example.class_counts, rated) for its, example in pairs), strict=True)
-    known = np.flatnonzero([not np.isnan(row["miou"]) for row in rows])
-    return History.of([rows[i] | {"unit": frames.units[i]} for i in known], [classes[i] for i in known]), known
+    counts = np.stack([example.class_counts for example in frames.examples])
+    columns, classes = history_rows(estimates, counts, rated_classes(frames.spec))
+    known, columns["unit"] = np.flatnonzero(~np.isnan(columns["miou"])), frames.units
+    rows = [{name: column[i] for name, column in columns.items()} for i in known]
+    return History.of(rows, [classes[i] for i in known]), known
 
 
 def _intervals(history: History) -> ClassIntervals:

@@ -2,20 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
 from segtrust._runtime.errors import InputError
-from segtrust._runtime.types import Array, ArrayOrPath, Classes, Groups, Heatmaps, Model, NetworkLike, Outputs, PerFrame
+from segtrust._runtime.parallel import bounded_map
+from segtrust._runtime.types import (
+    Array,
+    ArrayOrPath,
+    Batch,
+    Classes,
+    Groups,
+    Heatmaps,
+    LabelledBatches,
+    Model,
+    NetworkLike,
+    Outputs,
+    PerFrame,
+)
+from segtrust.data.batches import batch_frames, unbatched
 from segtrust.data.conventions import Conventions
 from segtrust.data.dataset import Dataset
 from segtrust.data.frame import Frame
 from segtrust.data.reading import as_frame
 from segtrust.data.spec import InputSpec
+from segtrust.data.stack import stacks
 from segtrust.decisions.guarantee import Threshold
 from segtrust.decisions.verdicts import PassMark, pass_mark
 from segtrust.estimator.assessment import Assessment, check_promise
@@ -92,7 +109,7 @@ class QualityEstimator:
 
     def fit(
         self,
-        outputs: Outputs | Inputs,
+        outputs: Outputs | Inputs | LabelledBatches,
         labels: PerFrame | None = None,
         images: PerFrame | None = None,
         ignore: int | Sequence[int] | None = None,
@@ -129,9 +146,10 @@ class QualityEstimator:
 
         Parameters
         ----------
-        outputs : folder, sequence, network or Inputs
+        outputs : folder, sequence, network, Inputs or iterable of batches
             Each frame's logits or probabilities, (classes, H, W) or (classes, D, H, W), as arrays, tensors or paths.
-            Or the network that makes them from `images`.
+            Or the network that makes them from `images`. Or a loop's batches, each a tuple (scores, labels) or
+            (scores, labels, images) with the frames along the first axis; they wait in a temporary file.
         labels : folder or sequence
             Each frame's true classes, (H, W) or (D, H, W). Folders are paired by name, and sequences by position.
         images : folder or sequence, optional
@@ -184,9 +202,7 @@ class QualityEstimator:
             ignore, layout, kind, classes, background, size, threshold, scale, mapping, image_mean, image_std
         )
         inputs = gather_inputs(
-            outputs,
-            labels,
-            images,
+            *unbatched(outputs, labels, images),
             groups=groups,
             heatmaps=heatmaps,
             ensemble=ensemble,
@@ -284,14 +300,80 @@ class QualityEstimator:
             return self._assess_frame(self._open(inputs)[0].load(), pixels)
         return self._assess_frame(as_frame(scores, None, image, valid, heatmaps, spec), pixels)
 
+    def assess_batch(
+        self,
+        scores: Batch,
+        images: Batch | None = None,
+        pixels: bool = False,
+        *,
+        valid: Batch | None = None,
+        heatmaps: Mapping[str, Batch] | None = None,
+        layout: str | None = None,
+        kind: str | None = None,
+        size: Sequence[int] | None = None,
+        scale: float | None = None,
+        mapping: str | None = None,
+        image_mean: float | Sequence[float] | None = None,
+        image_std: float | Sequence[float] | None = None,
+    ) -> list[Assessment]:
+        """Estimate the quality of several frames. It equals a loop of `assess`, and is much faster on small frames.
+
+        Parameters
+        ----------
+        scores : array, tensor or sequence
+            Logits or probabilities, (frames, classes, H, W) or (frames, classes, D, H, W). A tensor may be on any
+            device, of any float type, and part of a graph of gradients. The frames of a sequence may differ in size.
+        images : array, tensor or sequence, optional
+            Each frame's picture or scan, with its bands first or last.
+        pixels : bool, default False
+            Also compute each frame's `p_error`.
+        valid : array, tensor or sequence, optional
+            (frames, *spatial), and False for pixels without data, such as a batch's padding.
+        heatmaps : mapping, optional
+            A batch of maps for each heatmap that `fit` had.
+        layout, kind, size, scale, mapping, image_mean, image_std : optional
+            Where these frames differ from those of `fit`; see `Conventions`. `layout` is that of one frame.
+
+        Returns
+        -------
+        list of Assessment
+            One for each frame, in their order.
+
+        See Also
+        --------
+        QualityAccumulator : The quality of all batches together.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> batch = np.stack([np.load(f"new/outputs/00{i}.npy") for i in range(4)])
+        >>> results = segtrust.load("model.segtrust").assess_batch(batch)
+        >>> len(results), results[0].segment_map.shape
+        (4, (48, 64))
+        """
+        options = Conventions(None, layout, kind, None, None, size, None, scale, mapping, image_mean, image_std)
+        frames = batch_frames(scores, images, valid, heatmaps or {}, self._fitted.spec.amended(options))
+        return list(self._assess_frames(frames, pixels))
+
+    def _assess_frames(self, frames: Iterable[Frame], pixels: bool = False) -> Iterator[Assessment]:
+        """`assess_batch` for checked frames. Small ones are rated in stacks, and the stacks side by side."""
+        groups = stacks(frames, singly=self.advisor is not None)
+        first_two = list(islice(groups, 2))
+        run = bounded_map if len(first_two) > 1 else map  # A single stack spreads its own work over the threads.
+        return chain.from_iterable(run(partial(self._assess_stack, pixels=pixels), chain(first_two, groups)))
+
     def _assess_frame(self, frame: Frame, pixels: bool = False) -> Assessment:
         """`assess` for a checked frame. If it has labels, the result also holds the truth."""
-        frame = replace(frame, heatmaps=self._in_fitted_order(frame.heatmaps, frame.origin))
+        return self._assess_stack([frame], pixels)[0]
+
+    def _assess_stack(self, frames: Sequence[Frame], pixels: bool) -> list[Assessment]:
+        if self._fitted.heatmaps or frames[0].heatmaps:
+            frames = [replace(each, heatmaps=self._in_fitted_order(each.heatmaps, each.origin)) for each in frames]
         if len(self._stages) == 1:
-            return assess(self._fitted, frame, pixels)
-        frame = self.advisor.attach(frame) if self.advisor else frame
-        stage = richest(self._stages, frame.opinions)
-        return assess(stage, frame, pixels, tuple(each for each in self.opinions if each not in sources_of(stage)))
+            return assess(self._fitted, frames, pixels)
+        frames = list(map(self.advisor.attach, frames)) if self.advisor else frames
+        stage = richest(self._stages, frames[0].opinions)
+        return assess(stage, frames, pixels, tuple(each for each in self.opinions if each not in sources_of(stage)))
 
     def video(self) -> VideoAssessor:
         """Start to rate one video frame by frame, with the frame before as an opinion, and to track its segments.
@@ -459,7 +541,7 @@ class QualityEstimator:
 
     def calibrate(
         self,
-        outputs: Outputs | Inputs,
+        outputs: Outputs | Inputs | LabelledBatches,
         labels: PerFrame | None = None,
         images: PerFrame | None = None,
         groups: Groups | None = None,
@@ -497,9 +579,7 @@ class QualityEstimator:
         >>> segtrust.load("model.segtrust").calibrate("new/outputs", "new-labels").save("calibrated.segtrust")
         """
         inputs = gather_inputs(
-            outputs,
-            labels,
-            images,
+            *unbatched(outputs, labels, images),
             groups=groups,
             heatmaps=heatmaps,
             ensemble=ensemble,

@@ -1,8 +1,7 @@
-"""From a frame to what the estimator's models see of it."""
+"""From frames to what the estimator's models see of them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -11,12 +10,13 @@ from segtrust._runtime.arrays import beside
 from segtrust._runtime.tensors import on_host
 from segtrust.data.frame import Frame
 from segtrust.data.opinion import softmax
+from segtrust.data.stack import Stack
 from segtrust.models.protocol import View
 from segtrust.pixels.softmax import logits_at
 from segtrust.segments.agreement import Agreement, Witness, agreements, segment_pixels, support
 from segtrust.segments.appearance import Appearance
 from segtrust.segments.context import Block, class_slots, context_blocks
-from segtrust.segments.graph import SegmentGraph, build_graph, scanner
+from segtrust.segments.graph import SegmentGraph, stack_graph, start_scan
 
 _CONTRADICTED = "a second opinion sees something else there"
 
@@ -38,45 +38,48 @@ class FeatureExtractor:
         ]
 
     def extract(
-        self, frame: Frame, bias: np.ndarray | None = None, witnesses: Sequence[Witness | None] | None = None
+        self, stack: Stack, bias: np.ndarray | None = None, witnesses: Sequence[Witness | None] | None = None
     ) -> tuple[SegmentGraph, View, list[Block]]:
-        """The frame's graph, its view, and the view's features in blocks.
+        """The stack's graph, its view, and the view's features in blocks.
 
-        `bias` is added to the logits. The frame's `witnesses` may be given, to share them among such copies.
+        `bias` is added to the logits. With opinions, a stack is one frame, whose `witnesses` such copies may share.
         """
-        scan = scanner(frame)(frame, self.cell, bias)
-        graph = build_graph(frame, scan)
+        scan = start_scan(stack, self.cell, bias)
+        graph = stack_graph(stack, scan)
         slots = class_slots(graph)
         counted = slots != slots[:, :1]
         counted[:, 0] = True
         probabilities = np.take_along_axis(graph.probabilities, slots, 1) * counted
         if self.cell:
-            appearance = Appearance(frame, self.bands) if self.bands else None
+            appearance = Appearance(stack, self.bands) if self.bands else None
             blocks = [
                 _advantage(slots, probabilities, bias),
-                *context_blocks(frame, graph, scan, self.cell, slots, appearance),
+                *context_blocks(graph, scan, self.cell, slots, appearance),
             ]
         else:
             blocks = _paper_blocks(graph)
-        of_frame: dict[str, Any] = {}
+        class_features, opinion_traits = None, np.zeros((len(stack), 0), np.float32)
         if self.opinions:
+            (frame,) = stack.frames
             pixels = segment_pixels(graph)
             found = agreements(witnesses or self.witnesses(frame), graph, pixels, frame.n_classes)
             blocks = [*_agreement_blocks(frame, graph, pixels, bias, found, slots if self.cell else None), *blocks]
-            of_frame["class_features"] = np.hstack([each.classes for each in found])
+            class_features = np.hstack([each.classes for each in found])[None]
             agreed = [graph.sizes @ sigmoid(each.segments[:, 1]) / max(graph.sizes.sum(), 1) for each in found]
-            of_frame["opinion_traits"] = log_odds(np.array(agreed, np.float32), 0.01)
+            opinion_traits = log_odds(np.array([agreed], np.float32), 0.01)
         tables = [block.values.reshape(len(graph), block.width) for block in blocks]
         view = View(
             np.concatenate(tables, axis=1, dtype=np.float32),
             graph.edges,
             graph.border,
             graph.iou,
+            starts=graph.starts,
             sizes=graph.sizes,
             slots=slots,
             probabilities=probabilities,
             shares=None if graph.truth is None else graph.truth.shares(slots) * counted,
-            **of_frame,
+            class_features=class_features,
+            opinion_traits=opinion_traits,
         )
         return graph, view, blocks
 

@@ -1,7 +1,7 @@
 """What every meta-model takes and gives."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -24,8 +24,13 @@ class Graph:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class View(Graph):
-    """A graph with the paper's features or the default model's, and what else the estimator needs of each segment."""
+    """A graph with the paper's features or the default model's, and what else the estimator needs of each segment.
 
+    That of a `Stack` holds its frames one after the other, with no edge between them.
+    """
+
+    starts: np.ndarray
+    """(frames + 1,): each frame's first segment, and then the number of all."""
     sizes: np.ndarray
     slots: np.ndarray
     """(segments, slots): classes, the segment's own first."""
@@ -34,9 +39,9 @@ class View(Graph):
     shares: np.ndarray | None = None
     """(segments, slots): the share of the labelled pixels that each truly has, in the same form."""
     class_features: np.ndarray | None = None
-    """(classes, features): what second opinions say of each class in the whole frame."""
-    opinion_traits: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
-    """For each opinion, how far it agrees with the frame as a whole."""
+    """(frames, classes, features): what second opinions say of each class in the whole frame."""
+    opinion_traits: np.ndarray
+    """(frames, opinions): how far each agrees with the frame as a whole."""
     variants: Sequence["View"] = ()
     """The same frame with perturbed logits, to train on."""
 
@@ -44,18 +49,32 @@ class View(Graph):
     def classes(self) -> np.ndarray:
         return self.slots[:, 0]
 
+    @property
+    def n_frames(self) -> int:
+        return len(self.starts) - 1
+
+    @cached_property
+    def frames(self) -> np.ndarray:
+        """Each segment's frame."""
+        return np.arange(self.n_frames).repeat(self.starts[1:] - self.starts[:-1])
+
+    def frame_sums(self, values: np.ndarray) -> np.ndarray:
+        """From a value for each segment."""
+        return np.bincount(self.frames, values, self.n_frames)
+
     @cached_property
     def runner_up(self) -> np.ndarray:
         rivals = np.where(self.slots[:, 1:] == self.slots[:, :1], -1, self.probabilities[:, 1:])
         return self.slots[np.arange(len(rivals)), 1 + rivals.argmax(1)]
 
     def subset(self, rows: np.ndarray, variants: Sequence["View"] = ()) -> "View":
-        """The segments where `rows` is True, and the edges among them."""
+        """The segments where `rows` is True, and the edges among them. They must all be of one frame."""
         kept = rows[self.edges].all(1)
         names = ("features", "iou", "sizes", "slots", "probabilities", "shares")
         parts: dict[str, Any] = {name: value[rows] for name in names if (value := getattr(self, name)) is not None}
         edges = (np.cumsum(rows) - 1)[self.edges[kept]]
-        return replace(self, **parts, edges=edges, border=self.border[kept], variants=variants)
+        starts = np.array([0, rows.sum()])
+        return replace(self, **parts, starts=starts, edges=edges, border=self.border[kept], variants=variants)
 
 
 class Estimates(NamedTuple):

@@ -8,38 +8,55 @@ from segtrust._kernels.jit import inner, kernel
 from segtrust._kernels.strided import Strided, read_uint8, read_value, strided
 from segtrust._runtime.parallel import spans, together
 from segtrust._runtime.tensors import spread
-from segtrust.data.frame import Frame
+from segtrust.data.stack import Stack
 
 _MOST_BANDS = 12
 _DISTANCES = (1, 2, 4, 8)
+_GRID_POINTS = 48
+"""Over all axes together, for an image's mean and deviation."""
+_ROUNDING = 1e-12
 
 
 class Appearance:
-    """A frame's image in units of its own spread, so that exposure and scanner units do not matter."""
+    """Each frame's image in units of its own spread, so that exposure and scanner units do not matter."""
 
-    def __init__(self, frame: Frame, bands: int) -> None:
-        """`bands` are those of the fitting images. A frame without an image gives NaN for every feature."""
-        self._dimensions, self._step = len(frame.shape), -(-bands // _MOST_BANDS)
-        self._bands = -(-bands // self._step)
-        self._image = None if frame.image is None else np.moveaxis(frame.image, -1, 0)[:: self._step]
-        self._valid = frame.valid
+    def __init__(self, stack: Stack, bands: int) -> None:
+        """`bands` are those of the fitting images. Frames without an image give NaN for every feature."""
+        step = -(-bands // _MOST_BANDS)
+        self._stack, self._bands = stack, -(-bands // step)
+        self._image = None if stack.bands is None else stack.bands[::step]
         if self._image is not None:
-            sample = spread(self._image, 48 // self._dimensions).reshape(self._bands, -1)
-            if frame.valid is not None and (has_data := spread(frame.valid, 48 // self._dimensions, 0)).any():
-                sample = sample[:, has_data.reshape(-1)]
-            self._mean, deviation = sample.mean(1, float), sample.std(1, float)
+            self._mean, deviation = _band_statistics(stack, self._image)
             self._scale = 1 / np.where(deviation > 0, deviation, 1)
 
     def describe(self, pixels: np.ndarray) -> np.ndarray:
         """Features from (segments, count, 3) pixels. The first is 1, and tells a model that there is an image."""
-        shape = len(pixels), 3 + self._bands + 3 * self._dimensions * len(_DISTANCES)
+        dimensions, valid = len(self._stack.shape), self._stack.joined.valid
+        shape = len(pixels), 3 + self._bands + 3 * dimensions * len(_DISTANCES)
         if self._image is None:
             return np.full(shape, np.nan, np.float32)
-        features, valid = np.zeros(shape, np.float32), 0 if self._valid is None else self._valid.ctypes.data
-        describe = partial(_describe, strided(self._image), valid, self._mean, self._scale, self._dimensions)
+        features, mask = np.zeros(shape, np.float32), 0 if valid is None else valid.ctypes.data
+        describe = partial(_describe, strided(self._image), mask, self._mean, self._scale, dimensions)
         parts = [slice(*span) for span in spans(len(pixels), 50 * features.size)]
         together(lambda part: describe(pixels[part], features[part]), parts)
         return features
+
+
+def _band_statistics(stack: Stack, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(frames, bands): means and deviations on a grid of pixels. Those without data count only if all are so."""
+    side, valid = _GRID_POINTS // len(stack.shape), stack.joined.valid
+    by_frame = image.reshape(len(image), len(stack), *stack.shape).swapaxes(0, 1)
+    sample = spread(by_frame, side, skip=2).astype(float, order="C").reshape(len(stack), len(image), -1)
+    counted = np.ones((len(stack), sample.shape[2]))
+    if valid is not None:
+        has_data = spread(valid.reshape(len(stack), *stack.shape), side).reshape(counted.shape)
+        counted *= has_data | ~has_data.any(1, keepdims=True)
+    weights = (counted / counted.sum(1, keepdims=True))[:, None]
+    mean = np.vecdot(sample, weights)
+    sample -= mean[..., None]
+    # Rounding leaves a constant band a trace of deviation, which must not become its unit.
+    deviation = np.sqrt(np.vecdot(sample * sample, weights))
+    return mean, deviation * (deviation > _ROUNDING * abs(mean))
 
 
 @inner
@@ -50,7 +67,7 @@ def read_band(image: Strided, band: int, z: int, y: int, x: int) -> float:
 
 @inner
 def _grey(image: Strided, valid: int, scale: np.ndarray, z: int, y: int, x: int, outside: float) -> float:
-    if not (0 <= z < image.depth and 0 <= y < image.height and 0 <= x < image.width):
+    if not (0 <= y < image.height and 0 <= x < image.width):
         return outside
     if valid and not read_uint8(valid, (z * image.height + y) * image.width + x):
         return outside
@@ -64,32 +81,36 @@ def _grey(image: Strided, valid: int, scale: np.ndarray, z: int, y: int, x: int,
 def _describe(
     image: Strided,
     valid: int,
-    mean: np.ndarray,
-    scale: np.ndarray,
+    means: np.ndarray,
+    scales: np.ndarray,
     dimensions: int,
     pixels: np.ndarray,
     into: np.ndarray,
 ) -> None:
     """Mean grey, its variance, and each band against grey. Then by axis and distance: ridge, slope and contrast."""
-    count, bands, level = pixels.shape[1], image.planes, 0.0
-    for band in range(bands):
-        level += mean[band] * scale[band] / bands
+    share, bands, depth = 1 / pixels.shape[1], image.planes, image.depth // len(means)
     for segment in range(len(pixels)):
-        row = into[segment]
-        for pixel in range(count):
+        frame = pixels[segment, 0, 0] // depth
+        row, mean, scale, level = into[segment], means[frame], scales[frame], 0.0
+        for band in range(bands):
+            level += mean[band] * scale[band] / bands
+        for pixel in range(pixels.shape[1]):
             z, y, x = pixels[segment, pixel, 0], pixels[segment, pixel, 1], pixels[segment, pixel, 2]
             here, at = _grey(image, valid, scale, z, y, x, 0.0), 3 + bands
-            row[1] += (here - level) / count
-            row[2] += (here - level) ** 2 / count
+            row[1] += (here - level) * share
+            row[2] += (here - level) ** 2 * share
             for band in range(bands):
-                row[3 + band] += ((read_band(image, band, z, y, x) - mean[band]) * scale[band] - here + level) / count
+                row[3 + band] += ((read_band(image, band, z, y, x) - mean[band]) * scale[band] - here + level) * share
             for axis in range(3 - dimensions, 3):
                 for distance in _DISTANCES:
                     dz, dy, dx = distance * (axis == 0), distance * (axis == 1), distance * (axis == 2)
-                    before = _grey(image, valid, scale, z - dz, y - dy, x - dx, here) - here
-                    after = _grey(image, valid, scale, z + dz, y + dy, x + dx, here) - here
-                    row[at] += (before + after) / count
-                    row[at + 1] += (after - before) / count
-                    row[at + 2] += (abs(before) + abs(after)) / count
+                    before = after = 0.0
+                    if z - dz >= frame * depth:
+                        before = _grey(image, valid, scale, z - dz, y - dy, x - dx, here) - here
+                    if z + dz < (frame + 1) * depth:
+                        after = _grey(image, valid, scale, z + dz, y + dy, x + dx, here) - here
+                    row[at] += (before + after) * share
+                    row[at + 1] += (after - before) * share
+                    row[at + 2] += (abs(before) + abs(after)) * share
                     at += 3
         row[0], row[2] = 1, max(row[2] - row[1] ** 2, 0)

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from segtrust._kernels.jit import kernel
-from segtrust.data.frame import Frame
 from segtrust.segments.appearance import Appearance
+from segtrust.segments.features import STATISTICS
 from segtrust.segments.graph import SegmentGraph
-from segtrust.segments.grid import grid_shape
+from segtrust.segments.grid import cell_counts
 from segtrust.segments.runs import spread_pixels
+from segtrust.segments.sums import BUILT_IN_HEATMAPS
 
 MOST_CLASS_COLUMNS = 32
 """With more classes, only a segment's or a pixel's likeliest are described."""
@@ -60,27 +61,30 @@ def slot_count(n_classes: int) -> int:
 
 
 def context_blocks(
-    frame: Frame, graph: SegmentGraph, scan: Any, cell: int, slots: np.ndarray, appearance: Appearance | None
+    graph: SegmentGraph, scan: Any, cell: int, slots: np.ndarray, appearance: Appearance | None
 ) -> Iterator[Block]:
-    dimensions, heat = len(frame.shape), graph.columns.index("E")
+    dimensions, heat = len(graph.shape), graph.columns.index("E")
+    added_heat = heat + BUILT_IN_HEATMAPS * len(STATISTICS)
     yield Block("paper", "its size", graph.matrix[:, :5])
-    yield Block("paper", "its place in the frame", graph.centres / frame.shape)
-    yield Block("paper", "the network's doubt inside it", graph.matrix[:, heat : heat + 30])
-    if frame.heatmaps:
-        yield Block("paper", "its values in the added heatmaps", graph.matrix[:, heat + 30 :])
+    yield Block("paper", "its place in the frame", graph.centres / graph.shape)
+    yield Block("paper", "the network's doubt inside it", graph.matrix[:, heat:added_heat])
+    if len(graph.columns) > added_heat:
+        yield Block("paper", "its values in the added heatmaps", graph.matrix[:, added_heat:])
     yield Block(
         "paper",
         "the other classes that the network sees in it",
         np.take_along_axis(graph.probabilities, slots, 1).clip(_FAINT),
     )
-    yield Block("shape", "its shape", _shape(graph, frame.shape))
+    yield Block("shape", "its shape", _shape(graph))
     yield Block(
         "border", "the classes that it touches", _border_shares(graph.edges, graph.border, graph.classes, slots)
     )
 
     pixels = spread_pixels(graph.runs, graph.sizes, _PIXELS)
-    windows = _windows(pixels, graph.boxes, _window_table(dimensions), cell, grid_shape(frame.shape, cell))
-    means = scan.window_means(windows, slots)
+    windows = _windows(
+        pixels, graph.boxes, _window_table(dimensions), cell, cell_counts(graph.shape, cell), graph.runs.depth
+    )
+    means = scan.window_means(windows, slots, graph.frames)
     np.maximum(means, _FAINT, out=means)
     faces = slice(len(_RADII) + 2 * dimensions, len(_RADII) + 4 * dimensions)
     yield Block("windows", "little support for its class nearby", means[:, :, 0])
@@ -90,14 +94,15 @@ def context_blocks(
         yield Block("image", "how the image looks there", appearance.describe(pixels))
 
 
-def _shape(graph: SegmentGraph, shape: tuple[int, ...]) -> np.ndarray:
-    dimensions = len(shape)
+def _shape(graph: SegmentGraph) -> np.ndarray:
+    shape, dimensions = graph.shape, len(graph.shape)
     low, high = graph.boxes[:, :dimensions], graph.boxes[:, dimensions:]
     extent = high - low
     variance = (graph.moments[:, 6 - dimensions : 6] - graph.centres**2).clip(0) + 1 / 12
     tilt = (graph.moments[:, 6] - graph.moments[:, 1] * graph.moments[:, 2]) / np.sqrt(variance[:, -2:].prod(1))
     fill, to_edge = graph.sizes / extent.prod(1), np.minimum(low, shape - high)
-    class_area = np.bincount(graph.classes, graph.sizes)[graph.classes]
+    class_in_frame = graph.frames * graph.n_classes + graph.classes
+    class_area = np.bincount(class_in_frame, graph.sizes)[class_in_frame]
     return np.column_stack(
         [
             low / shape,
@@ -145,12 +150,15 @@ def _window_table(dimensions: int) -> np.ndarray:
 
 
 @kernel
-def _windows(pixels: np.ndarray, boxes: np.ndarray, table: np.ndarray, cell: int, grid: tuple[int, ...]) -> np.ndarray:
+def _windows(
+    pixels: np.ndarray, boxes: np.ndarray, table: np.ndarray, cell: int, grid: tuple[int, ...], depth: int
+) -> np.ndarray:
     """Each window's corners, moved into the grid and at least one cell apart."""
     windows, axes = np.empty((len(boxes), len(table), 6), np.int32), boxes.shape[1] // 2
     for segment in range(len(boxes)):
         for axis in range(3):
-            middle, cells = pixels[segment, _PIXELS // 2, axis] // cell, grid[axis] - 1
+            place = pixels[segment, _PIXELS // 2, axis]
+            middle, cells = (place if axis else place % depth) // cell, grid[axis]
             own = axis - 3 + axes  # A 2D box has no z.
             start, stop = (boxes[segment, own], boxes[segment, axes + own]) if own >= 0 else (0, 1)
             bases = (middle, start // cell, (stop + cell - 1) // cell)

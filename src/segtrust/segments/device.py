@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import max_pool2d, max_pool3d, pad
 
-from segtrust.data.frame import Frame
+from segtrust.data.stack import Stack
 from segtrust.segments.lines import SUM_TOLERANCE
 from segtrust.segments.runs import Runs
 
@@ -16,9 +16,10 @@ _VALUES_AT_ONCE = 2**26
 
 
 class DeviceScan:
-    """`scan.Scan` for a tensor."""
+    """`scan.Scan` for a tensor, whose stack is one frame."""
 
-    def __init__(self, frame: Frame, cell: int = 0, bias: np.ndarray | None = None) -> None:
+    def __init__(self, stack: Stack, cell: int = 0, bias: np.ndarray | None = None) -> None:
+        (frame,) = stack.frames
         scores, are_logits, self._cell, self._device = frame.scores, frame.kind == "logits", cell, frame.scores.device
         if bias is not None:
             scores = scores.float() if are_logits else scores.float().clip(min=1e-38).log()
@@ -30,8 +31,8 @@ class DeviceScan:
         # All that follows is only queued, and runs while the host finds the components.
         p = scores.softmax(0, dtype=torch.float32) if are_logits else scores.float()
         lowest = scores.amin(0)
-        sound = lowest.isfinite() if are_logits else torch.maximum((p.sum(0) - 1).abs(), -lowest) < SUM_TOLERANCE
-        entropy = (torch.special.entr(p.clip(min=0)).sum(0) / math.log(len(p))).where(sound, math.nan)
+        is_valid = lowest.isfinite() if are_logits else torch.maximum((p.sum(0) - 1).abs(), -lowest) < SUM_TOLERANCE
+        entropy = (torch.special.entr(p.clip(min=0)).sum(0) / math.log(len(p))).where(is_valid, math.nan)
         doubt, second = 1 - p.amax(0), p.scatter(0, predicted[None], 0).amax(0)
         extra = (torch.as_tensor(heat, device=self._device) for heat in frame.heatmaps.values())
         heat, boundary = torch.stack([entropy, doubt, doubt + second, *extra]).double(), self._boundary(predicted)
@@ -66,7 +67,7 @@ class DeviceScan:
         self._planes = ()
         return by_run.new_zeros(runs.count + 1, by_run.shape[1]).index_add_(0, segment + 1, by_run)[1:].cpu().numpy()
 
-    def window_means(self, boxes: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    def window_means(self, boxes: np.ndarray, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:
         p, cell = self._probabilities, self._cell
         volume = (1, *p.shape[1:])[-3:]
         z, y, x = (torch.arange(0, length, cell, device=self._device) for length in volume)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,9 +20,10 @@ from segtrust._runtime.types import (
 from segtrust.data.conventions import NO_OPTIONS, Conventions
 from segtrust.data.frame import Frame
 from segtrust.data.reading import as_frame
+from segtrust.data.stack import Stack
 from segtrust.segments.features import feature_names, fill_features
 from segtrust.segments.pairs import borders
-from segtrust.segments.runs import Runs, find_components, paint, shapes
+from segtrust.segments.runs import Runs, find_components, frame_starts, paint, shapes
 from segtrust.segments.scan import Scan
 from segtrust.segments.sums import most_segments, refuse_fragmented
 from segtrust.segments.truth import Truth, compare, true_components
@@ -36,7 +38,17 @@ _SMALL_FRAME = 500_000  # pixels, below which handing work to a thread costs mor
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SegmentGraph:
-    """Row i of every table describes segment i. Segments are numbered in raster order of their first pixel."""
+    """Row i of every table describes segment i. Segments are numbered in raster order of their first pixel.
+
+    The graph of a `Stack` has its frames' segments one frame after the other, and its maps are as tall as the stack.
+    """
+
+    shape: tuple[int, ...]
+    """That of a frame."""
+    starts: np.ndarray
+    """(frames + 1,): each frame's first segment, and then the number of all."""
+    frames: np.ndarray
+    """Each segment's frame."""
 
     segment_map: np.ndarray
     """Each pixel's segment, int32, or -1 where there is no data."""
@@ -75,6 +87,10 @@ class SegmentGraph:
         return self.matrix[:, self.columns.index("cprob_0") : self.columns.index("E")]
 
     @property
+    def n_classes(self) -> int:
+        return self.probabilities.shape[1]
+
+    @property
     def entropy(self) -> np.ndarray:
         """Each segment's mean normalised entropy."""
         return self.matrix[:, self.columns.index("E")]
@@ -87,6 +103,21 @@ class SegmentGraph:
         counts = {"S": self.sizes, "S_in": self.sizes - self.boundary, "S_bd": self.boundary, "class": self.classes}
         table = pd.DataFrame(self.matrix, columns=list(self.columns), copy=False)
         return table.assign(**counts, n_segments=len(self))
+
+    def frame_maps(self) -> tuple[np.ndarray, np.ndarray]:
+        """`predicted` and `segment_map` as (frames, *shape), with each frame's segments numbered from 0."""
+        predicted, segments = self.predicted.reshape(-1, *self.shape), self.segment_map.reshape(-1, *self.shape)
+        if len(segments) > 1:
+            segments = segments - self.starts[:-1].astype(np.int32).reshape(-1, *[1] * len(self.shape))
+            np.maximum(segments, -1, out=segments)
+        return predicted, segments
+
+    def frame_edges(self) -> list[np.ndarray]:
+        """Each frame's `edges`, in the numbers of `frame_maps`."""
+        if len(self.starts) == 2:
+            return [self.edges]
+        edges = self.edges - self.starts[self.frames[self.edges[:, :1]]]
+        return [edges[start:stop] for start, stop in pairwise(self.edges[:, 0].searchsorted(self.starts).tolist())]
 
     def to_pyg(self) -> Data:
         """A PyTorch Geometric graph with both directions of each edge, borders as `edge_attr`, and IoU as `y`."""
@@ -150,20 +181,28 @@ def segment_graph(
     return build_graph(as_frame(scores, labels, valid=valid, heatmaps=heatmaps, conventions=conventions))
 
 
-def scanner(frame: Frame) -> Any:
-    """The class that passes over the frame's pixels where they lie."""
-    if frame.on_device:
+def start_scan(stack: Stack, cell: int = 0, bias: np.ndarray | None = None) -> Any:
+    """The pass over the stack's pixels, where they lie. The arguments are those of `Scan`."""
+    if stack.joined.on_device:
         from segtrust.segments.device import DeviceScan
 
-        return DeviceScan
-    return Scan
+        return DeviceScan(stack, cell, bias)
+    return Scan(stack, cell, bias)
 
 
-def build_graph(frame: Frame, scan: Any = None) -> SegmentGraph:
-    """The graph of a checked frame, from a scan of it that the caller may have started."""
-    scan = scan or scanner(frame)(frame)
+def build_graph(frame: Frame) -> SegmentGraph:
+    """The graph of a checked frame."""
+    stack = Stack([frame])
+    return stack_graph(stack, start_scan(stack))
+
+
+def stack_graph(stack: Stack, scan: Any) -> SegmentGraph:
+    """The graph of a stack, from its scan."""
+    frame = stack.joined
     runs, true_runs = _side_by_side(
-        frame, lambda: find_components(scan.predicted), lambda: None if frame.labels is None else true_components(frame)
+        frame,
+        lambda: find_components(scan.predicted, stack.shape),
+        lambda: None if frame.labels is None else true_components(frame),
     )
     if runs.count > most_segments(frame.n_classes):
         raise refuse_fragmented(frame)
@@ -171,32 +210,38 @@ def build_graph(frame: Frame, scan: Any = None) -> SegmentGraph:
     columns = feature_names(frame.n_classes, dimensions, tuple(frame.heatmaps))
     matrix = np.empty((runs.count, len(columns)), np.float32)
     classes, sizes, boxes, moments = shapes(runs)
+    starts = frame_starts(runs)
+    counts = starts[1:] - starts[:-1]
+    frames = np.arange(len(stack)).repeat(counts)
 
     def describe() -> np.ndarray:
         paint(runs, segment_map.reshape(-1, runs.width))
         sums = scan.sums(runs, segment_map)
-        if not fill_features(sums, classes, sizes, moments, dimensions, frame.n_classes, matrix):
-            raise _refusal(frame)
+        faulty = fill_features(sums, classes, sizes, moments, counts[frames], dimensions, frame.n_classes, matrix)
+        if faulty >= 0:
+            raise _refusal(stack.frames[frames[faulty]])
         return sums[:, frame.n_classes].astype(np.int64)
 
     (boundary, truth), (edges, border) = _side_by_side(
         frame, lambda: (describe(), true_runs and compare(runs, classes, true_runs)), lambda: borders(runs)
     )
-    boxes = boxes if dimensions == 3 else boxes.take(_IN_PLANE, 1)
     return SegmentGraph(
-        segment_map,
-        scan.predicted,
-        runs,
-        classes,
-        sizes,
-        boundary,
-        boxes,
-        moments,
-        matrix,
-        columns,
-        edges,
-        border,
-        truth,
+        shape=stack.shape,
+        starts=starts,
+        frames=frames,
+        segment_map=segment_map,
+        predicted=scan.predicted,
+        runs=runs,
+        classes=classes,
+        sizes=sizes,
+        boundary=boundary,
+        boxes=boxes if dimensions == 3 else boxes.take(_IN_PLANE, 1),
+        moments=moments,
+        matrix=matrix,
+        columns=columns,
+        edges=edges,
+        border=border,
+        truth=truth,
     )
 
 

@@ -82,8 +82,8 @@ def borders(runs: Runs) -> tuple[np.ndarray, np.ndarray]:
             low, high = min(segment[run - 1], segment[run]), max(segment[run - 1], segment[run])
             if low >= 0:
                 used = _note(table, used, latest, high, low, np.int64(1))
-        for which in range(4):
-            other = earlier_line(line, which, runs.height)
+        for which in range(4 if runs.depth > 1 else 1):
+            other = earlier_line(line, which, runs.height, runs.depth)
             if other < 0:
                 continue
             near, last = first[other], first[other + 1]

@@ -9,6 +9,7 @@ from segtrust._kernels.jit import kernel
 from segtrust._learn.logistic import log_odds
 from segtrust._runtime.tensors import on_host
 from segtrust.data.frame import Frame
+from segtrust.data.stack import Stack
 from segtrust.segments.graph import SegmentGraph
 from segtrust.segments.grid import cell_size
 from segtrust.segments.pairs import overlaps
@@ -72,18 +73,25 @@ def _middles(shape: tuple[int, ...]) -> tuple[slice, ...]:
 
 
 def coarse_view(frame: Frame, predicted: np.ndarray, opinions: tuple[str, ...] = ()) -> Coarse:
-    middles = _middles(frame.shape)
-    classes = np.array(predicted[middles], ndmin=3)
-    scores = np.array(on_host(frame.scores[:, *middles])).reshape(-1, *classes.shape)
-    logits = [np.moveaxis(scores, 0, -1)]
+    return coarse_views(Stack([frame]), predicted, opinions)[0]
+
+
+def coarse_views(stack: Stack, predicted: np.ndarray, opinions: tuple[str, ...] = ()) -> list[Coarse]:
+    """One for each frame. `predicted` is the stack's map."""
+    shape, middles, are_probabilities = stack.shape, _middles(stack.shape), stack.joined.kind == "probabilities"
+    classes = predicted.reshape(-1, *shape)[:, *middles].copy()
+    classes = classes.reshape(len(stack), -1, *classes.shape[-2:])
+    scores = on_host(stack.joined.scores.reshape(stack.n_classes, -1, *shape)[:, :, *middles]).copy()
+    scores = scores.reshape(-1, *classes.shape).transpose(1, 2, 3, 4, 0)
+    views = [Coarse([own], are_probabilities, its, shape) for own, its in zip(scores, classes, strict=True)]
     if opinions:
-        lines = (np.arange(length)[part] for length, part in zip(frame.shape, middles, strict=True))
-        pixels = np.ravel_multi_index(np.ix_(*lines), frame.shape).ravel()
-        found = (frame.opinions[name] for name in opinions)
-        logits += [
-            logits[0][..., :0] if each is None else each.logits_at(pixels).reshape(*classes.shape, -1) for each in found
-        ]
-    return Coarse(logits, frame.kind == "probabilities", classes, frame.shape)
+        lines = (np.arange(length)[part] for length, part in zip(shape, middles, strict=True))
+        pixels = np.ravel_multi_index(np.ix_(*lines), shape).ravel()
+        for frame, view in zip(stack.frames, views, strict=True):
+            for opinion in map(frame.opinions.__getitem__, opinions):
+                logits = np.empty(0, np.float32) if opinion is None else opinion.logits_at(pixels)
+                view.logits.append(logits.reshape(*view.predicted.shape, -1))
+    return views
 
 
 def propose(coarse: Coarse, background: int | None) -> Proposals:

@@ -1,6 +1,7 @@
 """Kernels on runs, the stretches of one class along a line: components, their map and their shapes.
 
-A map is (lines, width) int16, where line = z * height + y. Negative values join no component.
+A map is (lines, width) int16, where line = slice * height + y. It holds one frame, or a stack of frames that
+are `depth` slices each. Negative values join no component.
 """
 
 from typing import NamedTuple
@@ -22,12 +23,21 @@ class Runs(NamedTuple):
     count: int  # type: ignore[assignment]  # It hides the tuple's method, which nothing needs.
     height: int
     width: int
+    depth: int
 
 
-def find_components(classes: np.ndarray) -> Runs:
-    """The runs of a 2D or 3D map, joined under full connectivity."""
-    height, width = classes.shape[-2:]
-    return _components(read_only(classes.reshape(-1, width)), height)
+def find_components(classes: np.ndarray, frame_shape: tuple[int, ...] | None = None) -> Runs:
+    """The runs of a 2D or 3D map, joined under full connectivity. The map may be a stack of frames of this shape."""
+    depth, height, width = (1, *(frame_shape or classes.shape))[-3:]
+    return _components(read_only(classes.reshape(-1, width)), height, depth)
+
+
+def frame_starts(runs: Runs) -> np.ndarray:
+    """(frames + 1,): each frame's first segment, and then the number of all."""
+    first_runs = runs.first[: -1 : runs.depth * runs.height]
+    if len(first_runs) == 1:
+        return np.array([0, runs.count])
+    return np.append(0, np.maximum.accumulate(np.maximum.reduceat(runs.segment, first_runs)) + 1)
 
 
 @inner
@@ -46,12 +56,13 @@ def find_stops(line: np.ndarray, stops: np.ndarray) -> None:
 
 
 @inner
-def earlier_line(line: int, which: int, height: int) -> int:
+def earlier_line(line: int, which: int, height: int, depth: int) -> int:
     """One of the four earlier lines that touch a line: the one above, then three in the slice before. Or -1."""
     y = line % height
     if which == 0:
         return line - 1 if y > 0 else -1
-    return line - height + which - 2 if line >= height and 0 <= y + which - 2 < height else -1
+    has_slice_before = depth > 1 and line // height % depth > 0
+    return line - height + which - 2 if has_slice_before and 0 <= y + which - 2 < height else -1
 
 
 @inner
@@ -63,7 +74,7 @@ def root(parent: np.ndarray, run: int) -> int:
 
 
 @kernel
-def _components(lines: np.ndarray, height: int) -> Runs:
+def _components(lines: np.ndarray, height: int, depth: int) -> Runs:
     count, width = lines.shape
     first = np.empty(count + 1, np.int64)
     first[0] = 0
@@ -80,8 +91,8 @@ def _components(lines: np.ndarray, height: int) -> Runs:
         begin = 0
         for run in range(first[line], first[line + 1]):
             start[run], value[run], parent[run], begin = begin, lines[line, begin], run, stop[run]
-        for which in range(4):
-            other = earlier_line(line, which, height)
+        for which in range(4 if depth > 1 else 1):
+            other = earlier_line(line, which, height, depth)
             if other < 0:
                 continue
             near, last = first[other], first[other + 1]
@@ -102,12 +113,12 @@ def _components(lines: np.ndarray, height: int) -> Runs:
             parent[run], segments = segments, segments + 1
         else:
             parent[run] = parent[parent[run]]
-    return Runs(first, start, stop, value, parent, segments, height, width)
+    return Runs(first, start, stop, value, parent, segments, height, width, depth)
 
 
 @kernel
 def paint(runs: Runs, into: np.ndarray) -> None:
-    """Write each pixel's segment."""
+    """Write each pixel's segment, numbered through all frames."""
     for line in range(len(into)):
         for run in range(runs.first[line], runs.first[line + 1]):
             stretch, segment = into[line, runs.start[run] : runs.stop[run]], runs.segment[run]
@@ -117,7 +128,7 @@ def paint(runs: Runs, into: np.ndarray) -> None:
 
 @kernel
 def spread_pixels(runs: Runs, sizes: np.ndarray, count: int) -> np.ndarray:
-    """(segments, count, 3): the z, y and x of pixels that are evenly spaced through each segment, in raster order."""
+    """(segments, count, 3): the slice, y and x of pixels, evenly spaced through each segment in raster order."""
     pixels = np.empty((runs.count, count, 3), np.int64)
     passed, found = np.zeros(runs.count, np.int64), np.zeros(runs.count, np.int64)
     for line in range(len(runs.first) - 1):
@@ -140,7 +151,7 @@ def shapes(runs: Runs) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     classes, sizes = np.empty(runs.count, np.int64), np.zeros(runs.count, np.int64)
     boxes, moments = np.empty((runs.count, 6), np.int64), np.zeros((runs.count, 7))
     for line in range(len(runs.first) - 1):
-        z, y = line // runs.height, line % runs.height
+        z, y = line // runs.height % runs.depth, line % runs.height
         for run in range(runs.first[line], runs.first[line + 1]):
             segment, start, stop = runs.segment[run], np.int64(runs.start[run]), np.int64(runs.stop[run])
             if segment < 0:

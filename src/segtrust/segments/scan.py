@@ -1,4 +1,4 @@
-"""The one pass over a frame's scores on the CPU: the prediction, and every sum that the features need.
+"""The one pass over a stack's scores on the CPU: the prediction, and every sum that the features need.
 
 Each thread walks its span of lines once. Components are not known yet, so it sums by piece: a run joins the piece
 of a touching run above it. Boundaries need the lines ahead, so heatmaps wait in a ring until those are scored.
@@ -13,13 +13,13 @@ from segtrust._kernels.jit import inner, kernel
 from segtrust._kernels.simd import LANES, padded
 from segtrust._kernels.strided import Strided, read_line, read_uint8, strided
 from segtrust._runtime.parallel import spans, together
-from segtrust.data.frame import Frame
+from segtrust.data.stack import Stack
 from segtrust.segments import grid, lines
 from segtrust.segments.runs import Runs, find_stops
 from segtrust.segments.sums import BUILT_IN_HEATMAPS, most_segments, refuse_fragmented, sum_count
 
 _FIRST_TABLE, _LARGEST_TABLE = 2**17, 2**24  # values
-_NO_BIAS, _NO_GRID = np.empty(0, np.float32), np.empty((0, 0, 0, 0))
+_NO_BIAS, _NO_GRID = np.empty(0, np.float32), np.empty((0, 0, 0, 0, 0))
 _NO_HEATMAPS = Strided(0, 4, 0, 1, 1, 0, 0, 0, 0, 4)
 
 
@@ -31,6 +31,8 @@ class _Job(NamedTuple):
     valid: int
     """The mask's address, or 0."""
     cell: int
+    depth: int
+    """Of one frame."""
 
 
 class Pieces(NamedTuple):
@@ -45,16 +47,17 @@ class Scan:
     With a `cell` size it also fills the grid that `window_means` reads. `bias` is added to each class's logit.
     """
 
-    def __init__(self, frame: Frame, cell: int = 0, bias: np.ndarray | None = None) -> None:
+    def __init__(self, stack: Stack, cell: int = 0, bias: np.ndarray | None = None) -> None:
+        frame = stack.joined
         self.predicted = np.empty(frame.shape, np.int16)
         width = frame.shape[-1]
         heatmaps = np.stack([np.asarray(heat) for heat in frame.heatmaps.values()]) if frame.heatmaps else None
-        scores = strided(frame.scores)
-        extra = _NO_HEATMAPS if heatmaps is None else strided(heatmaps)
+        scores = strided(stack.slices(frame.scores))
+        extra = _NO_HEATMAPS if heatmaps is None else strided(stack.slices(heatmaps))
         valid = 0 if frame.valid is None else frame.valid.ctypes.data
         rows, columns = self.predicted.reshape(-1, width), sum_count(frame.n_classes, len(frame.heatmaps))
-        self._grid = np.zeros((*grid.grid_shape(frame.shape, cell), frame.n_classes + 1)) if cell else _NO_GRID
-        job = _Job(scores, frame.kind == "logits", _NO_BIAS if bias is None else bias, extra, valid, cell)
+        self._grid = grid.empty_grid(len(stack), stack.shape, frame.n_classes, cell) if cell else _NO_GRID
+        job = _Job(scores, frame.kind == "logits", _NO_BIAS if bias is None else bias, extra, valid, cell, stack.depth)
 
         def walk(span: tuple[int, int]) -> list[Pieces]:
             """Where a table fills up, the rest of the span is scanned into a larger one."""
@@ -80,9 +83,9 @@ class Scan:
         self._pieces = ()
         return sums
 
-    def window_means(self, boxes: np.ndarray, slots: np.ndarray) -> np.ndarray:
-        """(segments, windows, slots): the mean probability of some classes in boxes of cells. Call it once."""
-        return grid.window_means(self._grid, boxes, slots)
+    def window_means(self, boxes: np.ndarray, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        """(segments, windows, slots): some classes' mean probability in boxes of cells in `frames`. Call it once."""
+        return grid.window_means(self._grid, boxes, slots, frames)
 
 
 @kernel
@@ -114,10 +117,10 @@ def _scan(
 ) -> tuple[int, int]:
     """Scan from line `begin` up to `end`, or until `sums` is full. Returns the line reached and the pieces used."""
     # Constants are cast, because Numba compiles a callee once more for each literal that it is given.
-    scores, logits, bias, extra, valid, cell = job
+    scores, logits, bias, extra, valid, cell, depth = job
     classes, height, width = scores.planes, scores.height, scores.width
     count, heatmaps, pitch = len(predicted), BUILT_IN_HEATMAPS + extra.planes, padded(width) + 2 * LANES
-    lag = height + 1 if scores.depth > 1 else 1
+    lag = height + 1 if depth > 1 else 1
     ring = min(lag + 1, count)
     # Each kind of allocation is compiled apart, so few are used.
     probabilities, bounds = np.zeros((classes, pitch), np.float32), np.zeros((np.int64(2), pitch), np.float32)
@@ -153,7 +156,7 @@ def _scan(
 
         if begin <= line < end:
             if cell:
-                grid.add_line(cells, cell, line, scores.depth, height, probabilities, predicted[line])
+                grid.add_line(cells, cell, line, depth, height, probabilities, predicted[line])
             has_above, above = line > begin and line % height > 0, (line - 1) % ring
             run = near = start = np.int64(0)
             while start < width:
@@ -180,7 +183,8 @@ def _scan(
         if ripe >= begin:
             z, y, slot = ripe // height, ripe % height, ripe % ring
             lines.mark_boundary(best[ripe % len(best)], width, np.bool_(True), low, high)
-            for other_z in range(max(z - 1, 0), min(z + 2, scores.depth)):
+            front = z - z % depth
+            for other_z in range(max(z - 1, front), min(z + 2, front + depth)):
                 for other in range(other_z * height + max(y - 1, 0), other_z * height + min(y + 2, height)):
                     if other != ripe:
                         lines.mark_boundary(best[other % len(best)], width, np.bool_(False), low, high)

@@ -6,6 +6,7 @@ little data. Their shares are fixed, because validation on scenes like the fitti
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -87,19 +88,23 @@ class DefaultModel:
 
     def rate(self, graph: View) -> np.ndarray:
         """For each segment: p_false, the IoU, and the true share of each of its slots."""
-        starts = range(0, max(len(graph.sizes), 1), _STRIPE)
-        return np.concatenate([self._rate_stripe(graph, slice(start, start + _STRIPE)) for start in starts])
+        # A stripe is a small frame, or a part of a large one. Its segments hear from no others.
+        place = np.arange(len(graph.sizes)) - graph.starts[graph.frames]
+        stripes = (place % _STRIPE == 0).cumsum() - 1
+        cuts = np.unique(stripes.searchsorted(stripes[::_STRIPE])).tolist() or [0]
+        parts = (slice(*ends) for ends in pairwise([*cuts, len(stripes)]))
+        return np.concatenate([self._rate_stripes(graph, part, stripes[part]) for part in parts])
 
-    def _rate_stripe(self, graph: View, stripe: slice) -> np.ndarray:
-        features, own = gated.scaled(graph.features[stripe], self._scaling), graph.classes[stripe]
-        nodes = gated.class_nodes(own, graph.sizes[stripe])
-        inputs = gated.Inputs(features, self._rows[own], self._rows[graph.runner_up[stripe]], *nodes)
+    def _rate_stripes(self, graph: View, rows: slice, stripes: np.ndarray) -> np.ndarray:
+        features, own = gated.scaled(graph.features[rows], self._scaling), graph.classes[rows]
+        nodes = gated.class_nodes((stripes - stripes[:1]) * self._n_classes + own, graph.sizes[rows])
+        inputs = gated.Inputs(features, self._rows[own], self._rows[graph.runner_up[rows]], *nodes)
         logits = gated.forward(self._weights, inputs, gated.KERNELS)
         table, false, iou = _with_class(features, own), logits[:, 0], np.empty(0, np.float32)
         if self._false_trees:
             false += _TREES_IN_P_FALSE * (self._false_trees.predict(table) - false)
         if self._slopes is not None:
-            linear = np.einsum("sf,f", np.nan_to_num(graph.features[stripe]), self._slopes[:-1]) + self._slopes[-1]
+            linear = np.einsum("sf,f", np.nan_to_num(graph.features[rows]), self._slopes[:-1]) + self._slopes[-1]
             false += self._linear_share * (linear - false)
         if self._trees:
             iou = self._trees.predict(table)

@@ -24,7 +24,7 @@ _PRIOR_CORRECTION, _PRIOR_SPREAD = 0.5, 0.5
 
 
 class ClassEstimates(NamedTuple):
-    """A value for every class of one frame."""
+    """Each is (frames, classes)."""
 
     size: np.ndarray
     """The predicted pixels."""
@@ -60,12 +60,12 @@ class ClassModel:
     @classmethod
     def fit(
         cls, evidence: Sequence[Evidence], counts: np.ndarray, rated: np.ndarray, groups: np.ndarray, seed: int
-    ) -> tuple["ClassModel", list[ClassEstimates]]:
+    ) -> tuple["ClassModel", ClassEstimates]:
         """The model, and each frame's estimates by one that was fitted without the frame's fold of `groups`.
 
-        `counts` are each frame's `true_counts`, and `rated` is False for the background.
+        `evidence` has an item for each frame, and `counts` their `true_counts`. `rated` is False for the background.
         """
-        stacked, folds = Evidence._make(map(np.array, zip(*evidence, strict=True))), frame_folds(groups)
+        stacked, folds = Evidence._make(map(np.concatenate, zip(*evidence, strict=True))), frame_folds(groups)
 
         def fit_without(fold: int) -> "ClassModel":
             return _fit(stacked, counts, rated & (folds != fold)[:, None], groups, seed)
@@ -74,26 +74,30 @@ class ClassModel:
         truth = np.where(rated & (stacked.size > 0), true_iou(counts), np.nan)
         ends = np.empty((2, *truth.shape))
         for frame, fold in enumerate(folds):
-            ends[:, frame] = members[fold]._ends(members[fold]._rows_of(evidence[frame]))
+            ends[:, frame] = members[fold]._ends(
+                members[fold]._rows_of(evidence[frame], np.ones((1, len(rated)), bool))
+            )
         correction = _best_correction(ends[1] - ends[0], truth - ends[0], groups)
         whole, *members = (replace(model, correction=correction) for model in (whole, *members))
-        return whole, [members[fold].predict(its) for fold, its in zip(folds, evidence, strict=True)]
+        unseen = (members[fold].predict(its) for fold, its in zip(folds, evidence, strict=True))
+        return whole, ClassEstimates._make(map(np.concatenate, zip(*unseen, strict=True)))
 
     def predict(self, evidence: Evidence) -> ClassEstimates:
-        rows, size, predicted = self._rows_of(evidence), evidence.size, evidence.size > 0
-        (soft, full), missed = self._ends(rows), self.miss_factor * evidence.missed
-        true_size = np.full(len(size), np.nan)
+        size, predicted, missed = evidence.size, evidence.size > 0, self.miss_factor * evidence.missed
+        iou, presence, true_size = np.zeros(size.shape), np.ones(size.shape), np.full(size.shape, np.nan)
+        soft, full = self._ends(self._rows_of(evidence, predicted))
+        iou[predicted] = soft + self.correction * (full - soft)
+        if not predicted.all():
+            presence[~predicted] = self.presence.predict(self._rows_of(evidence, ~predicted))
         if self.growth is not None:
             true_size = np.where(predicted, size * _expected_ratio(evidence) ** self.growth, missed)
-        iou = (soft + self.correction * (full - soft)) * predicted
-        presence = np.ones(len(size)) if predicted.all() else np.where(predicted, 1, self.presence.predict(rows))
         return ClassEstimates(size, iou, size + missed, true_size, presence)
 
-    def _rows_of(self, evidence: Evidence) -> np.ndarray:
-        if evidence.features.shape[1] != self.width:
-            raise ValueError(f"the class model takes {self.width} features, not {evidence.features.shape[1]}")
-        classes = np.arange(len(evidence.size))
-        return _rows(evidence.features[None], 0 * classes, classes, self.common)
+    def _rows_of(self, evidence: Evidence, among: np.ndarray) -> np.ndarray:
+        if evidence.features.shape[2] != self.width:
+            raise ValueError(f"the class model takes {self.width} features, not {evidence.features.shape[2]}")
+        frames, classes = np.nonzero(among)
+        return _rows(evidence.features, frames, classes, self.common)
 
     def _ends(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.soft.predict(rows[:, SOFT_IOU:]), self.iou.predict(rows)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -29,9 +30,15 @@ def typical_features(views: Sequence[View], n_classes: int) -> np.ndarray:
 class Explainer:
     ensemble: Ensemble
     typical: np.ndarray
-    view: View
+    stack: View
+    frame: int
+    """Which of the stack's frames it explains."""
     blocks: Sequence[tuple[str, int]]
     """The meaning and the width of each block of the view's features."""
+
+    @cached_property
+    def view(self) -> View:
+        return self.stack if self.stack.n_frames == 1 else self.stack.subset(self.stack.frames == self.frame)
 
     def __call__(self, rows: Sequence[int] | np.ndarray) -> list[list[str]]:
         rows = np.asarray(rows, int)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,6 +29,13 @@ _SURE, _FADE = -1.0, 0.1  # Below these log-odds a pixel keeps its block's guess
 _MOST_DOUBTFUL = 0.18  # The share of the pixels above that, which bounds the time.
 _FOLLOW = 0.6  # How much of a change in the softmax's log-odds the perceptron's tend to follow.
 _HOST_CHUNK, _DEVICE_CHUNK = 2048, 2**19
+
+
+class FrameSegments(NamedTuple):
+    """All that the map needs of a frame's graph."""
+
+    segment_map: np.ndarray
+    sizes: np.ndarray
 
 
 def _kinds(n_classes: int, dimensions: int, heatmaps: int, opinions: int) -> list[str]:
@@ -74,14 +81,14 @@ class ErrorMap:
         )
         return cls(plain, with_image[0] if with_image else None, first.dimensions, first.heatmaps, first.opinions)
 
-    def predict(self, frame: Frame, graph: SegmentGraph, estimates: Estimates) -> np.ndarray:
+    def predict(self, frame: Frame, graph: SegmentGraph | FrameSegments, estimates: Estimates) -> np.ndarray:
         """The map, float32 on the host. It is 0 where there is no data.
 
         In a large frame the perceptron first rates the middle pixel of each block of 3 a side. The others move its
         answer by their own softmax, and are rated themselves if they then seem doubtful or lie in another segment.
         """
         self._check(frame)
-        if not len(graph):
+        if not len(graph.sizes):
             return np.zeros(frame.shape, np.float32)
         net = self.plain if frame.image is None or self.with_image is None else self.with_image
         surroundings = Surroundings(frame, self.opinions)
