@@ -26,9 +26,9 @@ from tests.scenes import scene
 OPTIONS = {"pictures": 2, "exports": ["quality"]}
 HELD_AT_FRAME_30 = """
 import time, segtrust.batch.journal, segtrust.cli
-from segtrust.data.source import Source
-segtrust.batch.journal.COMMIT_SECONDS, load = 0, Source.load
-Source.load = lambda source: time.sleep(60) if source.name == "030" else load(source)
+from segtrust.batch.job import Job
+segtrust.batch.journal.COMMIT_SECONDS, finish = 0, Job._finish
+Job._finish = lambda job, task, *rest: time.sleep(60) if task.source.name == "030" else finish(job, task, *rest)
 segtrust.cli.main()
 """
 

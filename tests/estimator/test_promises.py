@@ -1,6 +1,7 @@
 """What a fitted estimator promises, and where it refuses to."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -170,7 +171,9 @@ def test_further_class_features_and_traits_are_learned_from(fitted):
     def told(example):
         hits, predicted, present = example.class_counts
         oracle = np.log((hits + 1) / (predicted + present - 2 * hits + 1))[:, None]
-        return example._replace(class_features=oracle, traits=np.append(example.traits, np.float32(5)))
+        return example._replace(
+            view=replace(example.view, class_features=oracle[None]), traits=np.append(example.traits, np.float32(5))
+        )
 
     plain, wider = (fit_heads(Rated(each, ratings, units, spec), 0) for each in (examples, list(map(told, examples))))
     wider = Heads.restore(wider.state(), 4)

@@ -80,11 +80,11 @@ def test_the_kernels_compute_the_network_that_pytorch_trains(rows):
 
 
 def test_scaling_standardises_and_zeroes_what_is_missing():
-    features = np.random.default_rng(0).lognormal(0, 3, (500, 11)).astype(np.float32) * np.float32([1, -1] * 5 + [0])
+    features = np.random.default_rng(0).lognormal(0, 3, (500, 21)).astype(np.float32) * np.float32([1, -1] * 10 + [0])
     features[::7, 3] = np.nan
     scaled = gated.scaled(features, gated.fit_scaling(features))
-    assert not scaled[::7, 3].any() and not scaled[:, 10].any()
-    known = np.where(np.isnan(features), np.nan, scaled)[:, :10]
+    assert not scaled[::7, 3].any() and not scaled[:, 20].any()
+    known = np.where(np.isnan(features), np.nan, scaled)[:, :20]
     np.testing.assert_allclose([np.nanmean(known, 0), np.nanstd(known, 0) - 1], 0, atol=0.02)
 
 

@@ -1,6 +1,6 @@
 """The work on a few frames, the same on a local thread and on a cluster's worker: read, rate, write their files."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -80,36 +80,39 @@ class Job:
     exports: Exports
 
     def __call__(self, tasks: Sequence[Task]) -> list[Outcome]:
-        """An outcome for each task, in any order. Small frames are rated in stacks, and only a stack is in memory."""
-        outcomes: list[Outcome] = []
+        return list(self.outcomes(tasks))
+
+    def outcomes(self, tasks: Sequence[Task]) -> Iterator[Outcome]:
+        """One for each task, in any order. Small frames are rated in stacks, and only a stack is in memory."""
+        unrated: list[Outcome] = []
         started: dict[Frame, _Started] = {}
 
         def read() -> Iterator[Frame]:
             for task in tasks:
                 try:
                     if (fingerprint := self.run + task.source.fingerprint()) == task.finished:
-                        outcomes.append(Outcome(readable(task.source.name)))
+                        unrated.append(Outcome(readable(task.source.name)))
                         continue
                     frame = task.source.load()
                 except _FRAME_ERRORS as error:
-                    outcomes.append(_failure(task, error))
+                    unrated.append(_failure(task, error))
                     continue
                 started[frame] = _Started(task, fingerprint, frame)
                 yield frame
 
         for frames in stacks(read(), singly=self.rater.is_slow):
-            outcomes += self._rate([started.pop(frame) for frame in frames])
-        return outcomes
+            yield from self._rate([started.pop(frame) for frame in frames])
+        yield from unrated
 
-    def _rate(self, stack: Sequence[_Started]) -> list[Outcome]:
+    def _rate(self, stack: Sequence[_Started]) -> Iterable[Outcome]:
         pixels = any(task.pictured or task.exported == Extent.ALL and self.exports.needs_pixels for task, *_ in stack)
         try:
             rated = self.rater([each.frame for each in stack], pixels)
         except _FRAME_ERRORS as error:
             if len(stack) == 1:
                 return [_failure(stack[0].task, error)]
-            return [outcome for each in stack for outcome in self._rate([each])]
-        return [self._finish(*each, its) for each, its in zip(stack, rated, strict=True)]
+            return (outcome for each in stack for outcome in self._rate([each]))
+        return (self._finish(*each, its) for each, its in zip(stack, rated, strict=True))
 
     def _finish(self, task: Task, fingerprint: str, frame: Frame, rated: Rated) -> Outcome:
         name, source, result, segments = readable(task.source.name), task.source, rated.result, rated.segments

@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
-from itertools import islice
+from itertools import chain, islice
 
 from segtrust._runtime.errors import InputError
 from segtrust._runtime.parallel import bounded_map
@@ -134,24 +134,20 @@ class Run:
 
     def _outcomes(self, tasks: Iterator[Task]) -> Generator[Outcome, None, None]:
         """Small frames go many at a time, to be stacked. Threads would only fight for the interpreter's lock there."""
-        at_once, has_met_large = 1, False
+        largest = 0
 
         def some_tasks() -> list[Task]:
-            return list(islice(tasks, at_once))
+            is_stacked = 0 < largest <= _SMALL_FRAME and not self._waits
+            return list(islice(tasks, stack_length(largest) if is_stacked else 1))
 
-        def outcomes_of(groups: Iterable[list[Outcome]]) -> Iterator[Outcome]:
-            nonlocal at_once, has_met_large
-            for outcomes in groups:
-                if largest := max(outcome.values for outcome in outcomes):
-                    has_met_large |= largest > _SMALL_FRAME
-                    at_once = 1 if has_met_large or self._waits else stack_length(largest)
-                yield from outcomes
-
-        if self.scheduler is None and not self._waits:
-            while not has_met_large and (group := some_tasks()):
-                yield from outcomes_of([self._job(group)])
+        while self.scheduler is None and not self._waits and largest <= _SMALL_FRAME and (group := some_tasks()):
+            for outcome in self._job.outcomes(group):
+                largest = max(largest, outcome.values)
+                yield outcome
         with closing(bounded_map(self._job, iter(some_tasks, []), self.scheduler)) as groups:
-            yield from outcomes_of(groups)
+            for outcome in chain.from_iterable(groups):
+                largest = max(largest, outcome.values)
+                yield outcome
 
 
 @contextmanager

@@ -88,6 +88,7 @@ def fit_scaling(features: np.ndarray) -> np.ndarray:
 def scaled(features: np.ndarray, scaling: np.ndarray) -> np.ndarray:
     """(sign(x) log(1 + |x| a) - b) c for the rows a, b, c of `scaling`, clipped. A missing feature, NaN, becomes 0."""
     count, width = features.shape
+    assert width >= LANES  # A row's last vector overlaps the one before.
     result = np.empty((count, width), np.float32)
     for row in range(count):
         for start in range(0, width, LANES):
