@@ -1,6 +1,7 @@
 """Uncertainties to compare with: softmax scores, temperature scaling and DDU."""
 
 import math
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,10 @@ from segtrust.pixels.softmax import logits_at, map_logits, softmax_maps
 
 SCORES = ("probability", "entropy", "margin", "logit", "energy")
 _MOST_CORRELATED_CLASSES = 32  # Full covariances cost classes³ a pixel.
+_LOG_TEMPERATURES = -5, 5  # The range that is searched.
+# Added to each variance, as a share of the mean one and as a least value: logits often sum to a constant, and a rare
+# class has fewer pixels than dimensions.
+_RIDGE, _LEAST_RIDGE = 1e-4, 1e-8
 
 
 class Softmax(PixelMethod):
@@ -77,13 +82,13 @@ class TemperatureScaling(PixelMethod):
         if dataset.labels is None:
             raise InputError("Temperature scaling needs labels. Pass them to fit.")
         logits, labels = _sample(dataset, "Fitting a temperature")
-        true = logits[labels, np.arange(len(labels))].mean(dtype=np.float64)
+        mean_true_logit = logits[labels, np.arange(len(labels))].mean(dtype=np.float64)
 
         def loss(log_temperature: float) -> float:
             scale = math.exp(-log_temperature)
-            return log_sum_exp(logits * scale).mean(dtype=np.float64) - true * scale
+            return log_sum_exp(logits * scale).mean(dtype=np.float64) - mean_true_logit * scale
 
-        self.temperature = math.exp(minimize_scalar(loss, bounds=(-5, 5), options={"xatol": 1e-3}).x)
+        self.temperature = math.exp(minimize_scalar(loss, bounds=_LOG_TEMPERATURES, options={"xatol": 1e-3}).x)
         return super()._learn(dataset)
 
     def rate(self, frame: Frame, maps: SoftmaxMaps) -> Any:
@@ -110,8 +115,7 @@ class DDU(PixelMethod):
     def _learn(self, dataset: Dataset) -> Self:
         kind = dataset[0].load().kind
         logits, classes = _sample(dataset, "Fitting class Gaussians", kind)
-        # Logits often sum to a constant, and a rare class has fewer pixels than dimensions.
-        ridge = np.eye(len(logits)) * (1e-4 * logits.var(1).mean(dtype=np.float64) + 1e-8)
+        ridge = np.eye(len(logits)) * (_RIDGE * logits.var(1).mean(dtype=np.float64) + _LEAST_RIDGE)
         self._gaussians = []
         for c in np.unique(classes):
             members = logits[:, classes == c]
@@ -121,27 +125,31 @@ class DDU(PixelMethod):
                 scales = np.diag(whitening)
             else:
                 scales = whitening = np.diag(covariance) ** -0.5
-            peak = np.log(scales / math.sqrt(2 * math.pi)).sum() + math.log(members.shape[1] / len(classes))
-            self._gaussians.append((members.mean(1, keepdims=True), whitening.astype(np.float32), float(peak)))
+            log_peak = np.log(scales / math.sqrt(2 * math.pi)).sum() + math.log(members.shape[1] / len(classes))
+            self._gaussians.append((members.mean(1, keepdims=True), whitening.astype(np.float32), float(log_peak)))
         self.kind = kind
         return super()._learn(dataset)
 
     def rate(self, frame: Frame, maps: SoftmaxMaps) -> Any:
         self._require_fit()
         xp = library(maps.doubt)
-        gaussians = [(beside(mean, maps.doubt), beside(w, maps.doubt), peak) for mean, w, peak in self._gaussians]
+        gaussians = [
+            (beside(mean, maps.doubt), beside(w, maps.doubt), log_peak) for mean, w, log_peak in self._gaussians
+        ]
 
         def negative_log_density(logits: Any) -> Any:
-            densities = []
-            for mean, whitening, peak in gaussians:
-                white = whitening @ (logits - mean) if whitening.ndim == 2 else whitening[:, None] * (logits - mean)
-                densities.append(peak - xp.einsum("cp,cp->p", white, white) / 2)
-            return -log_sum_exp(xp.stack(densities))
+            log_densities = []
+            for mean, whitening, log_peak in gaussians:
+                centred = logits - mean
+                whitened = whitening @ centred if whitening.ndim == 2 else whitening[:, None] * centred
+                log_densities.append(log_peak - xp.einsum("cp,cp->p", whitened, whitened) / 2)
+            return -log_sum_exp(xp.stack(log_densities))
 
         return _over_logits(frame, maps, negative_log_density)
 
 
-def _over_logits(frame: Frame, maps: SoftmaxMaps, score: Any) -> Any:
+def _over_logits(frame: Frame, maps: SoftmaxMaps, score: Callable[[Any], Any]) -> Any:
+    """A map of `score(logits)`, which gets (classes, pixels) and gives (pixels,)."""
     result = library(maps.doubt).empty_like(maps.doubt)
 
     def fill(logits: Any, pixels: slice) -> None:

@@ -31,7 +31,7 @@ from segtrust.segments.runs import find_components, paint
 
 Result = TypeVar("Result")
 
-_MOST_PIXELS, _MOST_VALUES = 400_000, 8_000_000
+_MOST_PIXELS, _MOST_VALUES = 400_000, 8_000_000  # In a sample of all frames. They bound its time and memory.
 
 
 class PixelMethod:
@@ -198,15 +198,16 @@ def each_frame(
     yield from track(bounded_map(run, range(len(dataset))), description, len(dataset))
 
 
-def uniform_pixels(frame: Frame, frames: int, seed: Any) -> np.ndarray:
+def uniform_pixels(frame: Frame, n_frames: int, seed: Any) -> np.ndarray:
     """The flat indices of this frame's share of a bounded sample: labelled pixels, or else any with data."""
     usable = frame.valid if frame.labels is None else frame.labels != UNLABELLED
     pixels = np.flatnonzero(np.ones(frame.shape, bool) if usable is None else usable)
-    count = max(min(_MOST_PIXELS, _MOST_VALUES // frame.n_classes) // frames, 1)
+    count = max(min(_MOST_PIXELS, _MOST_VALUES // frame.n_classes) // n_frames, 1)
     return np.sort(np.random.default_rng(seed).choice(pixels, min(count, len(pixels)), replace=False))
 
 
 def segment_map_of(predicted: np.ndarray) -> np.ndarray:
+    """Each pixel's connected component of the prediction, or -1 where there is no data."""
     runs, segment_map = find_components(predicted), np.empty(predicted.shape, np.int32)
     paint(runs, segment_map.reshape(-1, runs.width))
     return segment_map

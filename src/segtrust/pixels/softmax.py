@@ -18,7 +18,8 @@ from segtrust.segments import lines
 
 LARGEST_LOGIT = 1e4
 """Some networks rule a class out with a huge negative logit, whose square would overflow."""
-_HOST_VALUES, _DEVICE_VALUES = 2**17, 2**26
+_HOST_VALUES, _DEVICE_VALUES = 2**17, 2**26  # At a time: what the second cache holds, and what a GPU can spare.
+_OVERHEAD = 8  # What a pixel costs besides its scores, counted in classes.
 
 
 def softmax_maps(frame: Frame) -> SoftmaxMaps:
@@ -49,21 +50,21 @@ def map_logits(frame: Frame, work: Callable[[Any, slice], None]) -> None:
 
     Stretches are small enough for the cache, and run on several threads. Where there is no data the logits are 0.
     """
-    width, count = frame.shape[-1], math.prod(frame.shape[:-1])
-    step = max((_DEVICE_VALUES if frame.on_device else _HOST_VALUES) // (width * (frame.n_classes + 8)), 1)
-    flat = frame.scores.flatten(1) if frame.on_device else None
+    width, n_lines = frame.shape[-1], math.prod(frame.shape[:-1])
+    step = max((_DEVICE_VALUES if frame.on_device else _HOST_VALUES) // (width * (frame.n_classes + _OVERHEAD)), 1)
+    tensor = frame.scores.flatten(1) if frame.on_device else None
 
     def run(span: tuple[int, int]) -> None:
         for first in range(*span, step):
-            pixels = slice(first * width, min(first + step, span[1]) * width)
-            values = (
-                _read(strided(frame.scores), pixels.start, pixels.stop) if flat is None else flat[:, pixels].float()
-            )
+            last = min(first + step, span[1])
+            pixels = slice(first * width, last * width)
+            values = _read_lines(strided(frame.scores), first, last) if tensor is None else tensor[:, pixels].float()
             if frame.valid is not None:
                 values = library(values).where(beside(frame.valid.reshape(-1)[pixels], values), values, 0)
             work(_as_logits(values, frame), pixels)
 
-    together(run, spans(count, 0 if frame.on_device else 4 * count * width * frame.n_classes))
+    cost = 0 if frame.on_device else 4 * n_lines * width * frame.n_classes  # Any `work` makes a few passes.
+    together(run, spans(n_lines, cost))
 
 
 def _as_logits(values: Any, frame: Frame) -> Any:
@@ -76,10 +77,11 @@ def _on_host(frame: Frame) -> SoftmaxMaps:
     cells = np.zeros((*(-(-length // CELL) for length in frame.shape), frame.n_classes + 1), np.float32)
     classes, values = np.empty((2, *frame.shape), np.int16), np.empty((3, *frame.shape), np.float32)
     valid, width = 0 if frame.valid is None else frame.valid.ctypes.data, frame.shape[-1]
-    into = classes.reshape(2, -1, width), values.reshape(3, -1, width), cells.reshape(-1, *cells.shape[-2:])
+    bands = cells.reshape(-1, *cells.shape[-2:])
+    into = classes.reshape(2, -1, width), values.reshape(3, -1, width), bands
     together(
         lambda span: _score_bands(strided(frame.scores), frame.kind == "logits", valid, *span, *into),
-        spans(len(into[2]), math.prod(frame.shape) * (frame.n_classes + 8)),
+        spans(len(bands), math.prod(frame.shape) * (frame.n_classes + _OVERHEAD)),
     )
     (predicted, runner_up), (entropy, doubt, second) = classes, values
     return SoftmaxMaps(predicted, runner_up, doubt, second, entropy, cells)
@@ -96,7 +98,7 @@ def _score_bands(
     values: np.ndarray,
     cells: np.ndarray,
 ) -> None:
-    """Fill the maps for some bands. A band is the lines that cross one row of cells."""
+    """Fill the maps for some bands. A band is the lines that cross one row of cells. `valid` is an address, or 0."""
     n_classes, width, pitch = scores.planes, scores.width, padded(scores.width)
     probabilities, heat = np.zeros((n_classes, pitch), np.float32), np.zeros((3, pitch), np.float32)
     best, runner_up, has_data = np.zeros(pitch, np.float32), np.zeros(pitch, np.float32), np.zeros(pitch, np.float32)
@@ -183,15 +185,14 @@ def _gather(scores: Strided, pixels: np.ndarray, into: np.ndarray) -> None:
 
 
 @kernel
-def _read(scores: Strided, start: int, stop: int) -> np.ndarray:
-    values, row = (
-        np.empty((scores.planes, stop - start), np.float32),
-        np.empty((scores.planes, scores.width), np.float32),
-    )
-    for at in range(0, stop - start, scores.width):
-        read_line(scores, (start + at) // scores.width, row, 0)
+def _read_lines(scores: Strided, start: int, stop: int) -> np.ndarray:
+    """(classes, pixels) float32."""
+    values = np.empty((scores.planes, (stop - start) * scores.width), np.float32)
+    buffer = np.empty((scores.planes, scores.width), np.float32)
+    for line in range(start, stop):
+        read_line(scores, line, buffer, 0)
         for c in range(scores.planes):
-            into = values[c, at:]
+            into = values[c, (line - start) * scores.width :]
             for x in range(scores.width):
-                into[x] = row[c, x]
+                into[x] = buffer[c, x]
     return values

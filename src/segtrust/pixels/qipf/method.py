@@ -21,16 +21,18 @@ from segtrust.data.spec import InputSpec
 from segtrust.io.files import Location
 from segtrust.io.model_file import read_model, write_model
 from segtrust.networks.outputs import open_frames
-from segtrust.pixels.maps import SoftmaxMaps
+from segtrust.pixels.maps import SoftmaxMaps, TopTwo
 from segtrust.pixels.method import PixelMethod, each_frame, uniform_pixels
 from segtrust.pixels.qipf.fields import Fields
-from segtrust.pixels.qipf.probes import NO_FRAME, Probe, Validation, take_probe
-from segtrust.pixels.qipf.readouts import READOUTS, Pixels, Potentials, Readout, potentials
+from segtrust.pixels.qipf.probes import FAR_MARGIN, NO_FRAME, Probe, Validation, take_probe
+from segtrust.pixels.qipf.readouts import READOUTS, Potentials, Readout, potentials_for
 from segtrust.pixels.qipf.reservoir import Reservoir, widened
 from segtrust.pixels.qipf.scopes import Scope
 from segtrust.pixels.softmax import map_logits
 
-_PROBED_FRAMES = 400
+_PROBED_FRAMES = 400  # At most so many give pixels to the cross-validation, which copies the fields for each.
+
+_Work = Callable[[Potentials, TopTwo, Any], None]
 
 
 class QIPF(PixelMethod):
@@ -151,75 +153,77 @@ class QIPF(PixelMethod):
 
     def _learn(self, dataset: Dataset, bank: Dataset | None = None) -> Self:
         """`fit` for open datasets. The fields' frames are read twice: for the sample, then for the offsets."""
-        unlabelled = "contrast" if self.scope == "class" else "potential"
-        name = self._arguments["readout"] or (unlabelled if dataset.labels is None else "learned")
+        without_labels = "contrast" if self.scope == "class" else "potential"
+        name = self._arguments["readout"] or (without_labels if dataset.labels is None else "learned")
         factor = self._arguments["factor"]
         if name == "learned" and dataset.labels is None:
             raise InputError("The learned read-out needs labels. Pass them to fit.")
         self.spec, first = None, (bank or dataset)[0].load()
         self.kind, self._scope = first.kind, self._scope.fitted_to(first)
-        reservoir = Reservoir(
-            self._scope.count(first.n_classes), first.n_classes, self.samples, self.megabytes, self.seed
-        )
-        probes, shares = self._sample(dataset, bank, reservoir)
+        n_fields = self._scope.count(first.n_classes)
+        reservoir = Reservoir(n_fields, first.n_classes, self.samples, self.megabytes, self.seed)
+        probes, class_sizes = self._sample(dataset, bank, reservoir)
         fields = reservoir.fields()
-        validation = Validation(probes, reservoir, fields, self.modes, shares)
-        self.readout, self.factor = name, factor or validation.best_factor(unlabelled if name == "learned" else name)
+        validation = Validation(probes, reservoir, fields, self.modes, class_sizes)
+        self.readout = name
+        self.factor = factor or validation.best_factor(without_labels if name == "learned" else name)
         self.fields, readout = widened(fields, self.factor), validation.readout(name, self.factor, self.seed)
         lowest = np.full(1 + self.modes, np.inf)
         for in_frame in each_frame(bank or dataset, "Fixing QIPF offsets", self._lowest, self.kind):
             lowest = np.minimum(lowest, in_frame)
-        self._readout = replace(readout, offsets=-lowest[1:], far=min(readout.far, 2 * float(lowest[0])))
+        self._readout = replace(readout, offsets=-lowest[1:], far=min(readout.far, FAR_MARGIN * float(lowest[0])))
         return super()._learn(dataset)
 
     def _sample(self, dataset: Dataset, bank: Dataset | None, reservoir: Reservoir) -> tuple[list[Probe], np.ndarray]:
         """Fill the reservoir. Gives the probes, and how many of the fields' pixels each class is predicted at."""
-        step, probes, shares = -(-len(dataset) // _PROBED_FRAMES), [], np.zeros(dataset.spec.n_classes)
+        probes, class_sizes, step = [], np.zeros(dataset.spec.n_classes), math.ceil(len(dataset) / _PROBED_FRAMES)
         for frames in (dataset,) if bank is None else (bank, dataset):
             for number, frame, maps in each_frame(frames, "Sampling logits", lambda *given: given, self.kind):
                 predicted = on_host(maps.predicted)
-                which = np.where(predicted.ravel() < 0, np.int32(-1), self._scope.fields_of(frame, predicted))
+                field_ids = np.where(predicted.ravel() < 0, np.int32(-1), self._scope.fields_of(frame, predicted))
                 if frames is (bank or dataset):
-                    reservoir.offer(number, frame, which)
-                    shares += np.bincount(predicted.ravel() + 1, minlength=frame.n_classes + 1)[1:]
+                    reservoir.offer(number, frame, field_ids)
+                    class_sizes += np.bincount(predicted.ravel() + 1, minlength=frame.n_classes + 1)[1:]
                 if frames is dataset and number % step == 0:
-                    chosen = uniform_pixels(frame, min(len(dataset), _PROBED_FRAMES), (self.seed, number))
+                    pixels = uniform_pixels(frame, min(len(dataset), _PROBED_FRAMES), (self.seed, number))
                     left_out = number if bank is None and len(dataset) > 1 else NO_FRAME
-                    probes.append(take_probe(left_out, frame, maps, which, chosen))
-        return probes, shares
+                    probes.append(take_probe(left_out, frame, maps, field_ids, pixels))
+        return probes, class_sizes
 
     def _lowest(self, number: int, frame: Frame, maps: SoftmaxMaps) -> np.ndarray:
         """The least log ψ and the least of each mode in a frame."""
         lowest = [np.full(1 + self.modes, np.inf)]
 
-        def record_lowest(found: Potentials, pixels: Pixels, place: slice) -> None:
-            xp = library(found.modes)
-            values = xp.concatenate([found.log_psi[None], found.modes])
-            values = values if frame.valid is None else xp.where(pixels.predicted < 0, math.inf, values)
+        def record_lowest(potentials: Potentials, top_two: TopTwo, pixels: slice) -> None:
+            xp = library(potentials.modes)
+            values = xp.concatenate([potentials.log_psi[None], potentials.modes])
+            values = values if frame.valid is None else xp.where(top_two.predicted < 0, math.inf, values)
             lowest.append(on_host(xp.amin(values, 1)))
 
-        self._walk("mode", frame, maps, record_lowest)
+        self._each_stretch("mode", frame, maps, record_lowest)
         return np.min(lowest, 0)
 
-    def _walk(
-        self, readout: str, frame: Frame, maps: SoftmaxMaps, work: Callable[[Potentials, Pixels, slice], None]
-    ) -> None:
-        xp, flat = library(maps.doubt), [values.reshape(-1) for values in maps[:4]]
-        own = self._scope.fields_of(frame, maps.predicted)
+    def _each_stretch(self, readout: str, frame: Frame, maps: SoftmaxMaps, work: _Work) -> None:
+        """Call `work(potentials, top_two, pixels)` on every slice of the flattened frame, on several threads."""
+        xp, whole, field_ids = library(maps.doubt), maps.top_two, self._scope.fields_of(frame, maps.predicted)
 
-        def run(logits: Any, place: slice) -> None:
-            pixels = Pixels(*(values[place] for values in flat))
-            rival = xp.asarray(pixels.runner_up, dtype=xp.int32)
-            work(potentials(readout, self.modes, self.fields, logits, own[place], rival), pixels, place)
+        def run(logits: Any, pixels: slice) -> None:
+            top_two = whole.at(pixels)
+            rival = xp.asarray(top_two.runner_up, dtype=xp.int32)
+            work(potentials_for(readout, self.modes, self.fields, logits, field_ids[pixels], rival), top_two, pixels)
 
         map_logits(frame, run)
 
-    def _planes(self, count: int, dtype: str, readout: str, frame: Frame, maps: SoftmaxMaps, fill: Any) -> Any:
-        """(count, *spatial), which `fill(found, pixels, into)` fills stretch by stretch; 0 where there is no data."""
+    def _planes(self, count: int, dtype: str, readout: str, frame: Frame, maps: SoftmaxMaps, fill: _Work) -> Any:
+        """(count, *spatial), which `fill(potentials, top_two, into)` fills by stretches; 0 where there is no data."""
         self._require_fit()
         xp = library(maps.doubt)
         planes = xp.empty((count, math.prod(frame.shape)), dtype=getattr(xp, dtype), device=maps.doubt.device)
-        self._walk(readout, frame, maps, lambda found, pixels, place: fill(found, pixels, planes[:, place]))
+
+        def fill_stretch(potentials: Potentials, top_two: TopTwo, pixels: slice) -> None:
+            fill(potentials, top_two, planes[:, pixels])
+
+        self._each_stretch(readout, frame, maps, fill_stretch)
         if frame.valid is not None:
             planes[:, maps.predicted.reshape(-1) < 0] = 0
         return planes.reshape(count, *frame.shape)
@@ -247,14 +251,14 @@ class QIPF(PixelMethod):
         frame = as_frame(scores, valid=valid, conventions=self._require_fit())
         offsets = beside(self.offsets[:, None], frame.scores)
 
-        def fill(found: Potentials, pixels: Pixels, into: Any) -> None:
-            library(into).add(found.modes, offsets, out=into)
+        def fill(potentials: Potentials, top_two: TopTwo, into: Any) -> None:
+            library(into).add(potentials.modes, offsets, out=into)
 
         return self._planes(self.modes, "float64", "mode", frame, self._checked_maps(frame), fill)
 
     def rate(self, frame: Frame, maps: SoftmaxMaps) -> Any:
-        def fill(found: Potentials, pixels: Pixels, into: Any) -> None:
-            into[0] = self._readout(found, pixels)
+        def fill(potentials: Potentials, top_two: TopTwo, into: Any) -> None:
+            into[0] = self._readout(potentials, top_two)
 
         return self._planes(1, "float32", str(self.readout), frame, maps, fill)[0]
 
@@ -265,8 +269,8 @@ class QIPF(PixelMethod):
     def _with_heatmaps(self, frame: Frame) -> Frame:
         """The frame with the heatmaps qipf_potential and qipf_1 onwards: ψ and the modes, on logarithmic scales."""
 
-        def fill(found: Potentials, pixels: Pixels, into: Any) -> None:
-            into[0], into[1:] = signed_log(-found.log_psi), signed_log(found.modes)
+        def fill(potentials: Potentials, top_two: TopTwo, into: Any) -> None:
+            into[0], into[1:] = signed_log(-potentials.log_psi), signed_log(potentials.modes)
 
         planes = self._planes(1 + self.modes, "float32", "mode", frame, self._checked_maps(frame), fill)
         return replace(frame, heatmaps={**frame.heatmaps, **dict(zip(self._heatmap_names, planes, strict=True))})

@@ -11,18 +11,22 @@ from segtrust._runtime.errors import InputError, nothing_labelled
 from segtrust._runtime.tensors import on_host
 from segtrust.data.frame import Frame
 from segtrust.metrics.segments import auroc
-from segtrust.pixels.maps import SoftmaxMaps
+from segtrust.pixels.maps import SoftmaxMaps, TopTwo
 from segtrust.pixels.qipf.fields import Fields
-from segtrust.pixels.qipf.readouts import Pixels, Potentials, Readout, learned_features, potentials
+from segtrust.pixels.qipf.readouts import Potentials, Readout, learned_features, potentials_for
 from segtrust.pixels.qipf.reservoir import Reservoir, widened
 from segtrust.pixels.softmax import logits_at
 
 FACTORS = (0.5, 0.7, 1.0, 1.4, 2.0, 3.0, 5.0, 10.0, 30.0, 100.0)
 """The multiples of Silverman's bandwidth to try. The paper's choices run from 1 to 100."""
 READOUT_WIDTHS = (32, 16)
+"""The hidden layers of the learned read-out."""
+FAR_MARGIN = 2
+"""A pixel is far from all samples if its log ψ is this many times the lowest of the fitting pixels."""
 NO_FRAME = -2
 """For a probe that has no samples of its own to leave out. -1 marks the reservoir's empty slots."""
-_PIXELS_FOR_A_FACTOR = 40_000
+_PIXELS_FOR_A_FACTOR = 40_000  # Enough to tell two factors apart.
+_BELOW_THE_FLOOR = 0.001  # The share of fitting pixels that the contrast takes for unlike anything seen.
 _UNDERFLOW = -87.0  # Of ψ in float32.
 
 
@@ -32,71 +36,76 @@ class Probe(NamedTuple):
     frame: int
     """Its number in the reservoir, or `NO_FRAME`."""
     logits: np.ndarray
-    field: np.ndarray
-    pixels: Pixels
+    field_ids: np.ndarray
+    top_two: TopTwo
     wrong: np.ndarray
 
 
-def take_probe(number: int, frame: Frame, maps: SoftmaxMaps, which: np.ndarray, chosen: np.ndarray) -> Probe:
-    there = beside(chosen, frame.scores)
-    pixels = Pixels(*(on_host(values.reshape(-1)[there]) for values in maps[:4]))
-    wrong = np.zeros(len(chosen), bool) if frame.labels is None else pixels.predicted != frame.labels.ravel()[chosen]
-    return Probe(number, on_host(logits_at(frame, there)), which[chosen], pixels, wrong)
+def take_probe(number: int, frame: Frame, maps: SoftmaxMaps, field_ids: np.ndarray, pixels: np.ndarray) -> Probe:
+    """The probe at some flat indices. Without labels, no pixel counts as wrong."""
+    on_device = beside(pixels, frame.scores)
+    top_two = TopTwo(*map(on_host, maps.top_two.at(on_device)))
+    wrong = np.zeros(len(pixels), bool) if frame.labels is None else top_two.predicted != frame.labels.ravel()[pixels]
+    return Probe(number, on_host(logits_at(frame, on_device)), field_ids[pixels], top_two, wrong)
 
 
 class Validation:
     """Chooses the bandwidth and fits the read-out, leaving out one frame at a time."""
 
-    def __init__(self, probes: Sequence[Probe], reservoir: Reservoir, fields: Fields, modes: int, shares: np.ndarray):
+    def __init__(
+        self, probes: Sequence[Probe], reservoir: Reservoir, fields: Fields, modes: int, class_sizes: np.ndarray
+    ) -> None:
         self._probes, self._reservoir, self._fields, self._modes = probes, reservoir, fields, modes
-        self._log_shares = np.log((shares + 1) / (shares + 1).sum()).astype(np.float32)
-        self._count = sum(len(probe.field) for probe in probes)
-        if not self._count:
+        self._log_shares = np.log((class_sizes + 1) / (class_sizes + 1).sum()).astype(np.float32)
+        self._n_pixels = sum(len(probe.wrong) for probe in probes)
+        if not self._n_pixels:
             raise nothing_labelled()
 
     def best_factor(self, name: str) -> float:
         """The factor at which the read-out best finds wrong pixels; if none is known, at which pixels are likeliest."""
-        step, classes, scores = self._count // _PIXELS_FOR_A_FACTOR + 1, len(self._log_shares), []
+        step, n_classes, scores = self._n_pixels // _PIXELS_FOR_A_FACTOR + 1, len(self._log_shares), []
         for factor in FACTORS:
-            found, pixels, wrong = self._rate(name, factor, step)
+            potentials, top_two, wrong = self._left_out(name, factor, step)
             if not len(wrong):
                 return 1.0
             if wrong.any() and not wrong.all():
-                scores.append(auroc(wrong, self._readout(name, found, pixels)(found, pixels)))
+                scores.append(auroc(wrong, self._untrained(name, potentials, top_two)(potentials, top_two)))
             else:  # A kernel's volume grows as factor ** classes.
-                scores.append(found.log_psi.mean(dtype=np.float64) - classes * np.log(factor))
+                scores.append(potentials.log_psi.mean(dtype=np.float64) - n_classes * np.log(factor))
         return FACTORS[np.argmax(scores)]
 
     def readout(self, name: str, factor: float, seed: int) -> Readout:
         """A read-out whose offsets are still those of the probes alone."""
-        found, pixels, wrong = self._rate(name, factor, 1)
-        readout = self._readout(name, found, pixels)
+        potentials, top_two, wrong = self._left_out(name, factor, 1)
+        readout = self._untrained(name, potentials, top_two)
         if name != "learned":
             return readout
         if not len(wrong):
             raise InputError("No labelled pixel shares its field with another frame. Give more frames.")
         from segtrust._learn.perceptron_training import Examples, train
 
-        examples = Examples(learned_features(found, pixels), *pixels[:2], wrong, np.ones(len(wrong)))
+        features = learned_features(potentials, top_two)
+        examples = Examples(features, top_two.predicted, top_two.runner_up, wrong, np.ones(len(wrong)))
         return replace(readout, net=train(examples, len(self._log_shares), READOUT_WIDTHS, seed)[0])
 
-    def _readout(self, name: str, found: Potentials, pixels: Pixels) -> Readout:
-        weighted = found.log_psi + self._log_shares[pixels.predicted]
-        floor = float(np.quantile(weighted, 0.001)) if len(weighted) else _UNDERFLOW
-        far = min(_UNDERFLOW, 2 * float(found.log_psi.min(initial=0)))
-        return Readout(name, -found.modes.min(1, initial=0).astype(np.float64), self._log_shares, floor, far)
+    def _untrained(self, name: str, potentials: Potentials, top_two: TopTwo) -> Readout:
+        """A read-out with the offsets and limits of these pixels, and no perceptron."""
+        weighted = potentials.log_psi + self._log_shares[top_two.predicted]
+        floor = float(np.quantile(weighted, _BELOW_THE_FLOOR)) if len(weighted) else _UNDERFLOW
+        far = min(_UNDERFLOW, FAR_MARGIN * float(potentials.log_psi.min(initial=0)))
+        return Readout(name, -potentials.modes.min(1, initial=0).astype(np.float64), self._log_shares, floor, far)
 
-    def _rate(self, name: str, factor: float, step: int) -> tuple[Potentials, Pixels, np.ndarray]:
-        """Of every `step`-th pixel, if other frames have samples in its field."""
+    def _left_out(self, name: str, factor: float, step: int) -> tuple[Potentials, TopTwo, np.ndarray]:
+        """Every `step`-th pixel, in fields without its frame's samples. One whose field has no others is dropped."""
         fields, parts = widened(self._fields, factor), []
         for probe in self._probes:
-            own = probe.field[::step]
-            rival = probe.pixels.runner_up[::step] if name == "contrast" else own
-            chosen, places = np.unique(np.concatenate([own, rival]), return_inverse=True)
-            others, (own, rival) = self._reservoir.without(probe.frame, fields, chosen), np.split(places, 2)
-            logits = probe.logits[::step].T.copy()
-            found = potentials(name, self._modes, others, logits, own.astype(np.int32), rival.astype(np.int32))
-            columns = (*found, *(values[::step] for values in (*probe.pixels, probe.wrong)))
-            parts.append([values[..., others.counts[own] > 0] for values in columns])
-        joined = [np.concatenate(column, -1) for column in zip(*parts, strict=True)]
-        return Potentials(*joined[:3]), Pixels(*joined[3:7]), joined[7]
+            own, top_two = probe.field_ids[::step], probe.top_two.at(slice(None, None, step))
+            rival = top_two.runner_up if name == "contrast" else own
+            needed, renumbered = np.unique(np.concatenate([own, rival]), return_inverse=True)
+            others = self._reservoir.without(probe.frame, fields, needed)
+            own, rival = np.split(renumbered.astype(np.int32), 2)
+            potentials = potentials_for(name, self._modes, others, probe.logits[::step].T.copy(), own, rival)
+            kept = others.counts[own] > 0
+            parts.append([values[..., kept] for values in (*potentials, *top_two, probe.wrong[::step])])
+        log_psi, modes, rival_log_psi, *columns, wrong = (np.concatenate(each, -1) for each in zip(*parts, strict=True))
+        return Potentials(log_psi, modes, rival_log_psi), TopTwo(*columns), wrong

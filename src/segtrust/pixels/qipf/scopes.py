@@ -10,12 +10,15 @@ from segtrust._runtime.errors import InputError
 from segtrust._runtime.tensors import library
 from segtrust.data.frame import Frame
 from segtrust.io.limits import dimensions
+from segtrust.pixels.maps import block_numbers
 
 SCOPES = ("class", "pixel", "patch")
 
 
 @dataclass(frozen=True)
 class Scope:
+    """A field for each predicted class, each pixel location, or each patch."""
+
     name: str
     patch: int
     shape: tuple[int, ...] = ()
@@ -35,6 +38,7 @@ class Scope:
         return replace(self, shape=frame.shape)
 
     def count(self, n_classes: int) -> int:
+        """How many fields there are."""
         return n_classes if self.name == "class" else math.prod(-(-length // self._side) for length in self.shape)
 
     def fields_of(self, frame: Frame, predicted: Any) -> Any:
@@ -47,8 +51,4 @@ class Scope:
                 f"{frame.origin} is {dimensions(frame.shape)}, but fields by {self.name} need every frame to be "
                 f"{dimensions(self.shape)}. Use scope='class'."
             )
-        fields = xp.zeros(1, dtype=xp.int32, device=predicted.device)
-        for length in frame.shape:
-            along = xp.arange(length, dtype=xp.int32, device=predicted.device) // self._side
-            fields = (fields[:, None] * -(-length // self._side) + along).reshape(-1)
-        return fields
+        return block_numbers(predicted, self._side)
