@@ -1,6 +1,8 @@
 """The backbone: its weights, its cache, and frames of every form."""
 
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -11,9 +13,11 @@ from segtrust import InputError
 from segtrust.networks import backbone as backbones
 from segtrust.networks.backbone import Backbone
 from segtrust.networks.embedding_cache import cache_folder, cached
+from segtrust.networks.encoder import Encoder
 from segtrust.opinions.patches import Patching
-from tests.scenes import scene
+from tests.scenes import scene, scenes
 
+CPU = torch.device("cpu")
 PICTURE = scene(0, shape=(28, 40))[2][None]
 
 
@@ -29,6 +33,14 @@ def test_features_are_the_models_own_middle_and_last_layer(backbone):
     np.testing.assert_allclose(Backbone(backbone).embed(PICTURE, (7, 10)), expected.view(1, 7, 10, 32), atol=0.06)
 
 
+def test_the_own_forward_pass_and_the_general_one_agree(backbone, monkeypatch):
+    pictures = np.stack(scenes(9, shape=(30, 50))[2])  # More than one pass takes.
+    own = Encoder(str(backbone), CPU, torch.float32).embed(pictures, (11, 13))
+    monkeypatch.setattr("segtrust.networks.encoder.is_plain_dinov2", lambda *_: False)
+    general = Encoder(str(backbone), CPU, torch.float32)
+    np.testing.assert_allclose(own, [general.embed(each[None], (11, 13))[0] for each in pictures], atol=4e-3)
+
+
 def test_a_convolutional_network_serves_too_and_a_text_model_does_not(tmp_path):
     config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[4, 8], depths=[1, 1], layer_type="basic")
     transformers.ResNetModel(config).save_pretrained(tmp_path / "resnet")
@@ -39,6 +51,15 @@ def test_a_convolutional_network_serves_too_and_a_text_model_does_not(tmp_path):
     transformers.BertModel(text).save_pretrained(tmp_path / "text")
     with pytest.raises(InputError, match="no image model"):
         Backbone(tmp_path / "text").embed(PICTURE, (3, 4))
+
+
+def test_dinov2_runs_without_importing_transformers(backbone):
+    code = (
+        "import sys, numpy; from segtrust.networks.backbone import Backbone;"
+        f"Backbone({str(backbone)!r}, device='cpu').embed(numpy.zeros((1, 9, 9, 3), 'uint8'), (2, 2));"
+        "assert 'torch' in sys.modules and 'transformers' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_remote_code_never_runs(backbone, tmp_path):

@@ -16,7 +16,7 @@ import segtrust
 from segtrust import InputError, QualityEstimator
 from segtrust.cli import app
 from segtrust.io.model_file import read_model, write_model
-from segtrust.networks import backbone as backbones
+from segtrust.networks.encoder import Encoder
 from tests.io.mutations import mutated_state
 from tests.scenes import scene, scenes, smooth_noise, with_hidden_objects
 
@@ -112,8 +112,8 @@ def test_a_mutated_advisor_is_refused_or_gives_probabilities(advised, tmp_path, 
 
 
 def test_each_image_costs_one_pass_and_the_network_runs_once(backbone, monkeypatch):
-    embed, passes, runs = backbones._Encoder.embed, [], []
-    monkeypatch.setattr(backbones._Encoder, "embed", lambda *given: passes.append(1) or embed(*given))
+    embed, passes, runs = Encoder.embed, [], []
+    monkeypatch.setattr(Encoder, "embed", lambda *given: passes.append(1) or embed(*given))
     _, labels, _ = scenes(30, 500, shape=(24, 32))
     images = [np.moveaxis(each, 0, -1) for each in scenes(30, 500, shape=(24, 32))[0]]
     quickly(lambda batch: runs.append(1) or batch, labels, images, backbone=backbone, patches=64)

@@ -1,28 +1,29 @@
 """A frozen, pretrained image model that turns pictures into a feature vector for each patch."""
 
 import hashlib
-import inspect
-import json
 import os
 import threading
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from segtrust._runtime.errors import InputError
-from segtrust._runtime.parallel import threads
 from segtrust.networks.embedding_cache import cached
 from segtrust.networks.runners import brief
+
+if TYPE_CHECKING:
+    import torch
+
+    from segtrust.networks.encoder import Encoder
 
 KNOWN = {"dinov2": ("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056")}
 """Short names, each for a repository at a pinned revision."""
 NONE = "none"
+"""The name that turns the backbone off."""
 _FILES = ["config.json", "preprocessor_config.json", "*.safetensors", "*.safetensors.index.json"]
-_IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
-_CONVOLUTIONAL_PATCH = 16
 _loading = threading.Lock()
 
 
@@ -63,10 +64,10 @@ class Backbone:
                 "Name a folder with those by --backbone, rate without it by --backbone none, or fit again."
             )
 
-    def _encoder(self) -> "_Encoder":
+    def _encoder(self) -> "Encoder":
         with _loading:
             self.check()
-            return _encoder(_folder(self.name), self.device)
+            return _load_encoder(_folder(self.name), self.device)
 
     def state(self) -> dict[str, Any]:
         return {"name": self.name, "weights": self.weights}
@@ -100,7 +101,8 @@ def _folder(name: str) -> str:
                 return folder
         except Exception as failure:  # The hub's client and its HTTP library each have errors of their own.
             error = failure
-    command = f"hf download {repository}{f' --revision {revision}' * bool(revision)} --local-dir backbone"
+    pinned = f" --revision {revision}" if revision else ""
+    command = f"hf download {repository}{pinned} --local-dir backbone"
     raise InputError(
         f"The backbone {name} is no folder, and cannot be downloaded. On a machine with a connection run "
         f"`{command}`, copy that folder here, and pass --backbone backbone. Or do without: --backbone none. "
@@ -120,70 +122,37 @@ def _digest(folder: str) -> str:
 
 
 @cache
-def _encoder(folder: str, device: str | None) -> "_Encoder":
-    """One for each process, however many estimators and tasks use it."""
+def _load_encoder(folder: str, device_name: str | None) -> "Encoder":
+    """Once in each process, however many estimators and tasks use it."""
+    import torch
+
+    from segtrust.networks.encoder import Encoder
+
     try:
-        return _Encoder(folder, device)
+        device = torch.device(device_name or ("cuda" if torch.cuda.is_available() else "cpu"))
+        return Encoder(folder, device, fastest_precision(device))
     except InputError:
         raise
     except Exception as error:
         raise InputError(f"{folder}: this cannot be loaded as a backbone. {brief(error)}") from error
 
 
-class _Encoder:
-    def __init__(self, folder: str, device: str | None) -> None:
-        import torch
-        import transformers
+def fastest_precision(device: "torch.device") -> "torch.dtype":
+    """All three give nearly the same features, so a model file and the cache do not record which one was used."""
+    import torch
 
-        self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        self.dtype = torch.bfloat16 if _has_bfloat16(self.device) else torch.float32
-        had_bars = transformers.logging.is_progress_bar_enabled()
-        transformers.logging.disable_progress_bar()
-        try:
-            model = transformers.AutoModel.from_pretrained(folder, trust_remote_code=False, use_safetensors=True)
-        finally:
-            if had_bars:
-                transformers.logging.enable_progress_bar()
-        self.model = getattr(model, "vision_model", model).to(self.device, self.dtype).eval()
-        self.patch = getattr(self.model.config, "patch_size", None)
-        takes = inspect.signature(self.model.forward).parameters
-        if "pixel_values" not in takes:
-            raise InputError(f"{folder}: {model.config.model_type} is no image model, so it cannot be a backbone.")
-        self.options = {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in takes else {}
-        path = Path(folder, "preprocessor_config.json")
-        settings = _IMAGENET | (json.loads(path.read_bytes()) if path.exists() else {})
-        self.mean, self.std = (torch.tensor(settings[name], device=self.device).view(-1, 1, 1) for name in _IMAGENET)
+    from segtrust.networks import onednn
 
-    def embed(self, pictures: np.ndarray, grid: tuple[int, int]) -> np.ndarray:
-        """The middle layer knows edges and texture, and the last one objects. A read-out does best with both."""
-        import torch
-        from torch.nn.functional import interpolate, layer_norm
-
-        from segtrust._runtime.torch_threads import limited_threads
-
-        side = self.patch if isinstance(self.patch, int) else _CONVOLUTIONAL_PATCH
-        with torch.inference_mode(), limited_threads(threads()):
-            batch = torch.tensor(pictures, device=self.device).permute(0, 3, 1, 2) / 255
-            batch = interpolate(batch, (side * grid[0], side * grid[1]), mode="bicubic", antialias=True)
-            batch = ((batch - self.mean) / self.std).to(self.dtype)
-            layers = self.model(pixel_values=batch, output_hidden_states=True, **self.options).hidden_states
-            parts = []
-            for layer in (layers[len(layers) // 2], layers[-1]):
-                if layer.ndim == 4:
-                    layer = interpolate(layer.float(), grid, mode="bilinear", antialias=True).permute(0, 2, 3, 1)
-                elif 0 <= layer.shape[1] - grid[0] * grid[1] < side:  # Class and register tokens come first.
-                    layer = layer[:, -grid[0] * grid[1] :].unflatten(1, grid).float()
-                else:
-                    raise InputError("A backbone must be a plain vision transformer or a convolutional network.")
-                parts.append(layer_norm(layer, layer.shape[-1:]))
-            return torch.cat(parts, -1).half().cpu().numpy()
+    if _has_bfloat16(device):
+        return torch.bfloat16
+    return torch.int8 if device.type == "cpu" and onednn.IS_USABLE else torch.float32
 
 
-def _has_bfloat16(device: Any) -> bool:
-    """Where the processor has instructions for it, it is twice as fast; elsewhere it is slower than float32."""
+def _has_bfloat16(device: "torch.device") -> bool:
+    """Whether there are instructions for it. Without them it is slower than float32."""
     import torch
     from llvmlite.binding import get_host_cpu_features
 
     if device.type == "cpu":
-        return bool(get_host_cpu_features().get("avx512bf16"))
+        return torch.backends.cpu.get_cpu_capability() == "AVX512" and bool(get_host_cpu_features().get("avx512bf16"))
     return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)

@@ -1,6 +1,6 @@
 """The backbone's opinions on a frame: by read-outs taught on labels and on the network's own predictions."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -20,9 +20,12 @@ if TYPE_CHECKING:
     from segtrust.opinions.readout import ReadOut
 
 TAUGHT, OWN, LOOKALIKES = "taught", "own", "lookalikes"
-BACKBONE = "backbone"
+"""The names of the backbone's opinions."""
 BACKBONE_OPINIONS = (TAUGHT, OWN, LOOKALIKES)
+BACKBONE = "backbone"
+"""The name of their source."""
 _BLOCKS = 4
+"""Along each side of a slice, where frames are too few for folds. It is also the number of folds."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,31 +38,28 @@ class Advisor:
     """By name. Of several, each rates the blocks of a frame that `block_folds` gives it."""
 
     def opinions(self, frame: Frame) -> dict[str, Opinion]:
+        """By name, for a frame that has an image."""
         from segtrust.opinions.lookalikes import lookalike_logits
 
         assert frame.image is not None
         predicted, (depth, rows, columns) = predicted_classes(frame), self.patching.grid(frame.shape)
-        sides = dict.fromkeys(self.readouts, SUBCELLS) | {LOOKALIKES: 1}
-        grids = {
-            name: np.empty((depth, rows * side, columns * side, frame.n_classes), np.float32)
-            for name, side in sides.items()
-        }
-        for piece in self.patching.pieces(self.backbone, frame.image, frame.valid):
+
+        def rate(piece: Piece) -> tuple[Piece, dict[str, np.ndarray]]:
             shares = self.patching.class_shares(predicted, piece, frame.n_classes).mean(3)
-            found = dict(self._read_out(piece, rows, columns)) | {LOOKALIKES: lookalike_logits(piece.features, shares)}
-            for name, side in sides.items():
-                place = (slice(part.start * side, part.stop * side) for part in (piece.rows, piece.columns))
-                grids[name][piece.slices, *place] = found[name]
+            logits = {name: _read_out(members, piece, rows, columns) for name, members in self.readouts.items()}
+            return piece, logits | {LOOKALIKES: lookalike_logits(piece.features, shares)}
+
+        cells_per_patch = dict.fromkeys(self.readouts, SUBCELLS) | {LOOKALIKES: 1}
+        grids = {
+            name: np.empty((depth, rows * cells, columns * cells, frame.n_classes), np.float32)
+            for name, cells in cells_per_patch.items()
+        }
+        for piece, logits in self.patching.map_pieces(rate, self.backbone, frame.image, frame.valid):
+            for name, cells in cells_per_patch.items():
+                y, x = (slice(span.start * cells, span.stop * cells) for span in (piece.rows, piece.columns))
+                grids[name][piece.slices, y, x] = logits[name]
         axes = len(frame.shape)
         return {name: GridOpinion(self.patching.as_frame_axes(grid, axes), frame.shape) for name, grid in grids.items()}
-
-    def _read_out(self, piece: Piece, rows: int, columns: int) -> Iterator[tuple[str, np.ndarray]]:
-        for name, (first, *others) in self.readouts.items():
-            logits = first.logits(piece.features)
-            for fold, member in enumerate(others, 1):
-                own = (block_folds(piece, rows, columns) == fold).repeat(SUBCELLS, 0).repeat(SUBCELLS, 1)
-                logits[:, own] = member.logits(piece.features)[:, own]
-            yield name, logits
 
     def attach(self, frame: Frame, source: Source | None = None) -> Frame:
         return frame if frame.image is None else replace(frame, opinions={**frame.opinions, **self.opinions(frame)})
@@ -81,11 +81,8 @@ class Advisor:
         from segtrust.opinions.readout import ReadOut
 
         patching = Patching(**state["patching"])
-        if (
-            repr(patching.slice_axis) not in ("0", "1", "2")
-            or type(patching.patches) is not int
-            or not PATCH_LIMITS[0] <= patching.patches <= PATCH_LIMITS[1]
-        ):
+        (fewest, most), are_integers = PATCH_LIMITS, type(patching.slice_axis) is type(patching.patches) is int
+        if not (are_integers and 0 <= patching.slice_axis < 3 and fewest <= patching.patches <= most):
             raise ValueError("bad patching")
         readouts = {name: [ReadOut.restore(state["readouts"][name][0], n_classes)] for name in (TAUGHT, OWN)}
         return cls(Backbone.restore(state["backbone"]), patching, readouts)
@@ -97,9 +94,19 @@ def predicted_classes(frame: Frame) -> np.ndarray:
 
 
 def block_folds(piece: Piece, rows: int, columns: int) -> np.ndarray:
-    """Each patch's fold where frames are too few for folds: that of its block, of 4×4 on the whole slice."""
-    y, x = (
-        np.arange(part.start, part.stop) * _BLOCKS // count
-        for part, count in ((piece.rows, rows), (piece.columns, columns))
-    )
+    """Each patch's fold where frames are too few for folds: that of its block, of 4×4 on the whole slice.
+
+    `rows` and `columns` count the slice's patches. Each fold has one block in each row and each column of blocks.
+    """
+    y = np.arange(piece.rows.start, piece.rows.stop) * _BLOCKS // rows
+    x = np.arange(piece.columns.start, piece.columns.stop) * _BLOCKS // columns
     return (y[:, None] + 2 * x + x // 2) % _BLOCKS
+
+
+def _read_out(members: Sequence["ReadOut"], piece: Piece, rows: int, columns: int) -> np.ndarray:
+    """The logits of a piece's cells, each from the member for its fold."""
+    logits = members[0].logits(piece.features)
+    for fold, member in enumerate(members[1:], 1):
+        in_fold = (block_folds(piece, rows, columns) == fold).repeat(SUBCELLS, 0).repeat(SUBCELLS, 1)
+        logits[:, in_fold] = member.logits(piece.features)[:, in_fold]
+    return logits

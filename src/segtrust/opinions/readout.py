@@ -10,6 +10,7 @@ from segtrust._learn.adam import Adam
 from segtrust._learn.stored import checked
 from segtrust._runtime.parallel import threads
 from segtrust._runtime.torch_threads import limited_threads, one_thread
+from segtrust.networks.onednn import linear
 from segtrust.opinions.patches import SUBCELLS
 
 _BATCH, _RATE, _DECAY, _WARM_STEPS = 512, 3e-3, 0.1, 20
@@ -58,7 +59,8 @@ class ReadOut(NamedTuple):
             raise ValueError("the read-out is for another backbone")
         with torch.inference_mode(), limited_threads(threads()):
             x = torch.from_numpy(features).reshape(-1, width).float()
-            logits = ReadOut(*map(torch.from_numpy, self))._forward(x).numpy()
+            direct, bias, first, first_bias, second = map(torch.from_numpy, self)
+            logits = linear(x, direct.T, bias).addmm_(linear(x, first.T, first_bias).relu_(), second).numpy()
         cells = logits.reshape(depth, rows, columns, SUBCELLS, SUBCELLS, -1).swapaxes(2, 3)
         return cells.reshape(depth, rows * SUBCELLS, columns * SUBCELLS, -1)
 
