@@ -54,7 +54,9 @@ def examine(frame: Frame, search: Search, rounds: int, rng: np.random.Generator)
     given = measure(cells, cells.labels, regions, np.arange(count))
     planted = plant(cells, regions.objects, stencil_classes, search, rounds, rng) if len(stencil_classes) else given[:0]
     boxes = _bounding_boxes(of_cell, cells.boxes, count)
-    return Findings(labels, predicted, regions.sizes.copy(), boxes, given.astype("f4"), touching, planted.astype("f4"))
+    # These stay in memory for all frames, so they are made small.
+    sizes, given, planted = regions.sizes.copy(), given.astype(np.float32), planted.astype(np.float32)
+    return Findings(labels, predicted, sizes, boxes, given, touching, planted)
 
 
 def _bounding_boxes(groups: np.ndarray, boxes: np.ndarray, count: int) -> np.ndarray:
@@ -73,9 +75,11 @@ def rank_mistakes(frames: Sequence[Findings], folds: np.ndarray) -> tuple[dict[s
     starts, frame_of_region = np.cumsum([0, *counts]), np.repeat(np.arange(len(frames)), counts)
     found = Findings(*map(np.concatenate, zip(*frames, strict=True)))
     planted_folds = np.repeat(folds, [len(frame.planted) for frame in frames])
-    evidence = _out_of_fold(features_of(found.measurements), folds[frame_of_region], found.planted, planted_folds)
+    given, planted = features_of(found.measurements), features_of(found.planted)
+    evidence = _out_of_fold(given, folds[frame_of_region], planted, planted_folds)
 
     touching = found.touching + np.repeat(starts[:-1], [len(frame.touching) for frame in frames])[:, None]
+    # Only suspect regions share a value, so only they are joined.
     groups = components(touching, np.where(evidence > _SAME_MISTAKE, -1, np.arange(len(evidence))))
     pooled = np.log(np.bincount(groups, np.exp(evidence.clip(-_LARGEST_EVIDENCE, _LARGEST_EVIDENCE))))
     order = np.argsort(-pooled, kind="stable")
@@ -95,7 +99,7 @@ def rank_mistakes(frames: Sequence[Findings], folds: np.ndarray) -> tuple[dict[s
 
 def _out_of_fold(given: np.ndarray, folds: np.ndarray, planted: np.ndarray, planted_folds: np.ndarray) -> np.ndarray:
     """Each given region's evidence, from a regression that saw nothing of its fold."""
-    evidence, planted = np.zeros(len(given)), features_of(planted)
+    evidence = np.zeros(len(given))
 
     def score(fold: int) -> None:
         others = np.flatnonzero(folds != fold)
@@ -132,5 +136,5 @@ def _chances(log_odds: np.ndarray) -> np.ndarray:
     """Each given region's chance to be drawn for a regression. Those that look least like a mistake teach it little."""
     if len(log_odds) <= _DRAWN_ROWS:
         return np.ones(len(log_odds))
-    importance = np.sqrt(sigmoid(log_odds))
+    importance = np.sqrt(sigmoid(log_odds))  # The root keeps weights moderate where the first guess is poor.
     return (_DRAWN_ROWS * importance / importance.sum()).clip(max=1)

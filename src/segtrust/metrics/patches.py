@@ -7,6 +7,7 @@ from segtrust._runtime.errors import InputError
 
 CURVES = ("patch_accuracy", "patch_uncertainty", "pavpu")
 SWEEP = np.linspace(0, 1, 21)
+"""The paper's t: where each threshold lies in the uncertainty's range."""
 
 
 class PatchMetrics:
@@ -33,9 +34,10 @@ class PatchMetrics:
         count, right, total = _patch_sums(*volumes, self._patch)
         count, right, total = count[count > 0], right[count > 0], total[count > 0]
         # Back in float32, the mean of equal values is that value, so a constant map is never above itself.
-        below = np.searchsorted(self.thresholds.astype(np.float32), (total / count).astype(np.float32))
-        cells = (right / count <= self._accuracy) * self._histogram.shape[1] + below
-        self._histogram += np.bincount(cells, minlength=self._histogram.size).reshape(2, -1)
+        thresholds_below = np.searchsorted(self.thresholds.astype(np.float32), (total / count).astype(np.float32))
+        is_inaccurate = right / count <= self._accuracy
+        bins = is_inaccurate * self._histogram.shape[1] + thresholds_below
+        self._histogram += np.bincount(bins, minlength=self._histogram.size).reshape(2, -1)
 
     def counts(self) -> dict[str, np.ndarray]:
         """The four kinds of patch at each threshold."""
@@ -46,9 +48,13 @@ class PatchMetrics:
 
     def curves(self) -> dict[str, np.ndarray]:
         """p(accurate | certain), p(uncertain | inaccurate) and PAvPU at each threshold; NaN where undefined."""
-        ac, ic, au, iu = self.counts().values()
+        accurate_certain, inaccurate_certain, accurate_uncertain, inaccurate_uncertain = self.counts().values()
+        certain, uncertain = accurate_certain + inaccurate_certain, accurate_uncertain + inaccurate_uncertain
         with np.errstate(invalid="ignore"):
-            return dict(zip(CURVES, (ac / (ac + ic), iu / (ic + iu), (ac + iu) / (ac + ic + au + iu)), strict=True))
+            patch_accuracy = accurate_certain / certain
+            patch_uncertainty = inaccurate_uncertain / (inaccurate_certain + inaccurate_uncertain)
+            pavpu = (accurate_certain + inaccurate_uncertain) / (certain + uncertain)
+        return dict(zip(CURVES, (patch_accuracy, patch_uncertainty, pavpu), strict=True))
 
     def summary(self) -> dict[str, float]:
         """Each curve's mean over the thresholds at which it is defined."""
@@ -63,11 +69,8 @@ def _patch_sums(uncertainty: np.ndarray, wrong: np.ndarray, labelled: np.ndarray
     sums = np.zeros((3, -(-depth // side), -(-height // side), -(-width // side)))
     for z in range(depth):
         for y in range(height):
-            count, right, total = (
-                sums[0, z // side, y // side],
-                sums[1, z // side, y // side],
-                sums[2, z // side, y // side],
-            )
+            slab, row = z // side, y // side
+            count, right, total = sums[0, slab, row], sums[1, slab, row], sums[2, slab, row]
             for patch in range(len(count)):
                 for x in range(patch * side, min(patch * side + side, width)):
                     if labelled[z, y, x]:

@@ -31,20 +31,17 @@ from segtrust.report.scene import Scene, frame_key
 from segtrust.report.tally import PageFrame
 from segtrust.report.views import DOUBTFUL_ABOVE
 
-REGIONS, FRAMES, PAGE, CROPS, PICTURES = (
-    "audit_regions.csv",
-    "audit_frames.csv",
-    "audit.html",
-    "audit_crops",
-    "audit_files",
-)
-_OWNED = ".segtrust-audit.json"
-_CROPS_PER_FRAME = 3
+REGIONS, FRAMES, PAGE = "audit_regions.csv", "audit_frames.csv", "audit.html"
+CROPS, PICTURES = "audit_crops", "audit_files"
+_OWNED = ".segtrust-audit.json"  # It lists the files of the last run, which the next may replace.
+_CROPS_PER_FRAME = 3  # So that one bad frame does not take all the crops.
 _ADVICE = "In each region, either the label or the network is wrong. A higher score speaks against the label."
 
 
 @dataclass(frozen=True, eq=False)
 class AuditFiles:
+    """Writes an `Audit` to a folder."""
+
     regions: pd.DataFrame
     frames: pd.DataFrame
     dataset: Dataset
@@ -52,7 +49,7 @@ class AuditFiles:
     """From a frame's name to the frame, its prediction, and each pixel's row in `regions`."""
     summary: str
     pixels: dict[str, int]
-    """Of each frame."""
+    """Each frame's size."""
 
     def write(self, folder: str, crops: int, exports: Sequence[str], focus: Focus) -> str:
         """Gives the page's path."""
@@ -60,31 +57,30 @@ class AuditFiles:
         kinds, focus = checked_kinds(exports, list(TOOL_FILES), spec.dimensions, first.image), focus._checked(spec)
         if focus != Focus() and not kinds:
             raise InputError("--worst and --only-class choose what to export. Give --export too.")
-        shown = self.regions.groupby("frame").head(_CROPS_PER_FRAME).head(crops)
-        shown = shown.assign(crop=[f"{CROPS}/{row}.png" for row in shown.index])
-        pictured, exported = self.regions["frame"].unique()[:crops].tolist(), self._exported(focus) if kinds else {}
+        cropped = self.regions.groupby("frame").head(_CROPS_PER_FRAME).head(crops)
+        cropped = cropped.assign(crop=[f"{CROPS}/{row}.png" for row in cropped.index])
+        pictured = self.regions["frame"].unique()[:crops].tolist()
+        exported = self._exported(focus) if kinds else {}
         if kinds and not exported:
             logging.getLogger("segtrust").warning("No region is suspect, so the exports are empty. Try --worst 20.")
         names = [f"{PICTURES}/{self._key(name)}.{suffix}" for name in pictured for suffix in ("js", "jpg")]
         for kind in kinds:
             names += [*TOOL_FILES[kind], *(file for name in exported for file in own_files(kind, name))]
-        check_apart(
-            folder, [REGIONS, FRAMES, PAGE, CROPS, *names], {os.path.dirname(absolute(path)) for path in first.paths}
-        )
+        input_folders = {os.path.dirname(absolute(path)) for path in first.paths}
+        check_apart(folder, [REGIONS, FRAMES, PAGE, CROPS, *names], input_folders)
         with owning(folder, _OWNED, names):
             remove_partial_files(join(folder, CROPS))
             for stale in Path(folder, CROPS).glob("*.png"):
                 if stale.stem.isdecimal():
                     stale.unlink()
-            crop_files = {name: shown["crop"][shown["frame"] == name].to_dict() for name in pictured}
+            crop_files = {name: cropped["crop"][cropped["frame"] == name].to_dict() for name in pictured}
             drawn = bounded_map(lambda name: self._draw(folder, name, crop_files[name]), pictured)
             list(track(drawn, "Drawing", len(pictured)))
             for kind in kinds:
                 parts = (self._part(kind, folder, name, rows) for name, rows in exported.items())
-                write_tool_files(
-                    kind, folder, track(parts, f"Exporting {kind}", len(exported)), legend_of(spec, "score")
-                )
-            table = self.regions.assign(crop=shown["crop"], id=self.regions.groupby("frame").cumcount())
+                tracked = track(parts, f"Exporting {kind}", len(exported))
+                write_tool_files(kind, folder, tracked, legend_of(spec, "score"))
+            table = self.regions.assign(crop=cropped["crop"], id=self.regions.groupby("frame").cumcount())
             write_table(join(folder, REGIONS), with_box_columns(table, spec.dimensions).assign(box=table["box"]))
             write_table(join(folder, FRAMES), self.frames)
             write_page(join(folder, PAGE), "audit", spec, self._facts(), self._page_frames(set(pictured)))
@@ -92,14 +88,15 @@ class AuditFiles:
 
     @cached_property
     def _rows(self) -> dict[str, np.ndarray]:
+        """Each frame's rows in `regions`."""
         return self.regions.groupby("frame").indices
 
     @cached_property
     def _table(self) -> np.ndarray:
-        """The regions as the page and the exports take segments, and last one for all the pixels outside them."""
-        whole = [(name, "<i8") for name in ("id", "class", "predicted", "size")]
+        """The regions as the page and the exports take segments, and a last one for all the pixels outside them."""
+        integers = [(name, "<i8") for name in ("id", "class", "predicted", "size")]
         box = ("box", "<i4", 2 * self.dataset.spec.dimensions)
-        table = np.zeros(len(self.regions) + 1, [*whole, box, ("score", "<f4"), ("background", "?")])
+        table = np.zeros(len(self.regions) + 1, [*integers, box, ("score", "<f4"), ("background", "?")])
         for name, column in self.regions.rename(columns={"label": "class"}).items():
             if name in (table.dtype.names or ()) and len(column):
                 table[name][:-1] = column.tolist()
@@ -107,11 +104,13 @@ class AuditFiles:
         return table
 
     def _segments(self, name: str) -> np.ndarray:
+        """One frame's part of `_table`, with ids from 0."""
         rows = self._table[[*self._rows.get(name, ()), -1]]
         rows["id"] = range(len(rows))
         return rows
 
     def _key(self, name: str) -> str:
+        """What the page and its files call the frame."""
         return frame_key(f"audit of {name}", self._segments(name))
 
     def _opened(self, name: str) -> tuple[Any, Frame, np.ndarray, np.ndarray, dict[str, np.ndarray]]:
@@ -138,11 +137,13 @@ class AuditFiles:
         """The frames to export, worst first, each with the rows of its suspect regions, or else of its worst one."""
         regions = self.regions[self.regions["size"] >= focus.min_size]
         regions = regions[focus._has_class(regions["label"]) | focus._has_class(regions["predicted"])]
-        regions = regions[(regions["score"] > DOUBTFUL_ABOVE) | ~regions["frame"].duplicated() & bool(focus.worst)]
+        is_worst_of_frame = ~regions["frame"].duplicated() & bool(focus.worst)
+        regions = regions[(regions["score"] > DOUBTFUL_ABOVE) | is_worst_of_frame]
         groups = list(regions.groupby("frame", sort=False).groups.items())
         return {name: rows.to_numpy() for name, rows in groups[: focus.worst]}
 
     def _part(self, kind: str, folder: str, name: str, rows: np.ndarray) -> Any:
+        """One frame's part of an export: its labels, with these rows as the findings."""
         source, frame, _, ids, columns = self._opened(name)
         chosen = np.append(np.isin(self._rows[name], rows), False)
         assert frame.labels is not None
@@ -150,6 +151,7 @@ class AuditFiles:
         return tool_part(kind, rated, folder)
 
     def _facts(self) -> dict[str, Any]:
+        """What the page says of the whole audit. There a higher score is better, so it gets 1 - score."""
         worst = self.regions.groupby("label")["score"].max()
         classes = [{"index": int(index), "score": 1 - float(score)} for index, score in worst.items()]
         return {

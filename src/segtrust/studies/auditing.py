@@ -28,8 +28,9 @@ from segtrust.io.names import readable
 from segtrust.opinions.advice import Advice
 from segtrust.studies.audit_files import AuditFiles
 
-_ROUNDS, _PLANTED_FRAMES, _MOST_ROUNDS = 500, 100, 25
-"""So many rounds of planting in all, spread over about so many frames, with at most so many in one."""
+_ROUNDS = 500  # Of planting, in all frames together: about 1,500 examples for the regression's 33 features.
+_PLANTED_FRAMES = 100  # Rounds are spread over about so many frames, since preparing one takes time.
+_MOST_ROUNDS = 25  # In one frame, beyond which its few objects only repeat.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +46,7 @@ class Audit:
     _rows: dict[str, tuple[int, np.ndarray]]
     """For each frame, its place in the dataset and the row of each of its disagreements."""
     _pixels: dict[str, int]
+    """Each frame's size."""
 
     def region_map(self, frame: str) -> np.ndarray:
         """Each pixel's row in `regions`, or -1. The frame is read again."""
@@ -79,15 +81,14 @@ class Audit:
             raise InputError(f"There is no frame {name!r}. Give a name from the column `frame`.")
         place, rows = self._rows[name]
         cells = cut(frame := self._dataset[place].load())
-        of_cell, sizes, *_ = find_regions(cells, cells.labels, self._search)
-        if len(sizes) != len(rows):
+        regions = find_regions(cells, cells.labels, self._search)
+        if len(regions.sizes) != len(rows):
             raise InputError(f"{frame.origin} or its labels changed since the audit. Run it again.")
-        predicted, regions = (
-            cells.painted(each, frame.shape) for each in (cells.predicted, np.append(rows, -1)[of_cell])
-        )
-        return frame, predicted, regions
+        row_of_cell = np.append(rows, -1)[regions.of_cell]
+        return frame, cells.painted(cells.predicted, frame.shape), cells.painted(row_of_cell, frame.shape)
 
     def summary(self) -> str:
+        """One line: how many regions are suspect, and in how many frames."""
         suspect = self.frames["suspect"]
         return f"Regions that score above 0.5: {suspect.sum():,}, in {(suspect > 0).sum():,} of {len(suspect):,} frames"
 
@@ -147,41 +148,46 @@ def audit(
     inputs = gather_inputs(outputs, labels, images, groups=groups, conventions=options)
     # A single frame whose labels are flipped is what the audit is to find, so it must not stop the run.
     dataset = replace(inputs._require_labels("An audit")._open(), checks_labels=False)
-    units, advised = group_numbers(dataset.names, dataset.groups), dataset
+    units, with_opinions = group_numbers(dataset.names, dataset.groups), dataset
     if advice := Advice.checked(dataset, backbone):
-        advised = advice.teach(dataset.keeping_scores(), units, seed)[1]
-    folds = assign_folds(units, FOLDS)
+        with_opinions = advice.teach(dataset.keeping_scores(), units, seed)[1]
     background = dataset.spec.background
     search = Search(int(min_size), bool(unlabelled), -1 if background is None else int(background))
-    step = len(dataset) // _PLANTED_FRAMES or 1
+    step = max(len(dataset) // _PLANTED_FRAMES, 1)
     rounds = min(round(_ROUNDS * step / len(dataset)), _MOST_ROUNDS)
 
-    pixels: dict[str, int] = {}
-
-    def look(place: int) -> Findings:
-        frame = advised[place].load()
+    def examine_frame(place: int) -> tuple[Findings, int]:
+        frame = with_opinions[place].load()
         if frame.labels is None:
             raise InputError(f"{frame.origin} has no labels. An audit needs them for every frame.")
-        pixels[readable(dataset.names[place])] = frame.labels.size
-        return examine(frame, search, rounds * (place % step == 0), np.random.default_rng((seed, place)))
+        rng = np.random.default_rng((seed, place))
+        return examine(frame, search, 0 if place % step else rounds, rng), frame.labels.size
 
-    findings = list(track(bounded_map(look, range(len(dataset))), "Auditing", len(dataset)))
-    columns, rows = rank_mistakes(findings, folds)
+    examined = track(bounded_map(examine_frame, range(len(dataset))), "Auditing", len(dataset))
+    findings, sizes = zip(*examined, strict=True)
+    columns, rows = rank_mistakes(findings, assign_folds(units, FOLDS))
     names = [readable(name) for name in dataset.names]
     regions, frames = _tables(columns, np.array(names, object), dataset.spec.class_names)
-    return Audit(regions, frames, dataset, search, dict(zip(names, enumerate(rows), strict=True)), pixels)
+    rows_by_name, pixels = dict(zip(names, enumerate(rows), strict=True)), dict(zip(names, sizes, strict=True))
+    return Audit(regions, frames, dataset, search, rows_by_name, pixels)
 
 
 def _tables(columns: dict[str, Any], names: np.ndarray, classes: Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """`Audit.regions` and `Audit.frames`, from the columns of `rank_mistakes`."""
     place, score, worst = columns["frame"], columns["score"], np.zeros(len(names))
+    class_names = np.array([*classes, "unlabelled"], object)  # The last one is that of -1.
+    starts, stops = columns["box"].transpose(1, 2, 0).tolist()
+    regions = {
+        "frame": names[place],
+        "score": score,
+        "label": columns["label"],
+        "predicted": columns["predicted"],
+        "label_name": class_names[columns["label"]],
+        "predicted_name": class_names[columns["predicted"]],
+        "size": columns["size"],
+        "box": list(zip(*starts, *stops, strict=True)),
+    }
     np.maximum.at(worst, place, score)
     frames = {"frame": names, "score": worst, "suspect": np.bincount(place[score > 0.5], minlength=len(names))}
-    class_names = np.array([*classes, "unlabelled"], object)
-    regions = {"frame": names[place], "score": score, "label": columns["label"], "predicted": columns["predicted"]}
-    regions |= {f"{side}_name": class_names[columns[side]] for side in ("label", "predicted")}
-    regions |= {
-        "size": columns["size"],
-        "box": list(zip(*np.vstack(columns["box"].transpose(1, 2, 0)).tolist(), strict=True)),
-    }
     by_score = pd.DataFrame(frames).sort_values("score", ascending=False, kind="stable", ignore_index=True)
     return pd.DataFrame(regions), by_score

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -40,20 +41,29 @@ from segtrust.studies.pixel_methods import Methods, Rater, fit_methods
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_RANGE_FRAMES, _PICTURES, _PICTURE_PIXELS = 32, 4, 100_000
+_RANGE_FRAMES = 32  # The fitting frames on which each method's least and greatest value are found.
+_PICTURES, _PICTURE_PIXELS = 4, 100_000  # The test frames that `maps_plot` shows, and the size that they shrink to.
 
-Row = tuple[str, str]
-"""A method, and what it is averaged over."""
+
+class Row(NamedTuple):
+    """What names a row of the table."""
+
+    method: str
+    averaged: str
 
 
 class _Case(NamedTuple):
+    """A frame that is not read yet."""
+
     source: Source
-    others: Mapping[str, Any]
-    """The same frame in an ensemble, and with dropout."""
+    passes: Mapping[str, Any]
+    """Its further passes, under "ensemble" and "dropout"."""
 
 
 @dataclass(frozen=True, eq=False)
 class PixelComparison:
+    """How well each of several uncertainties finds the wrong pixels."""
+
     table: pd.DataFrame
     """Two rows for each method: `averaged` is "pixels" for its own map, and "segments" for its segment means."""
     curves: pd.DataFrame
@@ -61,9 +71,11 @@ class PixelComparison:
     pictures: Sequence[Picture]
 
     def curves_plot(self) -> Figure:
+        """The patch metrics over the thresholds: the QIPF paper's figure 5."""
         return curves_plot(self.curves)
 
     def maps_plot(self) -> Figure:
+        """Each method's segment means on a few frames: the QIPF paper's figure 4."""
         return maps_plot(self.pictures)
 
     def __repr__(self) -> str:
@@ -127,7 +139,8 @@ def compare_pixels(
     options = Conventions(ignore, layout, kind, classes)
     inputs = gather_inputs(outputs, labels, images, groups=groups, heatmaps=heatmaps, conventions=options)
     tested = gather_test_inputs(test_outputs, test_labels, test_images, heatmaps=test_heatmaps)
-    if set((tested.heatmaps if tested else test_heatmaps) or ()) != (set(inputs.heatmaps or ()) if tested else set()):
+    given, needed = (tested.heatmaps, inputs.heatmaps) if tested else (test_heatmaps, None)
+    if set(given or ()) != set(needed or ()):
         raise InputError("Give test_heatmaps, with the names of heatmaps, if and only if there are test frames.")
     # Members and passes are timed and rated each by itself, so they are not opened with the frames.
     ensemble, passes = ensemble or inputs.ensemble, passes or inputs.passes
@@ -161,22 +174,17 @@ def compare_methods(
     tested = _cases(test, test_ensemble, passes) if test else [cases[i] for i in np.flatnonzero(held)]
     bank = None if bank is None else open_dataset(bank, conventions=dataset.spec)
     raters = fit_methods(methods, replace(dataset.subset(fitting), heatmaps={}), bank)
-    some = [cases[i] for i in fitting[:: -(-len(fitting) // _RANGE_FRAMES)]]
-    return _measure(tested, raters, _ranges(some, raters), dataset.spec.class_colours)
+    for_ranges = [cases[i] for i in fitting[:: math.ceil(len(fitting) / _RANGE_FRAMES)]]
+    return _measure(tested, raters, _ranges(for_ranges, raters), dataset.spec.class_colours)
 
 
 def _cases(dataset: Dataset, ensemble: Sequence[Any], passes: Passes | None) -> list[_Case]:
     sets = {"ensemble": with_disagreement(dataset, ensemble), "dropout": with_disagreement(dataset, passes=passes)}
-    return [
-        _Case(
-            source,
-            {name: frames.side_inputs[ENSEMBLE](i) for name, frames in sets.items() if frames is not dataset},
-        )
-        for i, source in enumerate(dataset)
-    ]
+    readers = {name: frames.side_inputs[ENSEMBLE] for name, frames in sets.items() if frames is not dataset}
+    return [_Case(source, {name: read(i) for name, read in readers.items()}) for i, source in enumerate(dataset)]
 
 
-class _Rated:
+class _RatedFrame:
     """One frame with every method's map, each made when it is asked for."""
 
     def __init__(self, case: _Case, raters: Mapping[str, Rater]) -> None:
@@ -189,14 +197,14 @@ class _Rated:
     def maps(self) -> Iterator[tuple[Row, np.ndarray, float]]:
         """Each row's map, and the seconds that it took."""
         for name, values, seconds in self._timed():
-            yield (name, "pixels"), values, seconds
-            yield (name, "segments"), segment_means(values, self.segment_map), seconds
+            yield Row(name, "pixels"), values, seconds
+            yield Row(name, "segments"), segment_means(values, self.segment_map), seconds
 
     def _timed(self) -> Iterator[tuple[str, np.ndarray, float]]:
         for name, rater in self._raters.items():
             start = time.perf_counter()
             yield name, on_host(rater.rate(self.frame)), time.perf_counter() - start
-        for name, passes in self._case.others.items():
+        for name, passes in self._case.passes.items():
             start = time.perf_counter()
             found, seconds = passes.disagreement(self.frame, self._case.source), time.perf_counter() - start
             yield f"{name}:std", on_host(found.std), seconds
@@ -206,9 +214,10 @@ class _Rated:
 
 
 def _ranges(cases: Sequence[_Case], raters: Mapping[str, Rater]) -> dict[Row, tuple[float, float]]:
+    """The least and the greatest value of each row's maps."""
     extremes: dict[Row, list[float]] = defaultdict(list)
     for case in track(cases, "Finding each method's range", len(cases)):
-        rated = _Rated(case, raters)
+        rated = _RatedFrame(case, raters)
         for row, values, _ in rated.maps():
             known = values[rated.predicted >= 0]
             extremes[row] += [float(known.min()), float(known.max())] if len(known) else []
@@ -218,33 +227,36 @@ def _ranges(cases: Sequence[_Case], raters: Mapping[str, Rater]) -> dict[Row, tu
 def _measure(
     cases: Sequence[_Case], raters: Mapping[str, Rater], ranges: Mapping[Row, tuple[float, float]], colours: np.ndarray
 ) -> PixelComparison:
-    meters = {row: (PixelMetrics(), PatchMetrics(*extent)) for row, extent in ranges.items()}
+    metrics = {row: (PixelMetrics(), PatchMetrics(*extent)) for row, extent in ranges.items()}
     times, pictures = defaultdict(list), []
     for number, case in enumerate(track(cases, "Comparing pixel scores", len(cases))):
-        rated, shown = _Rated(case, raters), {}
+        rated, shown = _RatedFrame(case, raters), {}
         labels = np.asarray(rated.frame.labels)
         labelled, wrong = labels != UNLABELLED, rated.predicted != labels
-        # Of a volume, the slice with the most mistakes.
-        depth = [(wrong & labelled).sum((1, 2)).argmax()] if wrong.ndim == 3 else []
-        view = (*depth, *reduction(wrong.shape[-2:], _PICTURE_PIXELS))
+        view = _pictured_pixels(wrong & labelled)
         for row, values, seconds in rated.maps():
-            for meter in meters[row]:
-                meter.add(values, wrong, labelled)
+            for metric in metrics[row]:
+                metric.add(values, wrong, labelled)
             times[row].append(seconds)
-            if row[1] == "segments" and row[0] != "constant":
-                shown[row[0]] = np.where(
-                    rated.predicted[view] < 0, np.nan, np.interp(values[view], ranges[row], (0, 1))
-                )
-        if number % -(-len(cases) // _PICTURES) == 0:
+            if row.averaged == "segments" and row.method != "constant":
+                scaled = np.interp(values[view], ranges[row], (0, 1))
+                shown[row.method] = np.where(rated.predicted[view] < 0, np.nan, scaled)
+        if number % math.ceil(len(cases) / _PICTURES) == 0:
             mistaken, known = (segment_means(mask, rated.segment_map)[view] for mask in (wrong & labelled, labelled))
             mostly_wrong = np.where(known > 0, mistaken >= known / 2, np.nan)
             pictures.append(Picture(case.source.name, colours[rated.predicted[view]], mostly_wrong, shown))
 
     rows, curves = [], []
-    for row, (pixels, patches) in meters.items():
-        key, scores = {"method": row[0], "averaged": row[1]}, pixels.summary() | patches.summary()
-        costs = {"ms": 1e3 * np.median(times[row]), "fit_seconds": raters[row[0]][1] if row[0] in raters else np.nan}
-        rows.append(key | scores | costs)
-        curves.append(pd.DataFrame(key | {"t": SWEEP, "threshold": patches.thresholds} | patches.curves()))
+    for row, (pixels, patches) in metrics.items():
+        fit_seconds = raters[row.method].fit_seconds if row.method in raters else np.nan
+        costs = {"ms": 1e3 * np.median(times[row]), "fit_seconds": fit_seconds}
+        rows.append(row._asdict() | pixels.summary() | patches.summary() | costs)
+        curves.append(pd.DataFrame(row._asdict() | {"t": SWEEP, "threshold": patches.thresholds} | patches.curves()))
     table = pd.DataFrame(rows).sort_values("averaged", kind="stable", ignore_index=True)
     return PixelComparison(table, pd.concat(curves, ignore_index=True), pictures)
+
+
+def _pictured_pixels(wrong: np.ndarray) -> tuple[Any, ...]:
+    """The index that makes a small 2D picture of a map. Of a volume, it takes the slice with the most mistakes."""
+    depth = [wrong.sum((1, 2)).argmax()] if wrong.ndim == 3 else []
+    return (*depth, *reduction(wrong.shape[-2:], _PICTURE_PIXELS))

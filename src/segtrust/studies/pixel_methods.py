@@ -15,6 +15,7 @@ from segtrust.estimator.quality_estimator import QualityEstimator
 from segtrust.pixels.baselines import DDU, Softmax, TemperatureScaling
 from segtrust.pixels.method import PixelMethod
 from segtrust.pixels.qipf.method import QIPF
+from segtrust.pixels.qipf.readouts import readout_without_labels
 from segtrust.pixels.qipf.scopes import SCOPES
 
 Methods = Sequence[str] | Mapping[str, Any] | None
@@ -29,10 +30,12 @@ _MAKERS: dict[str, Callable[[], Any]] = {
     "ddu": DDU,
     "p_error": QualityEstimator,
 }
-_USUAL = (*list(_MAKERS)[:-1], "qipf", "qipf:mode", "qipf:learned", "p_error")
+_DEFAULT_METHODS = (*(name for name in _MAKERS if name != "p_error"), "qipf", "qipf:mode", "qipf:learned", "p_error")
 
 
 class Rater(NamedTuple):
+    """A fitted method: from a frame to its map."""
+
     rate: Callable[[Frame], Any]
     fit_seconds: float
 
@@ -41,7 +44,7 @@ def fit_methods(methods: Methods, dataset: Dataset, bank: Dataset | None) -> dic
     """The trivial "constant", then each method. One that is already fitted is taken as it is."""
     if methods is None:
         has_logits = dataset[0].load().kind == "logits"
-        methods = [name for name in _USUAL if has_logits or name not in ("logit", "energy")]
+        methods = [name for name in _DEFAULT_METHODS if has_logits or name not in ("logit", "energy")]
     methods = [methods] if isinstance(methods, str) else methods
     titled = methods.items() if isinstance(methods, Mapping) else ((method, method) for method in methods)
     made = {str(title): (_named(method) if isinstance(method, str) else copy.copy(method)) for title, method in titled}
@@ -53,13 +56,14 @@ def fit_methods(methods: Methods, dataset: Dataset, bank: Dataset | None) -> dic
 
 
 def _named(name: str) -> Any:
+    """An unfitted method. A QIPF gets a read-out that needs no labels, unless the name gives one."""
     if name in _MAKERS:
         return _MAKERS[name]()
     family, *options = name.split(":")
     scope = options.pop(0) if options and options[0] in SCOPES else "class"
     if family != "qipf" or len(options) > 1:
         raise InputError(f"There is no pixel method {name!r}. Use {', '.join(_MAKERS)} or qipf[:SCOPE][:READOUT].")
-    return QIPF(scope, readout=options[0] if options else "contrast" if scope == "class" else "potential")
+    return QIPF(scope, readout=options[0] if options else readout_without_labels(scope))
 
 
 def _fitted(method: Any, dataset: Dataset, bank: Dataset | None) -> Callable[[Frame], Any]:

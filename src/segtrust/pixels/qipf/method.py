@@ -25,7 +25,7 @@ from segtrust.pixels.maps import SoftmaxMaps, TopTwo
 from segtrust.pixels.method import PixelMethod, each_frame, uniform_pixels
 from segtrust.pixels.qipf.fields import Fields
 from segtrust.pixels.qipf.probes import FAR_MARGIN, NO_FRAME, Probe, Validation, take_probe
-from segtrust.pixels.qipf.readouts import READOUTS, Potentials, Readout, potentials_for
+from segtrust.pixels.qipf.readouts import READOUTS, Potentials, Readout, potentials_for, readout_without_labels
 from segtrust.pixels.qipf.reservoir import Reservoir, widened
 from segtrust.pixels.qipf.scopes import Scope
 from segtrust.pixels.softmax import map_logits
@@ -153,7 +153,7 @@ class QIPF(PixelMethod):
 
     def _learn(self, dataset: Dataset, bank: Dataset | None = None) -> Self:
         """`fit` for open datasets. The fields' frames are read twice: for the sample, then for the offsets."""
-        without_labels = "contrast" if self.scope == "class" else "potential"
+        without_labels = readout_without_labels(self.scope)
         name = self._arguments["readout"] or (without_labels if dataset.labels is None else "learned")
         factor = self._arguments["factor"]
         if name == "learned" and dataset.labels is None:

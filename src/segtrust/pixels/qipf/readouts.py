@@ -28,6 +28,11 @@ class Potentials(NamedTuple):
     """In the runner-up's field. Only the contrast asks for it."""
 
 
+def readout_without_labels(scope: str) -> str:
+    """The best of those that learn nothing. The contrast needs a field for each class."""
+    return "contrast" if scope == "class" else "potential"
+
+
 def potentials_for(readout: str, modes: int, fields: Fields, logits: Any, own: Any, rival: Any) -> Potentials:
     """As much as a read-out needs, for logits (classes, pixels) and the numbers of each pixel's two fields."""
     modes_needed = {"contrast": 0, "potential": 0, "moment": 1}.get(readout, modes)
