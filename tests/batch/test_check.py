@@ -74,11 +74,11 @@ def test_a_resumed_run_ends_as_a_whole_one_and_learns_once(frames, tmp_path, bac
 
     rate, calls = Checking.__call__, []
 
-    def dying(self, frame, pixels):
-        calls.append(frame.origin)
+    def dying(self, stack, pixels):
+        calls.extend(stack)
         if len(calls) > 3:
             raise KeyboardInterrupt
-        return rate(self, frame, pixels)
+        return rate(self, stack, pixels)
 
     run("whole")
     segtrust.set_threads(1)

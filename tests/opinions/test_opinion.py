@@ -28,6 +28,7 @@ def test_a_grid_is_interpolated_as_pytorch_does(sizes):
     expected = torch.nn.functional.interpolate(torch.from_numpy(grid)[None], shape, mode=mode)[0].numpy()
     opinion = GridOpinion(np.moveaxis(grid, 0, -1), shape)
     np.testing.assert_allclose(opinion.logits_at(np.arange(np.prod(shape))), expected.reshape(3, -1).T, atol=1e-5)
+    np.testing.assert_array_equal(opinion.predicted, expected.argmax(0))
 
 
 @pytest.mark.parametrize("shape", [(48, 64), (10, 20, 24)])
