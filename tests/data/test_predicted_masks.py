@@ -75,15 +75,11 @@ def test_quantised_scores_are_no_masks(tmp_path):
 @pytest.mark.parametrize(("count", "depth"), [(59, ()), (95, ()), (150, ()), (59, (12,))])
 def test_classes_in_their_order_are_never_taken_for_scores(count, depth):
     stripes = np.broadcast_to(np.arange(count, dtype=np.uint8).repeat(2), (*depth, 20, 2 * count))
-    with pytest.raises(InputError, match="predicted classes or scores"):
-        Inputs([stripes])._open()
-    shuffled = np.random.default_rng(0).permutation(count).astype(np.uint8).repeat(4)[: 2 * count] + 0 * stripes
-    for masks, options in (
-        ([stripes], Conventions(kind="masks")),
-        ([stripes], Conventions(classes=[f"class {c}" for c in range(count)])),
-        ([stripes, shuffled], Conventions()),
-    ):
-        assert np.array_equal(predicted(Inputs(masks, conventions=options)._open()[0]), stripes)
+    for outputs in ([stripes], [stripes, stripes // 50]):  # The second could be a faint frame of scores.
+        with pytest.raises(InputError, match="predicted classes or scores"):
+            Inputs(outputs)._open()
+    for options in (Conventions(kind="masks"), Conventions(classes=[f"class {c}" for c in range(count)])):
+        assert np.array_equal(predicted(Inputs([stripes], conventions=options)._open()[0]), stripes)
 
 
 def test_enlarged_sigmoids_stay_scores():

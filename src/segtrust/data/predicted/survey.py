@@ -26,21 +26,20 @@ def are_masks(outputs: Iterable[Raster], options: Conventions) -> bool:
         raise InputError("--layout, --scale and --threshold are for scores. Leave them out with --kind masks.")
     if options.kind or says_scores(options):
         return options.kind == MASKS
-    found, has_pictures, unclear = False, False, None
+    found, unclear = False, None
     for output in outputs:
         if (shown := what_it_shows(output)) is Shown.SCORES:
             return False
+        # Other frames that look like masks do not settle this: so do faint frames of quantised scores.
         if shown is Shown.TERRACES and not _needs_classes(output, options.classes):
             unclear = output
-        else:
-            found = found or shown is not Shown.BLANK
-        has_pictures = has_pictures or output.producer == "picture"  # Blank pictures are masks.
-    if unclear and not found:
+        found = found or shown is not Shown.BLANK or output.producer == "picture"
+    if unclear:
         raise InputError(
             f"{unclear.origin}: these whole numbers rise in flat steps, so they may be predicted classes or scores. "
             f"Say which with {SAY_KIND}: masks, logits, or probabilities with their --scale."
         )
-    return found or has_pictures
+    return found
 
 
 def _needs_classes(output: Raster, table: ClassTable | None) -> bool:
