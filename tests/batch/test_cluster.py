@@ -8,15 +8,19 @@ from functools import partial
 
 import dask
 import distributed
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from segtrust import InputError, assess_folder, check, load
+from segtrust import InputError, QualityEstimator, assess_folder, check, load, rank
 from segtrust._runtime.parallel import bounded_map, threads
 from segtrust.batch.journal import Journal
 from segtrust.cli import app
 from segtrust.data.source import Source
+from segtrust.networks.backbone import _load_encoder
+from segtrust.networks.encoder import Encoder
 from tests.batch.folders import contents, write_frames
+from tests.scenes import scenes
 
 
 @pytest.fixture(scope="module")
@@ -132,9 +136,26 @@ def test_workers_read_and_write_through_urls(address, estimator, frames, tmp_pat
     assert url == local | {"report.html": url["report.html"]}  # The page's title names the outputs.
 
 
-def test_check_gives_the_same_files_on_a_cluster(address, frames, backbone, tmp_path):
-    for name, scheduler in (("here", None), ("there", address)):
-        check(
-            frames / "outputs", tmp_path / name, frames / "images", backbone=backbone, pictures=2, scheduler=scheduler
-        )
-    assert contents(tmp_path / "here") == contents(tmp_path / "there")
+def test_the_backbone_runs_on_workers_that_each_load_it_once(address, backbone, tmp_path, monkeypatch):
+    logits, labels, images = scenes(8, 7000)  # No other test has left these in the cache.
+    rivals = [np.roll(each, 3, 2) for each in logits]
+
+    def results(name, scheduler):
+        options = {"backbone": backbone, "scheduler": scheduler}
+        check(logits, tmp_path / name, images, pictures=2, **options)
+        ranking = rank([logits, rivals], images, **options)
+        fitted = QualityEstimator("linear").fit(logits, labels, images, patches=64, quiet=True, **options)
+        return contents(tmp_path / name), str(ranking), fitted.fingerprint
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Encoder, "embed", None)  # The driver embeds nothing.
+        there = results("there", address)
+    with distributed.Client(address) as client:
+        loads = client.run(_encoder_loads)
+    assert [misses for _, misses in loads.values()] == [1, 1] and sum(hits for hits, _ in loads.values()) >= 2 * 8 - 2
+    monkeypatch.setenv("SEGTRUST_CACHE_GB", "0")
+    assert results("here", None) == there
+
+
+def _encoder_loads():
+    return _load_encoder.cache_info()[:2]

@@ -78,17 +78,14 @@ def check(
     """
     if min(pictures, label_next) < 0:
         raise InputError(f"pictures and label_next count frames: give 0 or more, not {min(pictures, label_next)}.")
-    given = gather_inputs(outputs, None, images, conventions=conventions)
-    chosen, dataset = backbone_for(given, backbone, "check"), given._open()
+    inputs = gather_inputs(outputs, None, images, conventions=conventions)
+    model, dataset = backbone_for(inputs, backbone, "check"), inputs._open()
     wanted = Exports.checked(exports, dataset, CHECK_KINDS, focus)
-    tables = [*TABLES, *["label_next.csv"] * bool(label_next)]
-    checker, fingerprint = Checker(dataset.spec), "check"
-    if chosen:
-        dataset = dataset.keeping_scores()
-        fingerprint = (lesson := Lesson(dataset, chosen)).fingerprint()
-    with open_run(given, dataset, absolute(destination), tables, wanted, pictures, round_size, scheduler) as run:
-        if chosen:
-            checker = _learned(lesson, fingerprint, run.destination.journal, scheduler)
+    tables = [*TABLES, "label_next.csv"] if label_next else list(TABLES)
+    lesson = Lesson(dataset.keeping_scores(), model) if model else None
+    dataset, fingerprint = (lesson.dataset, lesson.fingerprint()) if lesson else (dataset, "check")
+    with open_run(inputs, dataset, absolute(destination), tables, wanted, pictures, round_size, scheduler) as run:
+        checker = _learned(lesson, fingerprint, run.destination.journal, scheduler) if lesson else Checker(dataset.spec)
         reused = run.start(Checking(checker), fingerprint)
         run.finish()
         return write_results(run, checker, label_next, reused)

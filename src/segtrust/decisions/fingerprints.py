@@ -1,7 +1,8 @@
 """Telling from their content which frames are related, and which ones a model has already seen.
 
-A fingerprint is three coarse maps of a frame: the network's doubt, its faint doubt, and the image's brightness. Frames
-are compared after the set's mean map is taken away, so that what all scans of an organ share relates none of them.
+A fingerprint is three coarse maps of a frame: the network's *doubt* (the log-probability of the second likeliest
+class), its *faint doubt* (the same with a far lower floor), and the image's brightness. Frames are compared after the
+set's mean map is taken away, so that what all scans of an organ share relates none of them.
 """
 
 from collections.abc import Iterator
@@ -13,20 +14,23 @@ from segtrust.data.frame import Frame
 from segtrust.pixels.softmax import logits_at
 
 SHAPE = (3, 256)
+"""Maps and cells."""
 _DOUBT, _FAINT_DOUBT = 0, 1
 _CELLS = {2: ((16, 4), (16, 4)), 3: ((4, 2), (8, 4), (8, 4))}
 """For each axis of a picture or a volume: its cells, and the pixels that are read in each."""
 _FLOORS = (0.004, 1e-6)
-"""The first is the step of uint8, so any format gives that map. The second tells empty predictions apart."""
+"""Of the two doubts. The first is uint8's step, so any format gives that map. The second tells empty frames apart."""
 _FLAT = 0.02
 """A map of log-probabilities that varies less shows rounding, and no content."""
 _RELATED, _COPY = 0.65, 0.98
 """Correlations. Scans of different patients stay below the first, and most neighbours in a video below the second."""
+_RELATED_UNITS = (1 + _RELATED) / 2
+"""Stricter, because the means of units resemble each other more than their frames do."""
 _LONGEST_CHAIN = 50
 """Frames. A longer chain of neighbours, such as a drive, is cut where its parts no longer resemble each other."""
 _NEIGHBOURS = 32
-_BLOCK = 2**22
-"""So many similarities are held at once."""
+"""Each frame is linked to at most so many others, so that the links do not grow with the square of the frames."""
+_SIMILARITIES_AT_ONCE = 2**22
 
 
 def fingerprint(frame: Frame) -> np.ndarray:
@@ -42,12 +46,13 @@ def fingerprint(frame: Frame) -> np.ndarray:
     runner_up = np.partition(odds, -2, axis=1)[:, -2] / odds.sum(1)
 
     def pooled(values: np.ndarray, flat: float) -> np.ndarray:
+        """The means over cells, normalised; or 0 if they vary by less than `flat`."""
         filled = np.zeros(len(valid))
         filled[valid] = values - values.mean()
         means = filled.reshape(np.ravel(cells)).mean(tuple(range(1, 2 * len(cells), 2))).ravel()
         return _normalised(means) * (means.std() > flat)
 
-    grey = 0 * runner_up if frame.image is None else frame.image[places].mean(-1, float).ravel()[valid]
+    grey = np.zeros_like(runner_up) if frame.image is None else frame.image[places].mean(-1, float).ravel()[valid]
     maps = [pooled(np.log(runner_up + floor), _FLAT) for floor in _FLOORS]
     return np.array([*maps, pooled(grey, 1e-6 * np.abs(grey).max())], np.float16)
 
@@ -58,19 +63,18 @@ def independent_units(fingerprints: np.ndarray, groups: np.ndarray | None = None
     The user's `groups` are kept whole and trusted: only near copies join two of them.
     """
     count = len(fingerprints)
-    units = _joined(np.arange(count), _doubt(fingerprints), _COPY, count)
+    copies = _join_similar(np.arange(count), _doubt(fingerprints), _COPY, count)
     # One scene in many copies must not become the mean, or all other frames would differ from it alike.
-    centred = _without_mean(fingerprints, fingerprints[np.unique(units, return_index=True)[1]])
+    centred = _without_mean(fingerprints, fingerprints[np.unique(copies, return_index=True)[1]])
     if groups is not None:
-        units = _joined(np.unique(groups, return_inverse=True)[1], _doubt(fingerprints), _COPY, count)
-    units = _joined(units, centred[:, _FAINT_DOUBT], _COPY, count)
-    if groups is None:
-        points = _normalised(centred.reshape(len(centred), -1))
-        units = _joined(units, points, _RELATED, _LONGEST_CHAIN)
-        # A frame's nearest neighbours may all be its own copies, so whole units are compared once more.
-        centres = _normalised(_sums(units, points))
-        units = _joined(np.arange(len(centres)), centres, (1 + _RELATED) / 2, 0)[units]
-    return units
+        units = _join_similar(np.unique(groups, return_inverse=True)[1], _doubt(fingerprints), _COPY, count)
+        return _join_similar(units, centred[:, _FAINT_DOUBT], _COPY, count)
+    units = _join_similar(copies, centred[:, _FAINT_DOUBT], _COPY, count)
+    points = _normalised(centred.reshape(count, -1))
+    units = _join_similar(units, points, _RELATED, _LONGEST_CHAIN)
+    # A frame's nearest neighbours may all be its own copies, so whole units are compared once more.
+    centres = _normalised(_sums(units, points))
+    return _join_similar(np.arange(len(centres)), centres, _RELATED_UNITS, 0)[units]
 
 
 def seen_before(fingerprints: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -98,7 +102,7 @@ def _doubt(fingerprints: np.ndarray) -> np.ndarray:
 
 
 def _similarities(these: np.ndarray, those: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    step = max(_BLOCK // len(those), 1)
+    step = max(_SIMILARITIES_AT_ONCE // len(those), 1)
     return ((start, these[start : start + step] @ those.T) for start in range(0, len(these), step))
 
 
@@ -108,8 +112,11 @@ def _sums(units: np.ndarray, points: np.ndarray) -> np.ndarray:
     return sums
 
 
-def _joined(units: np.ndarray, points: np.ndarray, least: float, longest: int) -> np.ndarray:
-    """Join the units of similar points, the most similar first. Past `longest` points, their means must be similar."""
+def _join_similar(units: np.ndarray, points: np.ndarray, least: float, longest: int) -> np.ndarray:
+    """Single linkage: join the units of points that correlate by more than `least`, the most similar first.
+
+    A unit grows past `longest` points only if the means of its two parts correlate as much.
+    """
     links: list[tuple[float, int, int]] = []
     for start, block in _similarities(points, points):
         block[units[start : start + len(block), None] == units] = 0

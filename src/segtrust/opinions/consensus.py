@@ -1,4 +1,4 @@
-"""The network and its second opinions as one: a weighted sum of their logits."""
+"""The network and its second opinions as one: a weighted sum of their logits. Each of them is a *voice*."""
 
 from collections.abc import Sequence
 
@@ -10,19 +10,19 @@ from segtrust._runtime.tensors import on_host
 from segtrust.data.frame import Frame
 from segtrust.pixels.softmax import logits_at
 
-_LOWEST = -9.0
-"""Below its top class. No single voice can rule a class out more firmly."""
+_LOWEST_LOGIT = -9.0
+"""Relative to the top class. Without a floor, one overconfident voice would overrule all others."""
 
 
 def voices(frame: Frame, names: Sequence[str], pixels: np.ndarray) -> np.ndarray:
     """(1 + opinions, pixels, classes): the logits of the network, then of each opinion, with the top one at 0.
 
-    The network speaks for an opinion that the frame lacks.
+    The network's logits stand in for an opinion that the frame lacks.
     """
-    own = on_host(logits_at(frame, beside(pixels, frame.scores)))
-    others = (own if (opinion := frame.opinions[name]) is None else opinion.logits_at(pixels) for name in names)
-    logits = np.stack([own, *others])
-    _level(logits.reshape(-1, frame.n_classes))
+    network = on_host(logits_at(frame, beside(pixels, frame.scores)))
+    others = (network if (opinion := frame.opinions[name]) is None else opinion.logits_at(pixels) for name in names)
+    logits = np.stack([network, *others])
+    _shift_and_clip(logits.reshape(-1, frame.n_classes))
     return logits
 
 
@@ -32,10 +32,10 @@ def weighted(logits: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _level(logits: np.ndarray) -> None:
+def _shift_and_clip(logits: np.ndarray) -> None:
     for row in logits:
         top = -np.inf
         for value in row:
             top = max(top, value)
         for c in range(len(row)):
-            row[c] = row[c] - top if row[c] - top > _LOWEST else _LOWEST  # NaN, where there is no data, too.
+            row[c] = row[c] - top if row[c] - top > _LOWEST_LOGIT else _LOWEST_LOGIT  # NaN gets the floor too.

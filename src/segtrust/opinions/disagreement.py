@@ -102,6 +102,8 @@ def disagreement_of(frames: Iterable[Frame]) -> Disagreement:
 
 
 class _Sums:
+    """Running statistics of the passes, on the first one's device."""
+
     def __init__(self, first: Frame) -> None:
         self.passes, self._shape, self._origin = 0, (first.n_classes, *first.shape), first.origin
         xp, device, count = library(first.scores), first.scores.device, math.prod(first.shape)
@@ -109,7 +111,7 @@ class _Sums:
         self._votes = xp.zeros((first.n_classes, count), dtype=xp.int16, device=device)
         self._squares, self._entropy = xp.zeros((2, count), dtype=xp.float32, device=device)
         self._has_data = xp.ones(count, dtype=xp.bool, device=device)
-        self._pixels, self._first = xp.arange(count, device=device), None
+        self._pixels, self._first_prediction = xp.arange(count, device=device), None
 
     def add(self, frame: Frame) -> None:
         if (shape := (frame.n_classes, *frame.shape)) != self._shape:
@@ -132,7 +134,7 @@ class _Sums:
         self._votes[predicted, self._pixels] += 1
         self._entropy += maps.entropy.reshape(-1) * math.log(frame.n_classes)
         self._has_data &= predicted >= 0
-        self._first = predicted if self._first is None else self._first
+        self._first_prediction = predicted if self._first_prediction is None else self._first_prediction
 
     def result(self) -> Disagreement:
         xp, (classes, *shape) = library(self._mean), self._shape
@@ -144,7 +146,7 @@ class _Sums:
             if size := int(votes.sum()):
                 dice[c] = int((votes * (votes - 1)).sum()) / ((self.passes - 1) * size)
         std = xp.sqrt(self._squares / (self.passes * classes))
-        maps = std, entropy.clip(min=0), (1 - self._mean[self._first, self._pixels]).clip(min=0)
+        maps = std, entropy.clip(min=0), (1 - self._mean[self._first_prediction, self._pixels]).clip(min=0)
         self._mean *= self._has_data
         std, information, dissent = ((values * self._has_data).reshape(shape) for values in maps)
         return Disagreement(self.passes, self._mean.reshape(self._shape), std, information, dissent, dice)

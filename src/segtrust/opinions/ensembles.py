@@ -40,7 +40,8 @@ def with_disagreement(dataset: Dataset, ensemble: Sequence[Any] = (), passes: Pa
 def _paired(dataset: Dataset, member: Any) -> list[Any]:
     """The member's scores for each frame, not yet read."""
     other = open_dataset(member, conventions=dataset.spec)
-    if not isinstance(member, str | os.PathLike) or len(other) == len(dataset) == 1 and not os.path.isdir(member):
+    has_names = isinstance(member, str | os.PathLike)
+    if not has_names or (len(other) == len(dataset) == 1 and not os.path.isdir(member)):
         if len(other) != len(dataset):
             raise InputError(f"There are {len(dataset)} outputs, but an ensemble member has {len(other)}.")
         return [other.scores(i) for i in range(len(other))]
@@ -74,15 +75,15 @@ class OtherPasses:
             yield own
             image = source.image() if callable(source.image) else source.image
             for member in self.members:
-                is_run = isinstance(member, Network)
-                yield source.with_scores(member(image) if is_run else member, member if is_run else None).load()
+                is_network = isinstance(member, Network)
+                yield source.with_scores(member(image) if is_network else member, member if is_network else None).load()
             for scores in self.passes(image) if self.passes else ():
                 yield source.with_scores(scores).load()
 
         return disagreement_of(frames())
 
     def fingerprint(self, source: Source) -> str:
-        marks = [
+        members = [
             m._fingerprint if isinstance(m, Network) else source.with_scores(m).fingerprint() for m in self.members
         ]
-        return repr((marks, self.passes))
+        return repr((members, self.passes))

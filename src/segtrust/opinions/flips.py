@@ -21,6 +21,7 @@ from segtrust.opinions.disagreement import disagreement_of
 FLIPS = "flips"
 _ZOOMS = (0.75, 1.25)
 _LARGEST_STRIDE = 32
+"""Many networks take only sizes that their strides divide, so a zoomed side keeps its factors of two up to this."""
 
 
 class Flips:
@@ -41,13 +42,13 @@ def _passes(network: Network, image: np.ndarray) -> Iterator[Any]:
     yield library(flipped).flip(flipped, (-1,))
     shape = image.shape[:-1]
     for zoom in _ZOOMS:
-        # Many networks take only sizes that their strides divide, so a side keeps its factors of two.
-        steps = [math.gcd(length, _LARGEST_STRIDE) for length in shape[-2:]]
-        size = (
-            *shape[:-2],
-            *(max(round(zoom * n / step), 1) * step for n, step in zip(shape[-2:], steps, strict=True)),
-        )
+        size = (*shape[:-2], *(_zoomed_length(length, zoom) for length in shape[-2:]))
         zoomed = np.moveaxis(resized(np.moveaxis(image, -1, 0), size, network.name), 0, -1)
         with suppress(InputError):  # A network of one fixed size has only the flip.
             scores = network._run([np.rint(zoomed).astype(np.uint8) if image.dtype == np.uint8 else zoomed])[0]
             yield resized(scores, shape, network.name)
+
+
+def _zoomed_length(length: int, zoom: float) -> int:
+    stride = math.gcd(length, _LARGEST_STRIDE)
+    return max(round(zoom * length / stride), 1) * stride

@@ -17,7 +17,9 @@ from segtrust.pixels.softmax import logits_at
 from segtrust.segments.graph import SegmentGraph
 
 VIDEO, PREVIOUS = "video", "previous"
+"""The name of the source, and that of its opinion."""
 _SMALLEST_FOR_FLOW = 32
+"""Pixels. OpenCV's optical flow needs room for its pyramid of patches."""
 
 
 class FrameBefore(Opinion):
@@ -36,10 +38,13 @@ class FrameBefore(Opinion):
         Two segments must each be the other's largest overlap, so a track neither splits nor merges.
         """
         classes = predicted_classes(self._before)
-        same = (classes.ravel()[self._origin_of] == graph.predicted.ravel()) & (graph.predicted.ravel() >= 0)
-        earlier, now = segment_map_of(classes).ravel()[self._origin_of][same], graph.segment_map.ravel()[same]
-        pairs, shared = np.unique(earlier.astype(np.int64) * len(graph) + now, return_counts=True)
-        earlier, now = np.divmod(pairs[np.argsort(-shared, kind="stable")], max(len(graph), 1))
+        predicted = graph.predicted.ravel()
+        keeps_class = (classes.ravel()[self._origin_of] == predicted) & (predicted >= 0)
+        earlier = segment_map_of(classes).ravel()[self._origin_of][keeps_class]
+        now = graph.segment_map.ravel()[keeps_class]
+        pairs, overlap = np.unique(earlier.astype(np.int64) * len(graph) + now, return_counts=True)
+        # With the largest overlaps first, a segment's first pair is its best.
+        earlier, now = np.divmod(pairs[np.argsort(-overlap, kind="stable")], max(len(graph), 1))
         mutual = np.intersect1d(np.unique(earlier, return_index=True)[1], np.unique(now, return_index=True)[1])
         continued = np.full(len(graph), -1)
         continued[now[mutual]] = earlier[mutual]
@@ -61,7 +66,7 @@ class Video:
 
 
 def with_frame_before(frame: Frame, before: Frame | None) -> Frame:
-    """A frame of another size starts another video."""
+    """The frame with the one before as an opinion. A frame of another size starts another video."""
     if len(frame.shape) != 2:
         raise InputError(f"{frame.origin}: a video's frames are 2D, and this is a volume. Leave out --video.")
     opinion = FrameBefore(frame, before) if before and before.shape == frame.shape else None

@@ -1,4 +1,4 @@
-"""Checker: rates frames without labels. It gathers what each voice says, and `formula` weighs that."""
+"""Checker: rates frames without labels. It gathers the evidence of each voice, and `formula` weighs it."""
 
 import io
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from segtrust.data.frame import Frame
-from segtrust.data.opinion import softmax, stretches
+from segtrust.data.opinion import Opinion, softmax, stretches
 from segtrust.data.spec import InputSpec
 from segtrust.decisions.descriptor import describe
 from segtrust.networks.backbone import Backbone
@@ -26,12 +26,14 @@ _LEAST_LISTED = 0.02
 
 @dataclass(frozen=True, eq=False)
 class Checker:
+    """Without an advisor, or without trust in it, the network's own scores are the only evidence."""
+
     spec: InputSpec
     advisor: Advisor | None = None
     trust: float = 0.0
     """From 0 to 1: how much the backbone's opinions count."""
-    patches: int = 0
-    """How many the read-out learned from."""
+    n_patches: int = 0
+    """How many patches the read-out learned from."""
 
     @property
     def _opinions(self) -> tuple[str, ...]:
@@ -39,7 +41,7 @@ class Checker:
 
     @cached_property
     def _weights(self) -> formula.Weights:
-        weights = formula.Weights.chosen(self.trust, self.patches, bool(self.spec.masks))
+        weights = formula.Weights.for_evidence(self.trust, self.n_patches, bool(self.spec.masks))
         return formula.Weights(*(each[: 1 + len(self._opinions)] for each in weights))
 
     def check_frame(self, frame: Frame, pixels: bool = False) -> Findings:
@@ -47,11 +49,16 @@ class Checker:
         frame = self.advisor.attach(frame) if self.advisor and self.trust else frame
         graph = build_graph(frame)
         points = segment_pixels(graph)
-        logits = voices(frame, self._opinions, points.ravel()).reshape(
-            len(self._weights.segments), *points.shape, frame.n_classes
-        )
-        segments = {"id": np.arange(len(graph)), "class": graph.classes, "size": graph.sizes, "box": graph.boxes}
-        segments |= {"suspicion": self._suspicion(graph, logits), "background": graph.classes == self.spec.background}
+        logits = voices(frame, self._opinions, points.ravel())
+        logits = logits.reshape(len(logits), *points.shape, frame.n_classes)  # (voices, segments, points, classes)
+        segments = {
+            "id": np.arange(len(graph)),
+            "class": graph.classes,
+            "size": graph.sizes,
+            "box": graph.boxes,
+            "suspicion": self._suspicion(graph, logits),
+            "background": graph.classes == self.spec.background,
+        }
         classes, missed = self._classes(frame, graph, logits), self._missed(frame, graph)
         return Findings(
             graph.segment_map,
@@ -73,36 +80,22 @@ class Checker:
         return formula.segment_suspicion(supports, self._weights.segments)
 
     def _classes(self, frame: Frame, graph: SegmentGraph, logits: np.ndarray) -> dict[str, np.ndarray]:
-        """A class's score is its soft overlap with each voice's probabilities."""
-        count, sizes = frame.n_classes, graph.sizes
-        size = np.bincount(graph.classes, sizes, count).astype(np.int64)
-
-        def overlap(inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
-            return np.bincount(graph.classes, sizes * inside, count) / (size + outside).clip(1)
-
+        """A class's score is the weighted mean of its soft IoUs with each voice's probabilities."""
         inside = graph.probabilities[np.arange(len(graph)), graph.classes]
-        scores = [overlap(inside, sizes @ graph.probabilities - np.bincount(graph.classes, sizes * inside, count))]
-        pixels = lattice(graph.segment_map.size)
-        pixels = pixels[graph.segment_map.ravel()[pixels] >= 0]
-        rows = graph.segment_map.ravel()[pixels]
-        own = np.arange(len(rows)), graph.classes[rows]
+        outside = graph.sizes @ graph.probabilities - np.bincount(graph.classes, graph.sizes * inside, frame.n_classes)
+        soft_ious = [_soft_iou(graph, inside, outside)]
         for name, at_points in zip(self._opinions, logits[1:], strict=True):
-            # A lattice over the frame reads large segments well, and their own points the small ones.
             opinion = frame.opinions[name]
             assert opinion is not None
-            spread = softmax(formula.SHARPNESS * opinion.logits_at(pixels))
-            points = _of_own_class(softmax(formula.SHARPNESS * at_points), graph)
-            total = points.sum(1) + np.bincount(rows, spread[own], len(graph))
-            spread[own] = 0
-            inside = total / (points.shape[1] + np.bincount(rows, minlength=len(graph)))
-            scores.append(overlap(inside, spread.sum(0) * sizes.sum() / max(len(rows), 1)))
-        shown = np.flatnonzero((size > 0) & (np.arange(count) != self.spec.background))
-        return {"class": shown, "size": size[shown], "score": (self._weights.classes @ scores)[shown].clip(0, 1)}
+            soft_ious.append(_soft_iou(graph, *_sampled_probabilities(opinion, graph, at_points)))
+        size = np.bincount(graph.classes, graph.sizes, frame.n_classes).astype(np.int64)
+        listed = np.flatnonzero((size > 0) & (np.arange(frame.n_classes) != self.spec.background))
+        return {"class": listed, "size": size[listed], "score": (self._weights.classes @ soft_ious)[listed].clip(0, 1)}
 
     def _missed(self, frame: Frame, graph: SegmentGraph) -> dict[str, np.ndarray]:
         found = propose(coarse_view(frame, graph.predicted, self._opinions), self.spec.background)
         weights = self._weights.segments
-        if self.spec.masks and self.trust:  # A mask knows nothing of what it lacks.
+        if self.spec.masks and self.trust:  # A mask gives no hint of a missed object, so only the backbone counts.
             weights = np.append(0, weights[1:] / weights[1:].sum())
         suspicion = formula.missed_suspicion(found.peaks, found.touches_its_class, weights)
         order = np.argsort(-suspicion, kind="stable")[: np.count_nonzero(suspicion >= _LEAST_LISTED)]
@@ -110,28 +103,60 @@ class Checker:
         return {name: column[order] for name, column in columns.items()}
 
     def _pixels(self, frame: Frame, predicted: np.ndarray) -> np.ndarray:
-        classes, belief = predicted.ravel(), np.empty(predicted.size, np.float32)
+        """1 - the voices' mean probability of each pixel's predicted class, and NaN where there is no data."""
+        classes, suspicion = predicted.ravel(), np.empty(predicted.size, np.float32)
         for part in stretches(len(classes), frame.n_classes):
-            probabilities = softmax(voices(frame, self._opinions, part))
-            belief[part] = self._weights.pixels @ probabilities[:, np.arange(len(part)), classes[part]]
-        return np.where(classes < 0, np.nan, (1 - belief).clip(0)).reshape(frame.shape)
+            odds = np.exp(voices(frame, self._opinions, part))
+            probability = odds[:, np.arange(len(part)), classes[part]] / np.einsum("vpc->vp", odds)
+            suspicion[part] = np.where(classes[part] < 0, np.nan, (1 - self._weights.pixels @ probability).clip(0))
+        return suspicion.reshape(frame.shape)
 
     def to_bytes(self) -> bytes:
         """What was learned, as plain arrays."""
         assert self.advisor is not None
         buffer, members = io.BytesIO(), map(np.stack, zip(*self.advisor.readouts[OWN], strict=True))
-        np.savez(buffer, self.trust, self.patches, self.advisor.patching.slice_axis, *members)
+        np.savez(buffer, self.trust, self.n_patches, self.advisor.patching.slice_axis, *members)
         return buffer.getvalue()
 
     @classmethod
     def from_bytes(cls, stored: bytes, spec: InputSpec, backbone: Backbone) -> "Checker":
+        """The inverse of `to_bytes`."""
         from segtrust.opinions.readout import ReadOut
 
-        trust, patches, slice_axis, *parts = np.load(io.BytesIO(stored)).values()
+        trust, n_patches, slice_axis, *parts = np.load(io.BytesIO(stored)).values()
         members = [ReadOut(*member) for member in zip(*parts, strict=True)]
-        return cls(spec, Advisor(backbone, Patching(int(slice_axis)), {OWN: members}), float(trust), int(patches))
+        return cls(spec, Advisor(backbone, Patching(int(slice_axis)), {OWN: members}), float(trust), int(n_patches))
 
 
 def _of_own_class(probabilities: np.ndarray, graph: SegmentGraph) -> np.ndarray:
     """(segments, points) from (segments, points, classes)."""
     return probabilities[np.arange(len(graph)), :, graph.classes]
+
+
+def _soft_iou(graph: SegmentGraph, inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
+    """Each class's IoU with probabilities in place of labels.
+
+    `inside` is each segment's mean probability of its own class. `outside` is each class's total probability on the
+    pixels where it is not predicted.
+    """
+    intersection = np.bincount(graph.classes, graph.sizes * inside, len(outside))
+    return intersection / (np.bincount(graph.classes, graph.sizes, len(outside)) + outside).clip(1)
+
+
+def _sampled_probabilities(
+    opinion: Opinion, graph: SegmentGraph, at_points: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """`inside` and `outside` for `_soft_iou`, of the sharpened opinion. `at_points` are its logits in each segment.
+
+    A lattice over the frame samples large segments well, and their own points the small ones.
+    """
+    pixels = lattice(graph.segment_map.size)
+    pixels = pixels[graph.segment_map.ravel()[pixels] >= 0]
+    segments = graph.segment_map.ravel()[pixels]
+    predicted = np.arange(len(pixels)), graph.classes[segments]
+    on_lattice = softmax(formula.SHARPNESS * opinion.logits_at(pixels))
+    on_points = _of_own_class(softmax(formula.SHARPNESS * at_points), graph)
+    total = on_points.sum(1) + np.bincount(segments, on_lattice[predicted], len(graph))
+    inside = total / (on_points.shape[1] + np.bincount(segments, minlength=len(graph)))
+    on_lattice[predicted] = 0
+    return inside, on_lattice.sum(0) * graph.sizes.sum() / max(len(pixels), 1)

@@ -21,9 +21,12 @@ class Findings:
     missed_columns: dict[str, np.ndarray]
     """class, size, box and suspicion of places where an object may have been missed, the most suspicious first."""
     score: float
+    """Of the whole frame."""
     pixel_suspicion: np.ndarray | None
+    """Only if it was asked for. NaN where there is no data."""
     descriptor: np.ndarray
     """What the frame looks like, for choosing frames that differ."""
     edges: np.ndarray
     centres: np.ndarray
+    """These two are the segment graph's, for the review page and the exports."""
     class_names: list[str]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
@@ -25,39 +25,25 @@ from segtrust.io.names import printable
 from segtrust.metrics.bootstrap import Bootstrap
 from segtrust.unlabelled.learning import Lesson
 from segtrust.unlabelled.opening import backbone_for
-from segtrust.unlabelled.scoring import Counter, Scores
+from segtrust.unlabelled.scoring import OverlapCounter, Scores
 
 MOST_FRAMES = 2000
 """More frames would narrow the intervals only below the error of the method itself."""
 _RESAMPLES = 1000
 _LISTED_FRAMES, _PRINTED = 10, 3
+"""Of the frames on which two networks differ most: so many are returned, and so many frames and classes printed."""
 
 
 class Ranking(list[dict[str, Any]]):
     """What `rank` returns: a dict for each network, best first. Printing it gives what `segtrust rank` prints."""
 
     def __repr__(self) -> str:
-        names = {each["position"]: _name(each) for each in self}
-        width = max(map(len, names.values()), default=0)
+        width = max((len(_name(entry)) for entry in self), default=0)
         lines = [f"{'':3}{'outputs':{width}}  score  95% interval"]
-        lines += [
-            f"{place:<3}{_name(each):{width}}  {each['score']:.3f}  {_interval(each)}"
-            for place, each in enumerate(self, 1)
-        ]
-        for ahead, behind in zip(self, self[1:], strict=False):
-            pair = next(each for each in ahead["differences"] if each["position"] == behind["position"])
-            a, b, size = _name(ahead), _name(behind), f"{pair['difference']:.3f} ({_interval(pair)})"
-            clear = sorted((each for each in pair["classes"] if not each["within_noise"]), key=_largest_first)
-            by_class = ", ".join(f"{each['class_name']} ({each['difference']:+.2f})" for each in clear[:_PRINTED])
-            frames = ", ".join(f"{each['frame']} ({each['difference']:+.2f})" for each in pair["frames"][:_PRINTED])
-            lines += [
-                "",
-                f"{a} and {b} cannot be told apart: {size} is within noise."
-                if pair["within_noise"]
-                else f"{a} is ahead of {b} by {size}.",
-                f"  Classes that differ most: {by_class or 'none beyond noise'}",
-                f"  Frames that differ most:  {frames or 'none'}",
-            ]
+        for place, entry in enumerate(self, 1):
+            lines.append(f"{place:<3}{_name(entry):{width}}  {entry['score']:.3f}  {_interval(entry)}")
+        for ahead, behind in pairwise(self):
+            lines += ["", *_describe_lead(ahead, behind)]
         lines += ["", "Scores rank these networks and are no IoU. Confirm a lead of under 0.02 with labels."]
         return "\n".join(map(printable, lines))
 
@@ -108,13 +94,14 @@ def rank(
     if not isinstance(outputs, list | tuple) or len(outputs) < 2:
         raise InputError("rank compares networks. Give the outputs of two or more, in a list.")
     given = [gather_inputs(each, None, images, groups=groups, conventions=conventions) for each in outputs]
-    chosen = [backbone_for(each, backbone, "rank") for each in given]
-    if None in chosen or not (judge := chosen[0]):
+    backbones = [backbone_for(each, backbone, "rank") for each in given]
+    if None in backbones or not (shared := backbones[0]):
         raise InputError("rank needs the backbone, which looks at the images. Give them with --images.")
     datasets = [each.keeping_scores() for each in _same_frames(given)]
-    first, widest = datasets[0], max((each.spec for each in datasets), key=lambda spec: spec.n_classes)
-    advisors = [Lesson(each, judge).learn(scheduler).advisor for each in datasets]
-    counter = Counter([each for each in advisors if each], widest.n_classes)
+    first = datasets[0]
+    widest = max((each.spec for each in datasets), key=lambda spec: spec.n_classes)  # Masks may lack the last classes.
+    advisors = [Lesson(each, shared).learn(scheduler).advisor for each in datasets]
+    counter = OverlapCounter([each for each in advisors if each], widest.n_classes)
     counts = track(bounded_map(counter, zip(*datasets, strict=True), scheduler), "Judging", len(first))
     scores = Scores(np.stack(list(counts)), np.arange(widest.n_classes) != first.spec.background)
     return _ranking(outputs, scores, first, widest.class_names)
@@ -126,13 +113,14 @@ def _same_frames(given: Sequence[Inputs]) -> list[Dataset]:
     places = [{_image_of(each, i): i for i in range(len(each))} for each in datasets]
     first = datasets[0]
     for number, (dataset, found) in enumerate(zip(datasets, places, strict=True), 1):
-        if lone := places[0].keys() ^ found.keys():
+        if unmatched := places[0].keys() ^ found.keys():
             raise InputError(
-                f"Only one of the outputs 1 and {number} has the frame {min(map(str, lone))}. Give all the same frames."
+                f"Only one of the outputs 1 and {number} has the frame {min(map(str, unmatched))}. "
+                "Give all the same frames."
             )
         ours, theirs = first.spec, dataset.spec
-        is_open = any(spec.masks and not spec.table for spec in (ours, theirs))  # Masks need not show every class.
-        if not is_open and ours.class_names != theirs.class_names:
+        may_lack_classes = any(spec.masks and not spec.table for spec in (ours, theirs))
+        if not may_lack_classes and ours.class_names != theirs.class_names:
             raise InputError(
                 f"The outputs 1 and {number} have different classes ({ours.n_classes} and {theirs.n_classes}). "
                 "Give networks for the same task, and for masks list their classes with --classes."
@@ -142,15 +130,18 @@ def _same_frames(given: Sequence[Inputs]) -> list[Dataset]:
 
 
 def _image_of(dataset: Dataset, position: int) -> Any:
+    """What identifies a frame: its image's path or paths, or else its position."""
     image = dataset[position].image
     return image if isinstance(image, str) or type(image) is tuple else position
 
 
 def _ranking(outputs: Sequence[Any], scores: Scores, frames: Dataset, class_names: Sequence[str]) -> Ranking:
+    """The scores, and each pair's differences, with intervals from resampling the frames or their groups."""
     order = np.argsort(-scores.networks(np.ones(len(frames))), kind="stable").tolist()
     pairs = list(combinations(order, 2))
 
     def measure(weights: np.ndarray) -> dict[str, float]:
+        """By key: "a" is a network's score, "a-b" its lead over another, and "a-b c" that lead in one class."""
         whole, classes = scores.networks(weights), scores.classes(weights)
         values = {f"{a}": whole[a] for a in order} | {f"{a}-{b}": whole[a] - whole[b] for a, b in pairs}
         for a, b in pairs:
@@ -182,6 +173,22 @@ def _ranking(outputs: Sequence[Any], scores: Scores, frames: Dataset, class_name
         | {"differences": [compared(a, b) for b in order[place + 1 :]]}
         for place, a in enumerate(order)
     )
+
+
+def _describe_lead(ahead: dict[str, Any], behind: dict[str, Any]) -> list[str]:
+    lead = next(each for each in ahead["differences"] if each["position"] == behind["position"])
+    size = f"{lead['difference']:.3f} ({_interval(lead)})"
+    verdict = f"{_name(ahead)} is ahead of {_name(behind)} by {size}."
+    if lead["within_noise"]:
+        verdict = f"{_name(ahead)} and {_name(behind)} cannot be told apart: {size} is within noise."
+    beyond_noise = sorted((each for each in lead["classes"] if not each["within_noise"]), key=_largest_first)
+    classes = ", ".join(f"{each['class_name']} ({each['difference']:+.2f})" for each in beyond_noise[:_PRINTED])
+    frames = ", ".join(f"{each['frame']} ({each['difference']:+.2f})" for each in lead["frames"][:_PRINTED])
+    return [
+        verdict,
+        f"  Classes that differ most: {classes or 'none beyond noise'}",
+        f"  Frames that differ most:  {frames or 'none'}",
+    ]
 
 
 def _name(entry: dict[str, Any]) -> str:
