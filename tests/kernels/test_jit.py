@@ -3,7 +3,8 @@ import sys
 
 from numba.core import caching, cpu
 
-from segtrust._kernels import jit
+from segtrust._kernels import ahead, jit
+from tests.scenes import scene
 
 KERNEL = """
 from typing import NamedTuple
@@ -46,3 +47,22 @@ def test_this_numba_has_the_private_parts():
     options = dict.fromkeys(["_nrt", "forceinline", "no_cpython_wrapper", "no_cfunc_wrapper"], True)
     assert jit._known(**options) == options
     assert jit.kernel(lambda x: x).stats.cache_path
+
+
+def test_kernels_are_compiled_ahead_with_the_types_that_assess_gives_them(estimator):
+    estimator.assess(*scene(0)[::2])
+    for module, names in ahead.KERNELS.items():
+        for name in names.split():
+            kernel = getattr(importlib.import_module(f"segtrust.{module}"), name)
+            assert ahead.signature(kernel) in kernel.signatures, name
+
+
+def test_another_process_fills_the_cache(tmp_path, monkeypatch):
+    importlib.import_module("segtrust.segments.runs")
+    monkeypatch.setattr(ahead, "KERNELS", {"segments.runs": "paint", "not.imported": "kernel"})
+    monkeypatch.setattr(ahead, "threads", lambda: 2)
+    monkeypatch.setattr(ahead.numba.config, "CACHE_DIR", str(tmp_path))
+    assert [process.wait() for process in ahead.start()] == [0]
+    assert [file.name.split("-")[0] for file in tmp_path.rglob("*.nbi")] == ["runs.paint"]
+    monkeypatch.setattr(sys, "executable", "/usr/bin/qgis")
+    assert ahead.start() == []

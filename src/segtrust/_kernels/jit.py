@@ -10,6 +10,7 @@ import numba
 import numpy as np
 from numba.core import cpu, event
 
+from segtrust._kernels import ahead
 from segtrust._runtime.progress import compiled, compiling
 
 # Fused multiply-add only: even "reassoc" lets LLVM fold `np.isfinite` of a sum to True.
@@ -74,6 +75,9 @@ class _Watcher(event.Listener):
     def on_start(self, compilation: Any) -> None:
         if _is_ours(compilation):
             compiling()
+            dispatcher = compilation.data["dispatcher"]
+            if dispatcher.py_func.__name__ == "_scan" and dispatcher.stats.cache_path:
+                ahead.start()
 
     def on_end(self, compilation: Any) -> None:
         if _is_ours(compilation):

@@ -17,8 +17,8 @@ from numba.extending import intrinsic, models, overload, register_model
 from segtrust._kernels.jit import inner
 
 # These are the features that Numba compiles for, and keys its cache by.
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-LANES = 16 if "+avx512f" in _FEATURES else 8
+FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LANES = 16 if "+avx512f" in FEATURES else 8
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
 
 

@@ -13,6 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from segtrust._kernels.jit import inner
+from segtrust._kernels.simd import FEATURES
 
 
 class Strided(NamedTuple):
@@ -50,10 +51,12 @@ read_float32, _read_float64 = _reader(types.float32), _reader(types.float64)
 
 @intrinsic
 def _widen(typing: Any, half: Any) -> Any:
-    """A float16's bits as a float32, in integer steps that vectorise on processors without float16."""
+    """A float16's bits as a float32. Without F16C, LLVM would call a function that Numba cannot link."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         word, real = ir.IntType(32), ir.FloatType()
+        if "+f16c" in FEATURES:
+            return builder.fpext(builder.bitcast(arguments[0], ir.HalfType()), real)
         bits = builder.zext(arguments[0], word)
         size = builder.and_(bits, word(0x7FFF))
         bias = builder.select(builder.icmp_signed(">", size, word(0x7BFF)), word(224 << 23), word(112 << 23))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from segtrust._kernels.arrays import Matrix, Vector
 from segtrust._kernels.jit import kernel
 from segtrust._learn.stored import checked
 
@@ -119,14 +120,14 @@ def _by_level(tree: _Tree, root: int) -> tuple[int, np.ndarray, np.ndarray, np.n
 
 @kernel
 def _walk(
-    rows: np.ndarray,
-    root: np.ndarray,
-    depth: np.ndarray,
-    child: np.ndarray,
-    feature: np.ndarray,
-    threshold: np.ndarray,
-    value: np.ndarray,
-    sums: np.ndarray,
+    rows: Matrix[np.float32],
+    root: Vector[np.uint32],
+    depth: Vector[np.uint32],
+    child: Vector[np.uint32],
+    feature: Vector[np.uint32],
+    threshold: Vector[np.float32],
+    value: Vector[np.float32],
+    sums: Vector[np.float32],
 ) -> None:
     # A block of rows descends together, so that the processor overlaps their chains of loads.
     at = np.empty(_BLOCK, np.uint32)

@@ -59,4 +59,4 @@ def compiled() -> None:
 
 @cache
 def _announce_compiling() -> None:
-    print("segtrust: compiling kernels for this processor. This takes up to 20 s, once per install.", file=sys.stderr)
+    print("segtrust: compiling kernels for this processor. This takes about 10 s, once per install.", file=sys.stderr)

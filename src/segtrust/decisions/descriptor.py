@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from segtrust._kernels.arrays import Array3, Array4, Matrix, Vector
 from segtrust._kernels.jit import kernel
 from segtrust._kernels.strided import Strided, strided
 from segtrust.data.frame import Frame
@@ -50,13 +51,13 @@ def _places(shape: tuple[int, ...]) -> np.ndarray:
 
 @kernel
 def _prediction_traits(
-    starts: np.ndarray,
-    sizes: np.ndarray,
-    boundary: np.ndarray,
-    matrix: np.ndarray,
-    columns: tuple[int, ...],
-    mass: np.ndarray,
-    descriptors: np.ndarray,
+    starts: Vector[np.int64],
+    sizes: Vector[np.int64],
+    boundary: Vector[np.int64],
+    matrix: Matrix[np.float32],
+    columns: tuple[int, int, int, int],
+    mass: Matrix[np.float64],
+    descriptors: Matrix[np.float32],
 ) -> None:
     """How fragmented the prediction is; its doubt overall, inside, on boundaries and typically; its class variety.
 
@@ -84,7 +85,7 @@ def _prediction_traits(
 
 
 @kernel
-def _sketch(predicted: np.ndarray, places: np.ndarray, descriptors: np.ndarray) -> None:
+def _sketch(predicted: Array4[np.int16], places: Matrix[np.int64], descriptors: Matrix[np.float32]) -> None:
     """Hashed classes at fixed places. Two sketches' squared distance is about twice the share that differs."""
     for frame in range(len(predicted)):
         for point in range(_POINTS):
@@ -123,12 +124,12 @@ def _image_traits(bands: np.ndarray, predicted: np.ndarray, places: np.ndarray) 
 @kernel
 def _sample(
     image: Strided,
-    predicted: np.ndarray,
-    places: np.ndarray,
-    has_data: np.ndarray,
-    grey: np.ndarray,
-    curvature: np.ndarray,
-    colour: np.ndarray,
+    predicted: Array4[np.int16],
+    places: Matrix[np.int64],
+    has_data: Matrix[np.float64],
+    grey: Matrix[np.float64],
+    curvature: Array3[np.float32],
+    colour: Matrix[np.float64],
 ) -> None:
     """Read each frame's image at the places that have data. `curvature` is that over 1 and 4 pixels."""
     bands, middle_band = min(image.planes, 3), image.planes // 2

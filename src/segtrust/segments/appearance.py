@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from segtrust._kernels.arrays import Array3, Matrix
 from segtrust._kernels.jit import inner, kernel
 from segtrust._kernels.strided import Strided, read_uint8, read_value, strided
 from segtrust._runtime.parallel import spans, together
@@ -81,11 +82,11 @@ def _grey(image: Strided, valid: int, scale: np.ndarray, z: int, y: int, x: int,
 def _describe(
     image: Strided,
     valid: int,
-    means: np.ndarray,
-    scales: np.ndarray,
+    means: Matrix[np.float64],
+    scales: Matrix[np.float64],
     dimensions: int,
-    pixels: np.ndarray,
-    into: np.ndarray,
+    pixels: Array3[np.int64],
+    into: Matrix[np.float32],
 ) -> None:
     """Mean grey, its variance, and each band against grey. Then by axis and distance: ridge, slope and contrast."""
     share, bands, depth = 1 / pixels.shape[1], image.planes, image.depth // len(means)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from segtrust._kernels.arrays import Array3, Matrix, Vector
 from segtrust._kernels.jit import kernel
 from segtrust.segments.appearance import Appearance
 from segtrust.segments.features import STATISTICS
@@ -119,7 +120,9 @@ def _shape(graph: SegmentGraph) -> np.ndarray:
 
 
 @kernel
-def _border_shares(edges: np.ndarray, border: np.ndarray, classes: np.ndarray, slots: np.ndarray) -> np.ndarray:
+def _border_shares(
+    edges: Matrix[np.int64], border: Vector[np.int64], classes: Vector[np.int64], slots: Matrix[np.int64]
+) -> np.ndarray:
     """The share of each segment's border that touches each slot's class. In place of its own: its neighbour count."""
     shares, lengths = np.zeros(slots.shape, np.float32), np.zeros(len(slots))
     for edge in range(len(edges)):
@@ -151,7 +154,12 @@ def _window_table(dimensions: int) -> np.ndarray:
 
 @kernel
 def _windows(
-    pixels: np.ndarray, boxes: np.ndarray, table: np.ndarray, cell: int, grid: tuple[int, ...], depth: int
+    pixels: Array3[np.int64],
+    boxes: Matrix[np.int64],
+    table: Array3[np.int64],
+    cell: int,
+    grid: tuple[int, int, int],
+    depth: int,
 ) -> np.ndarray:
     """Each window's corners, moved into the grid and at least one cell apart."""
     windows, axes = np.empty((len(boxes), len(table), 6), np.int32), boxes.shape[1] // 2

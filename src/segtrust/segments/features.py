@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from segtrust._kernels.arrays import Matrix, Vector
 from segtrust._kernels.jit import kernel
 from segtrust._runtime.errors import InputError
 
@@ -22,14 +23,14 @@ def feature_names(n_classes: int, dimensions: int, heatmaps: tuple[str, ...]) ->
 
 @kernel
 def fill_features(
-    sums: np.ndarray,
-    predicted: np.ndarray,
-    sizes: np.ndarray,
-    moments: np.ndarray,
-    frame_counts: np.ndarray,
+    sums: Matrix[np.float64],
+    predicted: Vector[np.int64],
+    sizes: Vector[np.int64],
+    moments: Matrix[np.float64],
+    frame_counts: Vector[np.int64],
     dimensions: int,
     n_classes: int,
-    into: np.ndarray,
+    into: Matrix[np.float32],
 ) -> int:
     """Write the columns of `feature_names`. `frame_counts` are the segments in each segment's frame.
 

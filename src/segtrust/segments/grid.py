@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from segtrust._kernels.arrays import Array3, Array4, Array5, Matrix, Vector
 from segtrust._kernels.jit import inner, kernel
 from segtrust._runtime.parallel import spans, together
 
@@ -63,7 +64,7 @@ def window_means(grid: np.ndarray, boxes: np.ndarray, slots: np.ndarray, frames:
 
 
 @kernel
-def _accumulate(grid: np.ndarray) -> None:
+def _accumulate(grid: Array4[np.float64]) -> None:
     frames, depth, height, _ = grid.shape
     for frame in range(frames):
         for z in range(depth):
@@ -81,7 +82,12 @@ def _add(row: np.ndarray, other: np.ndarray) -> None:
 
 @kernel
 def _means(
-    grid: np.ndarray, frames: np.ndarray, boxes: np.ndarray, slots: np.ndarray, sums: np.ndarray, means: np.ndarray
+    grid: Array5[np.float64],
+    frames: Vector[np.int64],
+    boxes: Array3[np.int32],
+    slots: Matrix[np.int64],
+    sums: Vector[np.float64],
+    means: Array3[np.float32],
 ) -> None:
     for segment in range(len(boxes)):
         for window in range(boxes.shape[1]):

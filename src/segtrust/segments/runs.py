@@ -8,17 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from segtrust._kernels.arrays import Matrix, ReadOnly, Vector
 from segtrust._kernels.jit import inner, kernel, read_only
 from segtrust._kernels.strided import read_uint64
 
 
 class Runs(NamedTuple):
-    first: np.ndarray
+    first: Vector[np.int64]
     """(lines + 1,): the first run of each line."""
-    start: np.ndarray
-    stop: np.ndarray
-    value: np.ndarray
-    segment: np.ndarray
+    start: Vector[np.int32]
+    stop: Vector[np.int32]
+    value: Vector[np.int16]
+    segment: Vector[np.int32]
     """Each run's component, numbered in raster order of first pixels, or -1."""
     count: int  # type: ignore[assignment]  # It hides the tuple's method, which nothing needs.
     height: int
@@ -74,7 +75,7 @@ def root(parent: np.ndarray, run: int) -> int:
 
 
 @kernel
-def _components(lines: np.ndarray, height: int, depth: int) -> Runs:
+def _components(lines: ReadOnly[Matrix[np.int16]], height: int, depth: int) -> Runs:
     count, width = lines.shape
     first = np.empty(count + 1, np.int64)
     first[0] = 0
@@ -117,35 +118,6 @@ def _components(lines: np.ndarray, height: int, depth: int) -> Runs:
 
 
 @kernel
-def paint(runs: Runs, into: np.ndarray) -> None:
-    """Write each pixel's segment, numbered through all frames."""
-    for line in range(len(into)):
-        for run in range(runs.first[line], runs.first[line + 1]):
-            stretch, segment = into[line, runs.start[run] : runs.stop[run]], runs.segment[run]
-            for x in range(len(stretch)):
-                stretch[x] = segment
-
-
-@kernel
-def spread_pixels(runs: Runs, sizes: np.ndarray, count: int) -> np.ndarray:
-    """(segments, count, 3): the slice, y and x of pixels, evenly spaced through each segment in raster order."""
-    pixels = np.empty((runs.count, count, 3), np.int64)
-    passed, found = np.zeros(runs.count, np.int64), np.zeros(runs.count, np.int64)
-    for line in range(len(runs.first) - 1):
-        for run in range(runs.first[line], runs.first[line + 1]):
-            segment = runs.segment[run]
-            if segment < 0:
-                continue
-            passed[segment] += runs.stop[run] - runs.start[run]
-            while found[segment] < count and (2 * found[segment] + 1) * sizes[segment] < 2 * count * passed[segment]:
-                rank, pixel = (2 * found[segment] + 1) * sizes[segment] // (2 * count), pixels[segment, found[segment]]
-                pixel[0], pixel[1] = line // runs.height, line % runs.height
-                pixel[2] = runs.stop[run] - passed[segment] + rank
-                found[segment] += 1
-    return pixels
-
-
-@kernel
 def shapes(runs: Runs) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Per segment: class, size, box (z, y, x, then their exclusive ends), and the means of z, y, x, z², y², x², xy."""
     classes, sizes = np.empty(runs.count, np.int64), np.zeros(runs.count, np.int64)
@@ -169,3 +141,32 @@ def shapes(runs: Runs) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         for i in range(7):
             moments[segment, i] /= sizes[segment]
     return classes, sizes, boxes, moments
+
+
+@kernel
+def paint(runs: Runs, into: Matrix[np.int32]) -> None:
+    """Write each pixel's segment, numbered through all frames."""
+    for line in range(len(into)):
+        for run in range(runs.first[line], runs.first[line + 1]):
+            stretch, segment = into[line, runs.start[run] : runs.stop[run]], runs.segment[run]
+            for x in range(len(stretch)):
+                stretch[x] = segment
+
+
+@kernel
+def spread_pixels(runs: Runs, sizes: Vector[np.int64], count: int) -> np.ndarray:
+    """(segments, count, 3): the slice, y and x of pixels, evenly spaced through each segment in raster order."""
+    pixels = np.empty((runs.count, count, 3), np.int64)
+    passed, found = np.zeros(runs.count, np.int64), np.zeros(runs.count, np.int64)
+    for line in range(len(runs.first) - 1):
+        for run in range(runs.first[line], runs.first[line + 1]):
+            segment = runs.segment[run]
+            if segment < 0:
+                continue
+            passed[segment] += runs.stop[run] - runs.start[run]
+            while found[segment] < count and (2 * found[segment] + 1) * sizes[segment] < 2 * count * passed[segment]:
+                rank, pixel = (2 * found[segment] + 1) * sizes[segment] // (2 * count), pixels[segment, found[segment]]
+                pixel[0], pixel[1] = line // runs.height, line % runs.height
+                pixel[2] = runs.stop[run] - passed[segment] + rank
+                found[segment] += 1
+    return pixels

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from segtrust._kernels.arrays import Matrix, Vector, aligned_zeros
 from segtrust._kernels.jit import inner, kernel
-from segtrust._kernels.simd import LANES, padded
+from segtrust._kernels.simd import LANES
 from segtrust._kernels.strided import Strided, read_line, read_uint8, strided
 from segtrust._runtime.parallel import spans, together
 from segtrust.data.stack import Stack
@@ -33,6 +34,35 @@ class _Job(NamedTuple):
     cell: int
     depth: int
     """Of one frame."""
+    lag: int
+    """How many lines after a line its last neighbour comes."""
+
+
+class _Buffers(NamedTuple):
+    """One thread's lines. Those that wait for their neighbours lie in rings."""
+
+    probabilities: np.ndarray
+    heat: np.ndarray
+    best: np.ndarray
+    """Each pixel's class, one element in, and NaN outside the frame and the data."""
+    low: np.ndarray
+    high: np.ndarray
+    """The lowest and the highest class among a pixel's neighbours."""
+    stops: np.ndarray
+    owners: np.ndarray
+    """Where each run ends, and its piece."""
+    halo: np.ndarray
+    """The prediction of a line that another thread owns."""
+
+
+def _buffers(job: _Job, lines: int) -> _Buffers:
+    classes, heatmaps, width = job.scores.planes, BUILT_IN_HEATMAPS + job.heatmaps.planes, job.scores.width
+    ring, pitch = min(job.lag + 1, lines), (-(-width // LANES) + 2) * LANES
+    rows = aligned_zeros(2 + classes + ring * heatmaps, pitch)
+    heat = rows[2 + classes :].reshape(ring, heatmaps, pitch)
+    best = np.full((min(2 * job.lag + 1, lines), pitch), np.nan, np.float32)
+    stops, owners = np.empty((2, ring, width), np.int32)
+    return _Buffers(rows[2 : 2 + classes], heat, best, rows[0], rows[1], stops, owners, np.empty(width, np.int16))
 
 
 class Pieces(NamedTuple):
@@ -57,14 +87,17 @@ class Scan:
         valid = 0 if frame.valid is None else frame.valid.ctypes.data
         rows, columns = self.predicted.reshape(-1, width), sum_count(frame.n_classes, len(frame.heatmaps))
         self._grid = grid.empty_grid(len(stack), stack.shape, frame.n_classes, cell) if cell else _NO_GRID
-        job = _Job(scores, frame.kind == "logits", _NO_BIAS if bias is None else bias, extra, valid, cell, stack.depth)
+        lag = scores.height + 1 if stack.depth > 1 else 1
+        job = _Job(
+            scores, frame.kind == "logits", _NO_BIAS if bias is None else bias, extra, valid, cell, stack.depth, lag
+        )
 
         def walk(span: tuple[int, int]) -> list[Pieces]:
             """Where a table fills up, the rest of the span is scanned into a larger one."""
             (line, end), found, room = span, [], min((span[1] - span[0]) * width, _FIRST_TABLE // columns + 2 * width)
             while line < end:
                 anchors, sums = np.empty(room, np.int64), np.empty((room, columns))
-                line, used = _scan(job, rows, self._grid, line, end, anchors, sums)
+                line, used = _scan(job, _buffers(job, len(rows)), rows, self._grid, line, end, anchors, sums)
                 found.append(Pieces(anchors[:used], sums[:used]))
                 # A segment has about two pieces, so this stops hopeless frames before they exhaust the memory.
                 if sum(len(pieces.anchors) for pieces in found) > 2 * most_segments(frame.n_classes):
@@ -89,7 +122,9 @@ class Scan:
 
 
 @kernel
-def _add_pieces(anchors: np.ndarray, pieces: np.ndarray, segment_map: np.ndarray, sums: np.ndarray) -> None:
+def _add_pieces(
+    anchors: Vector[np.int64], pieces: Matrix[np.float64], segment_map: Vector[np.int32], sums: Matrix[np.float64]
+) -> None:
     for piece in range(len(anchors)):
         segment = segment_map[anchors[piece]]
         for column in range(sums.shape[1]):
@@ -113,25 +148,21 @@ def _publish(best: np.ndarray, valid: int, predicted: np.ndarray, stops: np.ndar
 
 @kernel
 def _scan(
-    job: _Job, predicted: np.ndarray, cells: np.ndarray, begin: int, end: int, anchors: np.ndarray, sums: np.ndarray
+    job: _Job,
+    buffers: _Buffers,
+    predicted: np.ndarray,
+    cells: np.ndarray,
+    begin: int,
+    end: int,
+    anchors: np.ndarray,
+    sums: np.ndarray,
 ) -> tuple[int, int]:
     """Scan from line `begin` up to `end`, or until `sums` is full. Returns the line reached and the pieces used."""
     # Constants are cast, because Numba compiles a callee once more for each literal that it is given.
-    scores, logits, bias, extra, valid, cell, depth = job
+    scores, logits, bias, extra, valid, cell, depth, lag = job
     classes, height, width = scores.planes, scores.height, scores.width
-    count, heatmaps, pitch = len(predicted), BUILT_IN_HEATMAPS + extra.planes, padded(width) + 2 * LANES
-    lag = height + 1 if depth > 1 else 1
-    ring = min(lag + 1, count)
-    # Each kind of allocation is compiled apart, so few are used.
-    probabilities, bounds = np.zeros((classes, pitch), np.float32), np.zeros((np.int64(2), pitch), np.float32)
-    heat = np.zeros((ring, heatmaps, pitch), np.float32)
-    best, low, high = np.zeros((min(2 * lag + 1, count), pitch), np.float32), bounds[0], bounds[1]
-    for row in range(len(best)):
-        for x in range(pitch):
-            best[row, x] = np.nan
-    stops, owners = np.empty((ring, width), np.int32), np.empty((ring, width), np.int32)
-    halo, used = np.empty(width, np.int16), 0
-
+    probabilities, heat, best, low, high, stops, owners, halo = buffers
+    count, ring, used = len(predicted), len(heat), 0
     for line in range(max(begin - lag, 0), end + lag):
         if line < end and used + width > len(anchors):
             end = line

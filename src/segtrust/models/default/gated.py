@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from segtrust._kernels import dense, simd
+from segtrust._kernels.arrays import Matrix, Vector
 from segtrust._kernels.jit import kernel
 from segtrust._kernels.simd import LANES, load, maximum, minimum, store, where_greater
 
@@ -85,7 +86,7 @@ def fit_scaling(features: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def scaled(features: np.ndarray, scaling: np.ndarray) -> np.ndarray:
+def scaled(features: Matrix[np.float32], scaling: Matrix[np.float32]) -> np.ndarray:
     """(sign(x) log(1 + |x| a) - b) c for the rows a, b, c of `scaling`, clipped. A missing feature, NaN, becomes 0."""
     count, width = features.shape
     assert width >= LANES  # A row's last vector overlaps the one before.
@@ -103,7 +104,7 @@ def scaled(features: np.ndarray, scaling: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _affine(bias: np.ndarray, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _affine(bias: Matrix[np.float32], x: Matrix[np.float32], weights: Matrix[np.float32]) -> np.ndarray:
     (count, depth), width, step = x.shape, weights.shape[1], 8 * dense.ROWS
     result, last = np.empty((count + dense.ROWS, width), np.float32), np.zeros((step, depth), np.float32)
     for start in range(0, count, step):
@@ -121,7 +122,7 @@ def _affine(bias: np.ndarray, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _gate(both: np.ndarray) -> np.ndarray:
+def _gate(both: Matrix[np.float32]) -> np.ndarray:
     width = both.shape[1] // 2
     result = np.empty((len(both), width), np.float32)
     for row in range(len(both)):
@@ -132,7 +133,9 @@ def _gate(both: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _node_means(hidden: np.ndarray, node: np.ndarray, weight: np.ndarray, nodes: int) -> np.ndarray:
+def _node_means(
+    hidden: Matrix[np.float32], node: Vector[np.int64], weight: Vector[np.float32], nodes: int
+) -> np.ndarray:
     width = hidden.shape[1]
     means = np.zeros((nodes, width), np.float32)
     for row in range(len(hidden)):

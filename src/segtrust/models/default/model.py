@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from segtrust._kernels.arrays import Matrix, Vector
 from segtrust._kernels.jit import kernel
 from segtrust._learn.boosting import boosted_trees
 from segtrust._learn.logistic import fit_logistic
@@ -138,7 +139,9 @@ class DefaultModel:
 
 
 @kernel
-def _probabilities(logits: np.ndarray, slots: int, trees_iou: np.ndarray, tree_share: float) -> np.ndarray:
+def _probabilities(
+    logits: Matrix[np.float32], slots: int, trees_iou: Vector[np.float32], tree_share: float
+) -> np.ndarray:
     """Sigmoids for p_false and the IoU, then a softmax over the slots and the rest. `trees_iou` may be empty."""
     ratings = np.empty((len(logits), slots + 2), np.float32)
     for row in range(len(logits)):
