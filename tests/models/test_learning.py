@@ -95,7 +95,7 @@ def test_window_means_equal_means_over_the_middle_lines(shape):
     low = rng.integers(0, cells, (9, 3))
     boxes = np.concatenate([low, rng.integers(low + 1, cells + 1)], 1).astype(np.int32)
     means = Scan(Stack([Frame(probabilities, "probabilities")]), 4).window_means(
-        boxes[None], np.array([[2, 0]]), np.zeros(1, int)
+        boxes[None], np.array([[2, 0]]), np.zeros(1, int), np.full(len(boxes), 2)
     )[0]
     lines = probabilities[:, min(2, shape[0] - 1) :: 4, 2::4]
     expected = [lines[[2, 0], z:z1, y:y1, 4 * x : 4 * x1].mean((1, 2, 3)) for z, y, x, z1, y1, x1 in boxes]

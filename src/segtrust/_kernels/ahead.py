@@ -27,10 +27,10 @@ KERNELS = {
     "models.default.gated": "_node_means _gate _affine scaled",
     "segments.appearance": "_describe",
     "segments.grid": "_means _accumulate",
-    "segments.context": "_windows _border_shares",
+    "segments.context": "_fill_windows _add_borders",
     "segments.features": "fill_features",
     "segments.scan": "_add_pieces",
-    "segments.runs": "spread_pixels paint shapes _components",
+    "segments.runs": "_spread paint _add_runs _components",
 }
 """The slowest, and then the last that `assess` needs first, so that the caller and the processes meet half-way."""
 _MOST_PROCESSES = 3

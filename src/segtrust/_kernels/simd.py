@@ -12,7 +12,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, codegen, config
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from segtrust._kernels.jit import inner
 
@@ -98,12 +98,16 @@ def where_greater(typing: Any, left: Any, right: Any, then: Any, otherwise: Any)
 
 
 def _arithmetic(instruction: str, *operators: Any) -> None:
-    @intrinsic
-    def apply(typing: Any, left: Any, right: Any) -> Any:
-        return _lowered(lambda ops, a, b: getattr(ops, instruction)(a, b, flags=["contract"]), _lanes, left, right)
+    """Typed and lowered directly: `overload` would compile a function for each pair of types."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        left, right = (_broadcast(context, builder, *pair) for pair in zip(arguments, signature.args, strict=True))
+        return getattr(builder, instruction)(left, right, flags=["contract"])
 
     for symbol in operators:
-        overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if _lanes in (a, b) else None)
+        type_callable(symbol)(lambda context: lambda left, right: _lanes if _lanes in (left, right) else None)
+        for kinds in ((_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType)):
+            lower_builtin(symbol, *kinds)(generate)
 
 
 _arithmetic("fadd", operator.add, operator.iadd)

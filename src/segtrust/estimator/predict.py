@@ -23,7 +23,7 @@ from segtrust.models.heads.tables import class_columns, listed, true_columns
 from segtrust.models.protocol import Rating, View
 from segtrust.opinions.video import PREVIOUS, FrameBefore
 from segtrust.pixels.error_map.model import FrameSegments
-from segtrust.segments.graph import SegmentGraph
+from segtrust.segments.graph import SegmentGraph, side_by_side, start_scan
 from segtrust.segments.proposals import coarse_views, misses
 
 Columns = dict[str, np.ndarray]
@@ -36,7 +36,12 @@ def assess(fitted: Fitted, frames: Sequence[Frame], pixels: bool, lacks: tuple[s
     """
     spec, rated, opinions = fitted.spec, rated_classes(fitted.spec), fitted.extractor.opinions
     stack = Stack([fitted.qipf._with_heatmaps(frame) for frame in frames] if fitted.qipf else frames)
-    graph, view, blocks = fitted.extractor.extract(stack)
+    scan = start_scan(stack, fitted.extractor.cell)
+    (graph, view, blocks), coarse = side_by_side(
+        stack.joined,
+        lambda: fitted.extractor.extract(stack, scan=scan),
+        lambda: coarse_views(stack, scan.predicted, opinions) if fitted.missed else [],
+    )
     rating = fitted.ensemble.rate(view)
     segments = _segment_columns(fitted, stack, graph, view, rating)
     evidence = gather(view, rating, stack.n_classes, spec.regions)
@@ -52,7 +57,6 @@ def assess(fitted: Fitted, frames: Sequence[Frame], pixels: bool, lacks: tuple[s
     shown, drifted = listed(estimates, rated), fields["drift"] > 1
     fields["predicted"], fields["segment_map"] = graph.frame_maps()
     repaired = np.where(drifted[view.frames], view.classes, fitted.repair.segment_classes(view, rating))
-    coarse = coarse_views(stack, graph.predicted, opinions) if fitted.missed else []
     meanings, centres = [(block.meaning, block.width) for block in blocks], graph.centres
     parts = zip(
         stack.frames,

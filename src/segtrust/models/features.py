@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -38,13 +39,18 @@ class FeatureExtractor:
         ]
 
     def extract(
-        self, stack: Stack, bias: np.ndarray | None = None, witnesses: Sequence[Witness | None] | None = None
+        self,
+        stack: Stack,
+        bias: np.ndarray | None = None,
+        witnesses: Sequence[Witness | None] | None = None,
+        scan: Any = None,
     ) -> tuple[SegmentGraph, View, list[Block]]:
         """The stack's graph, its view, and the view's features in blocks.
 
         `bias` is added to the logits. With opinions, a stack is one frame, whose `witnesses` such copies may share.
+        The caller may have started the `scan`, with this extractor's cell.
         """
-        scan = start_scan(stack, self.cell, bias)
+        scan = scan or start_scan(stack, self.cell, bias)
         graph = stack_graph(stack, scan)
         slots = class_slots(graph)
         counted = slots != slots[:, :1]

@@ -25,9 +25,12 @@ MOST_CLASS_COLUMNS = 32
 _RIVALS = 5
 _RADII, _DEPTHS = (0, 1, 3, 8, 24), (2, 6, 20)
 """In cells: of square windows round a segment's middle pixel, and of slabs against each face of its box."""
+_AROUND = slice(1, 4, 2)
+"""The squares in which every class is described."""
 _FAINT = np.float32(0.002)
 """Probabilities count only above the step of uint8, so that the way they were stored hardly matters."""
 _PIXELS = 7
+"""A segment's appearance is read at so many. The number is odd, so that one is its middle."""
 
 
 class Block(NamedTuple):
@@ -77,20 +80,19 @@ def context_blocks(
         np.take_along_axis(graph.probabilities, slots, 1).clip(_FAINT),
     )
     yield Block("shape", "its shape", _shape(graph))
-    yield Block(
-        "border", "the classes that it touches", _border_shares(graph.edges, graph.border, graph.classes, slots)
-    )
+    yield Block("border", "the classes that it touches", _border_shares(graph, slots))
 
     pixels = spread_pixels(graph.runs, graph.sizes, _PIXELS)
-    windows = _windows(
-        pixels, graph.boxes, _window_table(dimensions), cell, cell_counts(graph.shape, cell), graph.runs.depth
-    )
-    means = scan.window_means(windows, slots, graph.frames)
-    np.maximum(means, _FAINT, out=means)
-    faces = slice(len(_RADII) + 2 * dimensions, len(_RADII) + 4 * dimensions)
-    yield Block("windows", "little support for its class nearby", means[:, :, 0])
-    yield Block("windows", "the classes around it", means[:, (1, 3), 1:])
-    yield Block("sides", "the classes on each side of it", means[:, faces, 1:])
+    table, first_face = _window_table(dimensions), len(_RADII) + 2 * dimensions
+    windows = np.empty((len(graph), len(table), 6), np.int32)
+    _fill_windows(pixels, graph.boxes, table, cell, cell_counts(graph.shape, cell), graph.runs.depth, windows)
+    # Every window tells of the segment's own class. Two squares, and the slabs of middle depth, tell of all.
+    faces, slot_counts = slice(first_face, first_face + 2 * dimensions), np.ones(len(table), np.int64)
+    slot_counts[_AROUND] = slot_counts[faces] = slots.shape[1]
+    means = scan.window_means(windows, slots, graph.frames, slot_counts)
+    yield Block("windows", "little support for its class nearby", np.maximum(means[:, :, 0], _FAINT))
+    yield Block("windows", "the classes around it", np.maximum(means[:, _AROUND, 1:], _FAINT))
+    yield Block("sides", "the classes on each side of it", np.maximum(means[:, faces, 1:], _FAINT))
     if appearance is not None:
         yield Block("image", "how the image looks there", appearance.describe(pixels))
 
@@ -119,12 +121,23 @@ def _shape(graph: SegmentGraph) -> np.ndarray:
     )
 
 
-@kernel
-def _border_shares(
-    edges: Matrix[np.int64], border: Vector[np.int64], classes: Vector[np.int64], slots: Matrix[np.int64]
-) -> np.ndarray:
+def _border_shares(graph: SegmentGraph, slots: np.ndarray) -> np.ndarray:
     """The share of each segment's border that touches each slot's class. In place of its own: its neighbour count."""
     shares, lengths = np.zeros(slots.shape, np.float32), np.zeros(len(slots))
+    _add_borders(graph.edges, graph.border, graph.classes, slots, shares, lengths)
+    shares[:, 1:] /= np.maximum(lengths, 1)[:, None]
+    return shares
+
+
+@kernel
+def _add_borders(
+    edges: Matrix[np.int64],
+    border: Vector[np.int64],
+    classes: Vector[np.int64],
+    slots: Matrix[np.int64],
+    shares: Matrix[np.float32],
+    lengths: Vector[np.float64],
+) -> None:
     for edge in range(len(edges)):
         for end in range(2):
             segment, other = edges[edge, end], classes[edges[edge, 1 - end]]
@@ -132,10 +145,6 @@ def _border_shares(
             shares[segment, 0] += 1
             for slot in range(1, slots.shape[1]):
                 shares[segment, slot] += border[edge] * (slots[segment, slot] == other)
-    for segment in range(len(slots)):
-        for slot in range(1, slots.shape[1]):
-            shares[segment, slot] /= max(lengths[segment], 1)
-    return shares
 
 
 @cache
@@ -153,16 +162,17 @@ def _window_table(dimensions: int) -> np.ndarray:
 
 
 @kernel
-def _windows(
+def _fill_windows(
     pixels: Array3[np.int64],
     boxes: Matrix[np.int64],
     table: Array3[np.int64],
     cell: int,
     grid: tuple[int, int, int],
     depth: int,
-) -> np.ndarray:
+    windows: Array3[np.int32],
+) -> None:
     """Each window's corners, moved into the grid and at least one cell apart."""
-    windows, axes = np.empty((len(boxes), len(table), 6), np.int32), boxes.shape[1] // 2
+    axes = boxes.shape[1] // 2
     for segment in range(len(boxes)):
         for axis in range(3):
             place = pixels[segment, _PIXELS // 2, axis]
@@ -174,4 +184,3 @@ def _windows(
                 low = min(max(bases[table[window, axis, 0]] + table[window, axis, 1], 0), cells - 1)
                 high = bases[table[window, 3 + axis, 0]] + table[window, 3 + axis, 1]
                 windows[segment, window, axis], windows[segment, window, 3 + axis] = low, max(min(high, cells), low + 1)
-    return windows

@@ -67,7 +67,9 @@ class DeviceScan:
         self._planes = ()
         return by_run.new_zeros(runs.count + 1, by_run.shape[1]).index_add_(0, segment + 1, by_run)[1:].cpu().numpy()
 
-    def window_means(self, boxes: np.ndarray, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    def window_means(
+        self, boxes: np.ndarray, slots: np.ndarray, frames: np.ndarray, slot_counts: np.ndarray
+    ) -> np.ndarray:
         p, cell = self._probabilities, self._cell
         volume = (1, *p.shape[1:])[-3:]
         z, y, x = (torch.arange(0, length, cell, device=self._device) for length in volume)

@@ -199,7 +199,7 @@ def build_graph(frame: Frame) -> SegmentGraph:
 def stack_graph(stack: Stack, scan: Any) -> SegmentGraph:
     """The graph of a stack, from its scan."""
     frame = stack.joined
-    runs, true_runs = _side_by_side(
+    runs, true_runs = side_by_side(
         frame,
         lambda: find_components(scan.predicted, stack.shape),
         lambda: None if frame.labels is None else true_components(frame),
@@ -222,7 +222,7 @@ def stack_graph(stack: Stack, scan: Any) -> SegmentGraph:
             raise _refusal(stack.frames[frames[faulty]])
         return sums[:, frame.n_classes].astype(np.int64)
 
-    (boundary, truth), (edges, border) = _side_by_side(
+    (boundary, truth), (edges, border) = side_by_side(
         frame, lambda: (describe(), true_runs and compare(runs, classes, true_runs)), lambda: borders(runs)
     )
     return SegmentGraph(
@@ -245,7 +245,8 @@ def stack_graph(stack: Stack, scan: Any) -> SegmentGraph:
     )
 
 
-def _side_by_side(frame: Frame, *jobs: Callable[[], Any]) -> list[Any]:
+def side_by_side(frame: Frame, *jobs: Callable[[], Any]) -> list[Any]:
+    """The jobs' results. On a large frame they run at once."""
     if math.prod(frame.shape) < _SMALL_FRAME:
         return [job() for job in jobs]
     return together(lambda job: job(), jobs)

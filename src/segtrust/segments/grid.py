@@ -10,6 +10,7 @@ import numpy as np
 
 from segtrust._kernels.arrays import Array3, Array4, Array5, Matrix, Vector
 from segtrust._kernels.jit import inner, kernel
+from segtrust._kernels.simd import LANES, load, splat, store, where_greater
 from segtrust._runtime.parallel import spans, together
 
 
@@ -31,35 +32,53 @@ def empty_grid(frames: int, shape: tuple[int, ...], n_classes: int, cell: int) -
 
 @inner
 def add_line(
-    grid: np.ndarray, cell: int, line: int, depth: int, height: int, probabilities: np.ndarray, predicted: np.ndarray
+    grid: np.ndarray,
+    cell: int,
+    line: int,
+    depth: int,
+    height: int,
+    probabilities: np.ndarray,
+    predicted: np.ndarray,
+    masked: np.ndarray,
+    summed: np.ndarray,
 ) -> None:
-    """If the line runs through the middle of a row of cells, store its running sums there."""
-    z, y, classes = line // height % depth, line % height, len(probabilities)
+    """If the line runs through the middle of a row of cells, store its running sums there.
+
+    The rows are padded, and `predicted` is NaN where there is no data. `masked` and `summed` are spare rows.
+    """
+    z, y, (classes, pitch) = line // height % depth, line % height, probabilities.shape
     if z != min(z // cell * cell + cell // 2, depth - 1) or y != min(y // cell * cell + cell // 2, height - 1):
         return
     row = grid[line // (depth * height), z // cell, y // cell + 1]
-    for column in range(1, len(row)):
-        sums, before = row[column], row[column - 1]
-        for c in range(classes + 1):
-            sums[c] = before[c]
-        for x in range((column - 1) * cell, min(column * cell, len(predicted))):
-            if predicted[x] >= 0:
-                pixel = probabilities[:, x]
-                sums[classes] += 1
-                for c in range(classes):
-                    sums[c] += pixel[c]
+    columns = len(row) - 1
+    for c in range(classes + 1):
+        for x in range(0, columns * cell, LANES):
+            values = load(probabilities, c * pitch + x) if c < classes else splat(1)
+            store(masked, x, where_greater(load(predicted, x), -1, values, 0))
+        # Each lane sums the cell that would start there. Those where one does start are read.
+        for x in range(0, columns * cell, LANES):
+            sums = load(masked, x)
+            for step in range(1, cell):
+                sums += load(masked, x + step)
+            store(summed, x, sums)
+        so_far = 0.0
+        for column in range(np.uint64(columns)):
+            so_far += summed[column * np.uint64(cell)]
+            row[column + np.uint64(1), c] = so_far
 
 
-def window_means(grid: np.ndarray, boxes: np.ndarray, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:
+def window_means(
+    grid: np.ndarray, boxes: np.ndarray, slots: np.ndarray, frames: np.ndarray, slot_counts: np.ndarray
+) -> np.ndarray:
     """`boxes` are (segments, windows, 6) corners in the grid. The grid is used up. A box without data gives 0."""
     _accumulate(grid.reshape(*grid.shape[:3], -1))
     means = np.empty((*boxes.shape[:2], slots.shape[1]), np.float32)
 
     def fill(span: tuple[int, int]) -> None:
         part = slice(*span)
-        _means(grid, frames[part], boxes[part], slots[part], np.empty(grid.shape[-1]), means[part])
+        _means(grid, frames[part], boxes[part], slots[part], slot_counts, means[part])
 
-    together(fill, spans(len(means), 4 * means.size))
+    together(fill, spans(len(means), 8 * len(means) * int(slot_counts.sum())))
     return means
 
 
@@ -86,28 +105,25 @@ def _means(
     frames: Vector[np.int64],
     boxes: Array3[np.int32],
     slots: Matrix[np.int64],
-    sums: Vector[np.float64],
+    slot_counts: Vector[np.int64],
     means: Array3[np.float32],
 ) -> None:
     for segment in range(len(boxes)):
+        own = grid[frames[segment]]
         for window in range(boxes.shape[1]):
-            _box_sums(grid[frames[segment]], boxes[segment, window], sums)
-            share = 1 / max(sums[-1], 1)
-            for slot in range(slots.shape[1]):
-                means[segment, window, slot] = max(sums[slots[segment, slot]] * share, 0)
+            box = boxes[segment, window]
+            share = 1 / max(_box_sum(own, box, own.shape[3] - 1), 1.0)
+            for slot in range(slot_counts[window]):
+                means[segment, window, slot] = max(_box_sum(own, box, slots[segment, slot]) * share, 0.0)
 
 
 @inner
-def _box_sums(grid: np.ndarray, box: np.ndarray, sums: np.ndarray) -> None:
-    for c in range(len(sums)):
-        sums[c] = 0
-    for z, sign in ((box[3] - 1, 1), (box[0] - 1, -1)):
-        if z >= 0:
-            a, b, near, far = (
-                grid[z, box[4], box[5]],
-                grid[z, box[4], box[2]],
-                grid[z, box[1], box[5]],
-                grid[z, box[1], box[2]],
-            )
-            for c in range(len(sums)):
-                sums[c] += sign * (a[c] - b[c] - near[c] + far[c])
+def _box_sum(grid: np.ndarray, box: np.ndarray, channel: int) -> float:
+    # Unsigned indices spare the test for negative ones.
+    top, left, bottom, right = np.uint64(box[1]), np.uint64(box[2]), np.uint64(box[4]), np.uint64(box[5])
+    c, total = np.uint64(channel), 0.0
+    for end in range(2 if box[0] else 1):
+        plane = grid[np.uint64(box[3 - 3 * end] - 1)]
+        corners = plane[bottom, right, c] - plane[bottom, left, c] - plane[top, right, c] + plane[top, left, c]
+        total += -corners if end else corners
+    return total

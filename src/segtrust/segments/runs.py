@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from segtrust._kernels.arrays import Matrix, ReadOnly, Vector
+from segtrust._kernels.arrays import Array3, Matrix, ReadOnly, Vector
 from segtrust._kernels.jit import inner, kernel, read_only
 from segtrust._kernels.strided import read_uint64
 
@@ -117,11 +117,19 @@ def _components(lines: ReadOnly[Matrix[np.int16]], height: int, depth: int) -> R
     return Runs(first, start, stop, value, parent, segments, height, width, depth)
 
 
-@kernel
 def shapes(runs: Runs) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Per segment: class, size, box (z, y, x, then their exclusive ends), and the means of z, y, x, z², y², x², xy."""
-    classes, sizes = np.empty(runs.count, np.int64), np.zeros(runs.count, np.int64)
-    boxes, moments = np.empty((runs.count, 6), np.int64), np.zeros((runs.count, 7))
+    classes, sizes = np.zeros((2, runs.count), np.int64)
+    boxes, moments = np.zeros((runs.count, 6), np.int64), np.zeros((runs.count, 7))
+    _add_runs(runs, classes, sizes, boxes, moments)
+    moments /= sizes[:, None]
+    return classes, sizes, boxes, moments
+
+
+@kernel
+def _add_runs(
+    runs: Runs, classes: Vector[np.int64], sizes: Vector[np.int64], boxes: Matrix[np.int64], moments: Matrix[np.float64]
+) -> None:
     for line in range(len(runs.first) - 1):
         z, y = line // runs.height % runs.depth, line % runs.height
         for run in range(runs.first[line], runs.first[line + 1]):
@@ -130,17 +138,13 @@ def shapes(runs: Runs) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
                 continue
             box, sums, size, x = boxes[segment], moments[segment], stop - start, (start + stop - 1) / 2
             if sizes[segment] == 0:
-                classes[segment], box[0], box[1], box[2], box[4], box[5] = runs.value[run], z, y, start, 0, 0
+                classes[segment], box[0], box[1], box[2] = runs.value[run], z, y, start
             sizes[segment] += size
             box[1], box[2] = min(box[1], y), min(box[2], start)
             box[3], box[4], box[5] = z + 1, max(box[4], y + 1), max(box[5], stop)
             terms = (float(z), float(y), x, float(z * z), float(y * y), x * x + (size * size - 1) / 12, x * y)
             for i in range(7):
                 sums[i] += size * terms[i]
-    for segment in range(runs.count):
-        for i in range(7):
-            moments[segment, i] /= sizes[segment]
-    return classes, sizes, boxes, moments
 
 
 @kernel
@@ -153,11 +157,19 @@ def paint(runs: Runs, into: Matrix[np.int32]) -> None:
                 stretch[x] = segment
 
 
-@kernel
-def spread_pixels(runs: Runs, sizes: Vector[np.int64], count: int) -> np.ndarray:
+def spread_pixels(runs: Runs, sizes: np.ndarray, count: int) -> np.ndarray:
     """(segments, count, 3): the slice, y and x of pixels, evenly spaced through each segment in raster order."""
     pixels = np.empty((runs.count, count, 3), np.int64)
-    passed, found = np.zeros(runs.count, np.int64), np.zeros(runs.count, np.int64)
+    _spread(runs, sizes, *np.zeros((2, runs.count), np.int64), pixels)
+    return pixels
+
+
+@kernel
+def _spread(
+    runs: Runs, sizes: Vector[np.int64], passed: Vector[np.int64], found: Vector[np.int64], pixels: Array3[np.int64]
+) -> None:
+    """`passed` counts each segment's pixels so far, and `found` those of them that are chosen."""
+    count = pixels.shape[1]
     for line in range(len(runs.first) - 1):
         for run in range(runs.first[line], runs.first[line + 1]):
             segment = runs.segment[run]
@@ -169,4 +181,3 @@ def spread_pixels(runs: Runs, sizes: Vector[np.int64], count: int) -> np.ndarray
                 pixel[0], pixel[1] = line // runs.height, line % runs.height
                 pixel[2] = runs.stop[run] - passed[segment] + rank
                 found[segment] += 1
-    return pixels

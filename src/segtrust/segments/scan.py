@@ -116,9 +116,14 @@ class Scan:
         self._pieces = ()
         return sums
 
-    def window_means(self, boxes: np.ndarray, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:
-        """(segments, windows, slots): some classes' mean probability in boxes of cells in `frames`. Call it once."""
-        return grid.window_means(self._grid, boxes, slots, frames)
+    def window_means(
+        self, boxes: np.ndarray, slots: np.ndarray, frames: np.ndarray, slot_counts: np.ndarray
+    ) -> np.ndarray:
+        """(segments, windows, slots): some classes' mean probability in boxes of cells in `frames`. Call it once.
+
+        Only each window's first `slot_counts` slots are sure to be filled.
+        """
+        return grid.window_means(self._grid, boxes, slots, frames, slot_counts)
 
 
 @kernel
@@ -187,7 +192,7 @@ def _scan(
 
         if begin <= line < end:
             if cell:
-                grid.add_line(cells, cell, line, depth, height, probabilities, predicted[line])
+                grid.add_line(cells, cell, line, depth, height, probabilities, best[line % len(best), 1:], low, high)
             has_above, above = line > begin and line % height > 0, (line - 1) % ring
             run = near = start = np.int64(0)
             while start < width:
