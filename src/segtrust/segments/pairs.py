@@ -3,10 +3,12 @@
 Both note the pixels of a pair (a, b) in a table as they sweep the runs. The rows of one `a` form a chain.
 """
 
+from typing import Any
+
 import numpy as np
 
 from segtrust._kernels.jit import allocating, inner, kernel
-from segtrust.segments.runs import Runs, earlier_line
+from segtrust.segments.runs import Runs, earlier_line, touching_runs
 
 _B, _PIXELS, _EARLIER = 0, 1, 2
 _ROW_IS_FULL = 2**30
@@ -25,6 +27,12 @@ def _note(table: np.ndarray, used: int, latest: np.ndarray, a: int, b: int, pixe
         row = table[row, _EARLIER]
     table[used, _B], table[used, _PIXELS], table[used, _EARLIER], latest[a] = b, pixels, latest[a], used
     return used + 1
+
+
+@inner
+def _shared(start: int, stop: int, other_start: int, other_stop: int) -> Any:
+    """The pixels that two stretches of a line share."""
+    return max(min(np.int64(stop), np.int64(other_stop)) - max(np.int64(start), np.int64(other_start)), 0)
 
 
 @allocating
@@ -76,6 +84,7 @@ def borders(runs: Runs) -> tuple[np.ndarray, np.ndarray]:
     """The sorted pairs of segments that touch, the smaller first, and by how many pairs of pixels they do."""
     first, start, stop, segment = runs.first, runs.start, runs.stop, runs.segment
     table, used, latest = np.empty((5 * runs.count, 3), np.int32), np.int64(0), _none(runs.count)
+    pairs = np.empty((2, 3 * runs.width), np.int32)
     for line in range(len(first) - 1):
         table = _with_room(table, used, 13 * runs.width)
         for run in range(first[line] + 1, first[line + 1]):
@@ -86,20 +95,14 @@ def borders(runs: Runs) -> tuple[np.ndarray, np.ndarray]:
             other = earlier_line(line, which, runs.height, runs.depth)
             if other < 0:
                 continue
-            near, last = first[other], first[other + 1]
-            for run in range(first[line], first[line + 1]):
-                while stop[near] < start[run]:
-                    near += 1
-                touching = near
-                while touching < last and start[touching] <= stop[run]:
-                    low, high = min(segment[touching], segment[run]), max(segment[touching], segment[run])
-                    if 0 <= low != high:
-                        pixels = np.int64(0)
-                        for step in (-1, 0, 1):
-                            end = min(stop[run] + step, stop[touching])
-                            pixels += max(end - max(start[run] + step, start[touching]), 0)
-                        used = _note(table, used, latest, high, low, pixels)
-                    touching += 1
+            for pair in range(touching_runs(stop, first[line], stop, first[other], runs.width, pairs)):
+                ours, theirs = pairs[0, pair], pairs[1, pair]
+                low, high = min(segment[ours], segment[theirs]), max(segment[ours], segment[theirs])
+                if 0 <= low != high:
+                    pixels = np.int64(0)
+                    for step in range(-1, 2):
+                        pixels += _shared(start[ours] + step, stop[ours] + step, start[theirs], stop[theirs])
+                    used = _note(table, used, latest, high, low, pixels)
     return _tally(table, latest, runs.count)
 
 
@@ -107,13 +110,14 @@ def borders(runs: Runs) -> tuple[np.ndarray, np.ndarray]:
 def overlaps(predicted: Runs, truth: Runs) -> tuple[np.ndarray, np.ndarray]:
     """The sorted pairs (true segment, predicted segment) that share pixels, and how many they share."""
     table, used = np.empty((2 * predicted.count, 3), np.int32), np.int64(0)
-    latest = _none(predicted.count)
+    latest, width = _none(predicted.count), predicted.width
+    pairs = np.empty((2, 3 * width), np.int32)
     for line in range(len(predicted.first) - 1):
-        table = _with_room(table, used, predicted.width)
-        ours, theirs, x = predicted.first[line], truth.first[line], np.int64(0)
-        while x < predicted.width:
-            end = min(predicted.stop[ours], truth.stop[theirs])
-            if predicted.segment[ours] >= 0 and truth.segment[theirs] >= 0:
-                used = _note(table, used, latest, predicted.segment[ours], truth.segment[theirs], end - x)
-            ours, theirs, x = ours + (predicted.stop[ours] == end), theirs + (truth.stop[theirs] == end), end
+        table = _with_room(table, used, width)
+        count = touching_runs(predicted.stop, predicted.first[line], truth.stop, truth.first[line], width, pairs)
+        for pair in range(count):
+            ours, theirs = pairs[0, pair], pairs[1, pair]
+            pixels = _shared(predicted.start[ours], predicted.stop[ours], truth.start[theirs], truth.stop[theirs])
+            if pixels and predicted.segment[ours] >= 0 and truth.segment[theirs] >= 0:
+                used = _note(table, used, latest, predicted.segment[ours], truth.segment[theirs], pixels)
     return _tally(table, latest, truth.count)

@@ -4,7 +4,7 @@ A map is (lines, width) int16, where line = slice * height + y. It holds one fra
 are `depth` slices each. Negative values join no component.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -67,6 +67,28 @@ def earlier_line(line: int, which: int, height: int, depth: int) -> int:
 
 
 @inner
+def touching_runs(
+    stops: np.ndarray, run: int, other_stops: np.ndarray, other: int, width: int, pairs: np.ndarray
+) -> Any:
+    """Write the pairs of runs that touch in two lines, corners included, and count them.
+
+    `run` and `other` are each line's first. `pairs` is (2, 3 × width). Branches would mostly be mispredicted here.
+    """
+    # Unsigned indices spare the test for negative ones.
+    ours, theirs, count, one = np.uint64(run), np.uint64(other), np.uint64(0), np.uint64(1)
+    while True:
+        our_stop, their_stop = stops[ours], other_stops[theirs]
+        pairs[0, count], pairs[1, count], count = ours, theirs, count + one
+        if our_stop == width and their_stop == width:
+            return np.int64(count)
+        # Where both end at once, each also touches the other's successor.
+        pairs[0, count], pairs[1, count] = ours + one, theirs
+        pairs[0, count + one], pairs[1, count + one] = ours, theirs + one
+        count += np.uint64(2 * (our_stop == their_stop))
+        ours, theirs = ours + np.uint64(our_stop <= their_stop), theirs + np.uint64(their_stop <= our_stop)
+
+
+@inner
 def root(parent: np.ndarray, run: int) -> int:
     while parent[run] != run:
         parent[run] = parent[parent[run]]
@@ -86,7 +108,7 @@ def _components(lines: ReadOnly[Matrix[np.int16]], height: int, depth: int) -> R
         first[line + 1] = first[line] + changes + 1
     total = first[count]
     start, stop, parent = np.empty(total, np.int32), np.empty(total, np.int32), np.empty(total, np.int32)
-    value = np.empty(total, np.int16)
+    value, pairs = np.empty(total, np.int16), np.empty((2, 3 * width), np.int32)
     for line in range(count):
         find_stops(lines[line], stop[first[line] :])
         begin = 0
@@ -96,16 +118,11 @@ def _components(lines: ReadOnly[Matrix[np.int16]], height: int, depth: int) -> R
             other = earlier_line(line, which, height, depth)
             if other < 0:
                 continue
-            near, last = first[other], first[other + 1]
-            for run in range(first[line], first[line + 1]):
-                while stop[near] < start[run]:
-                    near += 1
-                touching = near
-                while touching < last and start[touching] <= stop[run]:
-                    if value[touching] == value[run]:
-                        a, b = root(parent, touching), root(parent, run)
-                        parent[max(a, b)] = min(a, b)
-                    touching += 1
+            for pair in range(touching_runs(stop, first[line], stop, first[other], width, pairs)):
+                ours, theirs = pairs[0, pair], pairs[1, pair]
+                if value[ours] == value[theirs]:
+                    a, b = root(parent, ours), root(parent, theirs)
+                    parent[max(a, b)] = min(a, b)
     segments = 0
     for run in range(total):  # A parent is an earlier run, so it has its number by now.
         if value[run] < 0:

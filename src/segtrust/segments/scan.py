@@ -16,7 +16,7 @@ from segtrust._kernels.strided import Strided, read_line, read_uint8, strided
 from segtrust._runtime.parallel import spans, together
 from segtrust.data.stack import Stack
 from segtrust.segments import grid, lines
-from segtrust.segments.runs import Runs, find_stops
+from segtrust.segments.runs import Runs, find_stops, touching_runs
 from segtrust.segments.sums import BUILT_IN_HEATMAPS, most_segments, refuse_fragmented, sum_count
 
 _FIRST_TABLE, _LARGEST_TABLE = 2**17, 2**24  # values
@@ -49,8 +49,11 @@ class _Buffers(NamedTuple):
     high: np.ndarray
     """The lowest and the highest class among a pixel's neighbours."""
     stops: np.ndarray
+    values: np.ndarray
     owners: np.ndarray
-    """Where each run ends, and its piece."""
+    """Where each run ends, its class, and its piece."""
+    pairs: np.ndarray
+    """For `touching_runs`."""
     halo: np.ndarray
     """The prediction of a line that another thread owns."""
 
@@ -61,8 +64,9 @@ def _buffers(job: _Job, lines: int) -> _Buffers:
     rows = aligned_zeros(2 + classes + ring * heatmaps, pitch)
     heat = rows[2 + classes :].reshape(ring, heatmaps, pitch)
     best = np.full((min(2 * job.lag + 1, lines), pitch), np.nan, np.float32)
-    stops, owners = np.empty((2, ring, width), np.int32)
-    return _Buffers(rows[2 : 2 + classes], heat, best, rows[0], rows[1], stops, owners, np.empty(width, np.int16))
+    stops, values, owners = np.empty((3, ring, width), np.int32)
+    pairs, halo = np.empty((2, 3 * width), np.int32), np.empty(width, np.int16)
+    return _Buffers(rows[2 : 2 + classes], heat, best, rows[0], rows[1], stops, values, owners, pairs, halo)
 
 
 class Pieces(NamedTuple):
@@ -166,7 +170,7 @@ def _scan(
     # Constants are cast, because Numba compiles a callee once more for each literal that it is given.
     scores, logits, bias, extra, valid, cell, depth, lag = job
     classes, height, width = scores.planes, scores.height, scores.width
-    probabilities, heat, best, low, high, stops, owners, halo = buffers
+    probabilities, heat, best, low, high, stops, values, owners, pairs, halo = buffers
     count, ring, used = len(predicted), len(heat), 0
     for line in range(max(begin - lag, 0), end + lag):
         if line < end and used + width > len(anchors):
@@ -193,36 +197,32 @@ def _scan(
         if begin <= line < end:
             if cell:
                 grid.add_line(cells, cell, line, depth, height, probabilities, best[line % len(best), 1:], low, high)
-            has_above, above = line > begin and line % height > 0, (line - 1) % ring
-            run = near = start = np.int64(0)
+            own, above = owners[slot], (line - 1) % ring
+            run = start = np.int64(0)
             while start < width:
-                stop, value, piece = stops[slot, run], predicted[line, start], -1
-                while has_above and stops[above, near] < start:
-                    near += 1
-                touching = near
-                while has_above:
-                    if predicted[line - 1, stops[above, touching] - 1] == value:
-                        piece = owners[above, touching]
-                    if piece >= 0 or stops[above, touching] > min(stop, width - 1):
-                        break
-                    touching += 1
-                if value >= 0:
-                    if piece < 0:
-                        piece, used = used, used + 1
-                        anchors[piece] = line * width + start
+                own[run], values[slot, run], start, run = -1, predicted[line, start], stops[slot, run], run + 1
+            if line > begin and line % height > 0:
+                for pair in range(touching_runs(stops[slot], np.int64(0), stops[above], np.int64(0), width, pairs)):
+                    ours, theirs = pairs[0, pair], pairs[1, pair]
+                    own[ours] = owners[above, theirs] if values[slot, ours] == values[above, theirs] else own[ours]
+            run = start = np.int64(0)
+            while start < width:
+                if values[slot, run] >= 0:
+                    if own[run] < 0:
+                        own[run], anchors[used] = used, line * width + start
                         for column in range(sums.shape[1]):
-                            sums[piece, column] = 0
-                    lines.add_class_sums(probabilities, start, stop, sums[piece])
-                owners[slot, run], run, start = piece, run + 1, stop
-
-        ripe = line - lag
-        if ripe >= begin:
-            z, y, slot = ripe // height, ripe % height, ripe % ring
-            lines.mark_boundary(best[ripe % len(best)], width, np.bool_(True), low, high)
+                            sums[used, column] = 0
+                        used += 1
+                    lines.add_class_sums(probabilities, start, stops[slot, run], sums[own[run]])
+                start, run = stops[slot, run], run + 1
+        ready = line - lag
+        if ready >= begin:
+            z, y, slot = ready // height, ready % height, ready % ring
+            lines.mark_boundary(best[ready % len(best)], width, np.bool_(True), low, high)
             front = z - z % depth
             for other_z in range(max(z - 1, front), min(z + 2, front + depth)):
                 for other in range(other_z * height + max(y - 1, 0), other_z * height + min(y + 2, height)):
-                    if other != ripe:
+                    if other != ready:
                         lines.mark_boundary(best[other % len(best)], width, np.bool_(False), low, high)
             run = start = np.int64(0)
             while start < width:
