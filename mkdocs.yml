@@ -51,6 +51,7 @@ nav:
       - decisions.md
       - audit.md
       - networks.md
+      - batches.md
       - formats.md
       - cluster.md
   - Studying it:

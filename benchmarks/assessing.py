@@ -1,4 +1,4 @@
-"""The default `assess`, with the image and up to the segment table, beside the reference's graph alone."""
+"""The default `assess`, with the image and up to the segment table, beside the reference's graph alone; and batches."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -10,7 +10,9 @@ from PIL import Image
 import segtrust
 from benchmarks.graph import full_size, made_up, reference
 from benchmarks.timing import Row, side_by_side
-from tests.scenes import scene
+from benchmarks.workloads import inputs
+from tests.reference.segments import describe
+from tests.scenes import scene, scenes, softmax
 
 
 def fitted_on(scores: np.ndarray, labels: np.ndarray) -> tuple[segtrust.QualityEstimator, np.ndarray, np.ndarray]:
@@ -36,6 +38,41 @@ def _table(estimator: segtrust.QualityEstimator, scores: np.ndarray, image: np.n
     return estimator.assess(scores, image).segments
 
 
+def _tiles(workloads: Path | None) -> tuple[segtrust.QualityEstimator, np.ndarray, np.ndarray]:
+    """An estimator, and 256 tiles of 5×64×64 with their images."""
+    if workloads is None:
+        estimator = segtrust.QualityEstimator().fit(*scenes(20, classes=5, shape=(64, 64)), quiet=True)
+        scores, _, images = map(np.stack, scenes(256, 20, classes=5, shape=(64, 64)))
+        return estimator, scores, images
+    estimator = segtrust.QualityEstimator().fit(inputs(workloads, "aerial", "fit"), quiet=True)
+    outputs, pictures = (
+        sorted((workloads / "aerial" / "held" / part).iterdir())[:16] for part in ("outputs", "images")
+    )
+    scores = np.stack([np.load(file) for file in outputs]).reshape(16, 5, 4, 64, 4, 64).transpose(0, 2, 4, 1, 3, 5)
+    images = np.stack([np.asarray(Image.open(file)) for file in pictures]).reshape(16, 4, 64, 4, 64, 3).swapaxes(2, 3)
+    return estimator, scores.reshape(256, 5, 64, 64), images.reshape(256, 64, 64, 3)
+
+
+def _batch_rows(workloads: Path | None) -> Iterator[Row]:
+    estimator, scores, images = _tiles(workloads)
+    probabilities, name = [softmax(each.astype(np.float32)) for each in scores], "`assess_batch`, 256 tiles of 5×64×64"
+
+    def batch() -> list[segtrust.Assessment]:
+        return estimator.assess_batch(scores, images)
+
+    def graphs() -> object:
+        return [describe(each) for each in probabilities]
+
+    yield side_by_side(name, batch, "the reference's graph for each", graphs)
+    yield side_by_side(name, batch, "a loop of `assess`", lambda: list(map(estimator.assess, scores, images)))
+    yield side_by_side(
+        f"{name}, with each table as a DataFrame",
+        lambda: [each.segments for each in batch()],
+        "the reference's graph for each",
+        graphs,
+    )
+
+
 def rows(workloads: Path | None) -> Iterator[Row]:
     cases = {
         "19×1024×2048": partial(full_size, workloads),
@@ -49,3 +86,4 @@ def rows(workloads: Path | None) -> Iterator[Row]:
         ours = partial(_table, estimator, scores, image)
         name = f"`assess`, {name}, {len(ours()):,} segments"
         yield side_by_side(name, ours, "the reference's graph", partial(reference, scores))
+    yield from _batch_rows(workloads)

@@ -47,4 +47,7 @@ def peak_bytes(work: Callable[[], object]) -> int:
 
 
 def side_by_side(name: str, ours: Callable[[], object], baseline: str, theirs: Callable[[], object]) -> Row:
-    return Row(name, median_seconds(ours), baseline, median_seconds(theirs), peak_bytes(ours))
+    """In turns, because a shared machine's speed drifts."""
+    turns = [[median_seconds(work, 0.3, warm_up=not turn) for work in (ours, theirs)] for turn in range(3)]
+    seconds, baseline_seconds = map(statistics.median, zip(*turns, strict=True))
+    return Row(name, seconds, baseline, baseline_seconds, peak_bytes(ours))

@@ -14,8 +14,10 @@ from segtrust._runtime.parallel import bounded_map
 from segtrust._runtime.progress import track
 from segtrust._runtime.torch_threads import one_thread
 
-_EPOCHS, _BATCH, _FEWEST_BATCHES = 6, 1024, 20
-_RATE, _DECAY = 6e-3, 0.2
+_SEEN_PIXELS, _FEWEST_EPOCHS, _MOST_EPOCHS = 1_000_000, 2, 6
+"""A perceptron sees about so many. More fitted the training frames better, and left-out ones worse."""
+_BATCH, _FEWEST_BATCHES = 1024, 20
+_RATE, _DECAY = 1e-2, 0.2
 _BLOCKS = 16
 """The two halves take turns over so many runs of pixels, so that few frames are in both."""
 _CHUNK = 2**15
@@ -100,15 +102,16 @@ def _trained(
     features, predicted, runner_up, wrong = (torch.as_tensor(part, device=device) for part in examples[:4])
     size = min(_BATCH, -(-len(rows) // _FEWEST_BATCHES))
     batches = len(rows) // size
+    epochs = min(max(round(_SEEN_PIXELS / len(examples.wrong)), _FEWEST_EPOCHS), _MOST_EPOCHS)
     optimiser = Adam([part.requires_grad_() for part in net[2:]], _DECAY)
     # Drawing noise for each step would cost as much as the step.
     jitter = torch.tensor(rng.standard_normal((4 * size, len(noise))) * noise, dtype=torch.float32, device=device)
-    for epoch in range(_EPOCHS):
+    for epoch in range(epochs):
         order = torch.as_tensor(rng.permutation(rows)[: batches * size], device=device)
         columns = (order, predicted[order].long(), runner_up[order].long(), wrong[order].float())
         for step, (batch, *classes, target) in enumerate(zip(*(c.view(batches, size) for c in columns), strict=True)):
             # The rate warms up over the first tenth of the steps, and decays along a cosine.
-            done = (epoch + (step + 1) / batches) / _EPOCHS
+            done = (epoch + (step + 1) / batches) / epochs
             rate = _RATE * min(10 * done, 1) * math.cos(done * math.pi / 2) ** 2
             x = net.standardised(features.index_select(0, batch).float())
             x += jitter[rng.integers(3 * size) :][:size]
