@@ -14,6 +14,7 @@ from segtrust.pixels.error_map import rings
 from segtrust.pixels.error_map.model import ErrorMap
 from segtrust.pixels.error_map.sampling import draw_pixels, sample_pixels
 from segtrust.pixels.error_map.surroundings import Surroundings, column_kinds
+from segtrust.pixels.error_map.windows import REACHES, window_means
 from segtrust.pixels.softmax import softmax_maps
 from segtrust.segments.graph import build_graph
 from tests.pixels.frames import DEVICES, made_frame, on_device
@@ -147,6 +148,17 @@ def test_rings_and_windows_match_plain_loops():
         assert shares[rings.FIRST_FROM_IMAGE + 6 * ring] == pytest.approx(weighted, abs=1e-4)
     assert shares[rings.COLUMNS] == pytest.approx(p[own, 0:24, 32:].mean(), abs=1e-4)
     assert len(row) == len(column_kinds(4, 2, 0, 0))
+
+
+@pytest.mark.parametrize("shape", [(30, 75), (19, 9, 42)])
+def test_windows_are_means_over_the_pixels_with_data(shape):
+    frame = made_frame(3, holes=True, shape=shape)
+    maps, p = softmax_maps(frame), softmax(np.nan_to_num(frame.scores))
+    values, means = np.concatenate([p, maps.entropy[None]]), window_means(maps.cells)
+    for found, reach in zip(means, REACHES, strict=True):
+        for cell, place in enumerate(np.ndindex(maps.cells.shape[:-1])):
+            box = tuple(slice(max(8 * (at - reach), 0), 8 * (at + reach + 1)) for at in place)
+            np.testing.assert_allclose(found[cell], values[:, *box][:, frame.valid[box]].mean(1), atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@
 import numpy as np
 
 from segtrust._kernels.jit import kernel
-from segtrust._kernels.simd import LANES, load, maximum, minimum, padded, splat, store, where_greater
-from segtrust._kernels.strided import Strided, line_address, prefetch, read_line, read_uint8, strided
+from segtrust._kernels.simd import padded
+from segtrust._kernels.strided import Strided, read_line, read_uint8, strided
 from segtrust.data.frame import Frame
 from segtrust.segments import lines
 from segtrust.segments.graph import build_graph
@@ -23,28 +23,18 @@ def predicted_classes(frame: Frame) -> np.ndarray:
 @kernel
 def _predict(scores: Strided, are_logits: bool, valid: int, predicted: np.ndarray) -> bool:
     """Fill `predicted`, (lines, width). False if some pixel with data has scores that are not of their kind."""
-    n_classes, width, pitch = scores.planes, scores.width, padded(scores.width)
-    values, results = np.zeros((n_classes, pitch), np.float32), np.zeros((2, pitch), np.float32)
-    best, excess, faults = results[0], results[1], np.int32(0)
+    width, pitch = scores.width, padded(scores.width)
+    values, results = np.zeros((scores.planes, pitch), np.float32), np.zeros((2, pitch), np.float32)
+    best, bad, any_bad = results[0], results[1], np.int32(0)
     for line in range(len(predicted)):
         read_line(scores, line, values, 0)
-        following = line_address(scores, line + 1)
-        for x in range(0, width, LANES):
-            top = splat(-np.inf)
-            winner = index = mass = lowest = nan_if_not_finite = splat(0)
-            for c in range(n_classes):
-                prefetch(following + c * scores.plane_stride + x * scores.x_stride)
-                score = load(values, c * pitch + x)
-                winner, index, top = where_greater(score, top, index, winner), index + 1, maximum(score, top)
-                mass, lowest, nan_if_not_finite = mass + score, minimum(score, lowest), nan_if_not_finite + score * 0
-            store(best, x, winner)
-            store(excess, x, nan_if_not_finite if are_logits else maximum(0 - lowest, maximum(mass - 1, 1 - mass)))
+        lines.predict(scores, line, values, are_logits, best, bad)
         if scores.itemsize == 8:
             lines.keep_float64_winner(scores, line, best)
         for x in range(width if valid else 0):
             if not read_uint8(valid, line * width + x):
-                best[x], excess[x] = -1, 0
+                best[x], bad[x] = -1, 0
         into = predicted[line]
         for x in range(width):
-            into[x], faults = np.int16(best[x]), np.int32(faults | (not excess[x] < np.float32(lines.SUM_TOLERANCE)))
-    return not faults
+            into[x], any_bad = np.int16(best[x]), np.int32(any_bad | np.int32(bad[x]))
+    return not any_bad

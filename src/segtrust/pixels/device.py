@@ -1,19 +1,17 @@
 """The softmax maps in PyTorch operations, for scores that lie on a GPU."""
 
-import math
-
 import torch
 
 from segtrust._runtime.arrays import beside
 from segtrust.data.frame import Frame
 from segtrust.pixels.maps import CELL, FAINTEST, SoftmaxMaps
+from segtrust.segments.device import probabilities_and_entropy
 
 
 def softmax_maps(frame: Frame) -> SoftmaxMaps:
-    scores = frame.scores
-    p = scores.softmax(0, dtype=torch.float32) if frame.kind == "logits" else scores.float()
-    predicted = scores.argmax(0)
-    entropy = torch.special.entr(p.clip(min=0)).sum(0) / math.log(frame.n_classes) + (0 * scores).sum(0).float()
+    """`softmax.softmax_maps` for a tensor."""
+    p, entropy = probabilities_and_entropy(frame.scores, frame.kind == "logits")
+    predicted = frame.scores.argmax(0)
     if frame.valid is not None:
         valid = beside(frame.valid, p)
         p, entropy = p.where(valid, 0), entropy.where(valid, 0)
@@ -27,6 +25,7 @@ def softmax_maps(frame: Frame) -> SoftmaxMaps:
 
 
 def _cell_sums(planes: torch.Tensor) -> torch.Tensor:
+    """From (planes, *spatial) to (planes, *cells). Cells at the far edges may hold fewer pixels."""
     for axis in range(1, planes.ndim):
         if missing := -planes.shape[axis] % CELL:
             planes = torch.nn.functional.pad(planes, (0, 0) * (planes.ndim - 1 - axis) + (0, missing))

@@ -8,11 +8,33 @@ import torch
 from torch import Tensor
 from torch.nn.functional import max_pool2d, max_pool3d, pad
 
+from segtrust._runtime.arrays import beside
 from segtrust.data.stack import Stack
 from segtrust.segments.lines import SUM_TOLERANCE
 from segtrust.segments.runs import Runs
 
 _VALUES_AT_ONCE = 2**26
+
+
+def probabilities_and_entropy(scores: Tensor, are_logits: bool) -> tuple[Tensor, Tensor]:
+    """Both float32. The entropy runs from 0 to 1, and is NaN where the scores are not finite or not of their kind."""
+    p = scores.softmax(0, dtype=torch.float32) if are_logits else scores.float()
+    lowest = scores.amin(0)
+    is_valid = lowest.isfinite() if are_logits else torch.maximum((p.sum(0) - 1).abs(), -lowest) < SUM_TOLERANCE
+    return p, (torch.special.entr(p.clip(min=0)).sum(0) / math.log(len(p))).where(is_valid, math.nan)
+
+
+def window_means(grid: Tensor, boxes: np.ndarray, slots: np.ndarray) -> Tensor:
+    """`grid.window_means` for one frame's grid on a device, where the result stays."""
+    table = pad(grid.movedim(-1, 0).cumsum(2).cumsum(1), (0, 0, 0, 0, 1, 0))  # A leading zero along z as well.
+    corners = beside(boxes, grid).long()[..., None, :]
+    channels = pad(beside(slots, grid), (0, 1), value=len(table) - 1)[:, None]
+    sums = sum(
+        (-1) ** (ends.count(0)) * table[(channels, *(corners[..., end + axis] for axis, end in enumerate(ends)))]
+        for ends in product((0, 3), repeat=3)
+    )
+    assert isinstance(sums, Tensor)
+    return (sums[..., :-1] / sums[..., -1:].clip(min=1)).clip(min=0).float()
 
 
 class DeviceScan:
@@ -29,10 +51,7 @@ class DeviceScan:
         self.predicted = self._masked(predicted, -1).short().contiguous().cpu().numpy()
 
         # All that follows is only queued, and runs while the host finds the components.
-        p = scores.softmax(0, dtype=torch.float32) if are_logits else scores.float()
-        lowest = scores.amin(0)
-        is_valid = lowest.isfinite() if are_logits else torch.maximum((p.sum(0) - 1).abs(), -lowest) < SUM_TOLERANCE
-        entropy = (torch.special.entr(p.clip(min=0)).sum(0) / math.log(len(p))).where(is_valid, math.nan)
+        p, entropy = probabilities_and_entropy(scores, are_logits)
         doubt, second = 1 - p.amax(0), p.scatter(0, predicted[None], 0).amax(0)
         extra = (torch.as_tensor(heat, device=self._device) for heat in frame.heatmaps.values())
         heat, boundary = torch.stack([entropy, doubt, doubt + second, *extra]).double(), self._boundary(predicted)
@@ -76,12 +95,5 @@ class DeviceScan:
         z, y = (z + cell // 2).clip(max=volume[0] - 1)[:, None], (y + cell // 2).clip(max=volume[1] - 1)
         has_data = self._masked(p.new_ones(()).expand(p.shape[1:]), 0).reshape(volume)[z, y]
         lines = torch.cat([p.reshape(-1, *volume)[:, z, y], has_data[None]])
-        grid = lines.cumsum(3, dtype=torch.float64)[..., (x + cell).clip(max=volume[2]) - 1].cumsum(2).cumsum(1)
-        grid = pad(grid, (1, 0) * 3)
-        corners, channels = self._put(boxes).long()[..., None, :], pad(self._put(slots), (0, 1), value=len(p))[:, None]
-        sums = sum(
-            (-1) ** (ends.count(0)) * grid[(channels, *(corners[..., end + axis] for axis, end in enumerate(ends)))]
-            for ends in product((0, 3), repeat=3)
-        )
-        assert isinstance(sums, Tensor)
-        return (sums[..., :-1] / sums[..., -1:].clip(min=1)).clip(min=0).float().cpu().numpy()
+        along_x = lines.cumsum(3, dtype=torch.float64)[..., (x + cell).clip(max=volume[2]) - 1]
+        return window_means(pad(along_x, (1, 0, 1, 0)).movedim(0, -1), boxes, slots).cpu().numpy()

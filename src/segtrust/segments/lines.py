@@ -3,6 +3,8 @@
 Buffers are float32 rows, padded past the line's width. `heat` has the rows E, V and M, then the user's heatmaps.
 """
 
+from typing import Any
+
 import numpy as np
 
 from segtrust._kernels import simd
@@ -33,25 +35,60 @@ def _store_heat(heat: np.ndarray, x: int, entropy: float, first: float, second: 
 
 
 @inner
+def _top_two(scores: np.ndarray, x: int) -> Any:
+    """For a vector of pixels: the first class with the highest score, that score, and the second highest."""
+    classes, pitch = scores.shape
+    first = second = splat(-np.inf)
+    winner = index = splat(0)
+    for c in range(classes):
+        score = load(scores, c * pitch + x)
+        winner, index = where_greater(score, first, index, winner), index + 1
+        second, first = maximum(minimum(first, score), second), maximum(score, first)
+    return winner, first, second
+
+
+@inner
+def _excess(scores: np.ndarray, x: int) -> Any:
+    """How far a vector of pixels is from being probabilities, by its sum or its lowest one. It may be NaN."""
+    classes, pitch = scores.shape
+    mass = lowest = splat(0)
+    for c in range(classes):
+        p = load(scores, c * pitch + x)
+        mass, lowest = mass + p, minimum(p, lowest)
+    return maximum(0 - lowest, maximum(mass - 1, 1 - mass))
+
+
+@inner
+def predict(
+    source: Strided, line: int, scores: np.ndarray, are_logits: bool, best: np.ndarray, bad: np.ndarray
+) -> None:
+    """Fill `best` alone, and set `bad` to 1 where the scores are not finite or not of their kind."""
+    classes, pitch = scores.shape
+    following = line_address(source, line + 1)
+    for x in range(0, source.width, LANES):
+        ahead, poison = _share_of_next_line(source, following, x), splat(0)
+        for c in range(classes):
+            prefetch(ahead + c * LANES * source.itemsize)
+            poison += load(scores, c * pitch + x) * 0
+        store(best, x, _top_two(scores, x)[0])
+        store(bad, x, where_greater(SUM_TOLERANCE, poison if are_logits else _excess(scores, x), 0, 1))
+
+
+@inner
 def score_probabilities(source: Strided, line: int, scores: np.ndarray, best: np.ndarray, heat: np.ndarray) -> None:
     """Fill `best` and `heat`. The entropy is NaN where the scores are no probabilities."""
     classes, pitch = scores.shape
     following = line_address(source, line + 1)
     for x in range(0, source.width, LANES):
         ahead = _share_of_next_line(source, following, x)
-        first = second = winner = index = entropy = mass = lowest = splat(0)
-        for c in range(classes):
-            p = load(scores, c * pitch + x)
-            winner, index = where_greater(p, first, index, winner), index + 1
-            second, first = maximum(minimum(first, p), second), maximum(p, first)
-            mass, lowest = mass + p, minimum(p, lowest)
+        (winner, first, second), entropy = _top_two(scores, x), splat(0)
         for c in range(classes):
             prefetch(ahead + c * LANES * source.itemsize)
             p = maximum(load(scores, c * pitch + x), 0)
             entropy -= p * simd.log(p)
-        excess = maximum(0 - lowest, maximum(mass - 1, 1 - mass))
+        entropy = where_greater(SUM_TOLERANCE, _excess(scores, x), entropy, np.nan)
         store(best, x, winner)
-        _store_heat(heat, x, where_greater(SUM_TOLERANCE, excess, entropy, np.nan), first, second, classes)
+        _store_heat(heat, x, entropy, first, maximum(second, 0), classes)
 
 
 @inner
@@ -61,16 +98,12 @@ def score_logits(source: Strided, line: int, scores: np.ndarray, best: np.ndarra
     following = line_address(source, line + 1)
     for x in range(0, source.width, LANES):
         ahead = _share_of_next_line(source, following, x)
-        first = second = splat(-np.inf)
-        winner = index = poison = mass = weighted = splat(0)
-        for c in range(classes):
-            logit = load(scores, c * pitch + x)
-            winner, index = where_greater(logit, first, index, winner), index + 1
-            second, first = maximum(minimum(first, logit), second), maximum(logit, first)
-            poison += logit * 0
+        winner, first, second = _top_two(scores, x)
+        poison = mass = weighted = splat(0)
         for c in range(classes):
             prefetch(ahead + c * LANES * source.itemsize)
-            gap = maximum(load(scores, c * pitch + x) - first, -69)
+            logit = load(scores, c * pitch + x)
+            gap, poison = maximum(logit - first, -69), poison + logit * 0
             weight = simd.exp(gap)
             mass, weighted = mass + weight, weighted + weight * gap
             store(scores, c * pitch + x, weight)

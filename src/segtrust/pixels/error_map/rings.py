@@ -1,8 +1,8 @@
 """What rings of neighbours think of a pixel's two likeliest classes.
 
-A tap's opinion of a class is its probability for it, if that is one of its own two likeliest, and else zero.
-Taps of the pixel's colour count more in the weighted means, as in a bilateral filter. A tap beyond the frame moves
-to its edge, and one without data to the pixel itself.
+A tap is one of a ring's eight neighbours. Its opinion of a class is its probability for it, if that is one of its own
+two likeliest, and else zero. Taps of the pixel's colour count more in the weighted means, as in a bilateral filter.
+A tap beyond the frame moves to its edge, and one without data to the pixel itself.
 """
 
 from functools import lru_cache
@@ -14,9 +14,10 @@ import numpy as np
 from segtrust._kernels import simd
 from segtrust._kernels.jit import inner, kernel
 from segtrust._kernels.simd import LANES, load, minimum, splat, store
-from segtrust.pixels.maps import SoftmaxMaps
+from segtrust.pixels.maps import TopTwo
 
 RADII = (1, 2, 4, 8, 16, 32)
+"""In pixels."""
 DIRECTED = (1, 3)
 """The rings whose taps also count one by one: networks misplace borders in some directions more than in others."""
 TAPS = 8
@@ -25,6 +26,7 @@ FLOOR = 1e-3
 STRICT, LENIENT = 0.45, 0.04
 """A tap's weight is 1 / (1 + d)², where d is one of these × the colours' squared distance / (DARK + own sum)."""
 DARK = 24.0
+"""Added to the sum of red, green and blue, so that noise in dark pixels does not look like contrast."""
 
 # The columns, all as log-odds: the directed taps; for each ring, the mean opinion of each class; then, from the
 # image, for each ring: the two strictly weighted means, their mean weight, the taps' share of the brightness, the
@@ -63,15 +65,12 @@ def tap_tables(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarr
 class Rings:
     """Describes pixels of an array. `device.DeviceRings` is the same for a tensor."""
 
-    def __init__(self, maps: SoftmaxMaps, colours: np.ndarray) -> None:
-        self._tables = tap_tables(maps.doubt.shape)
-        self._records = _pack(*(values.reshape(-1) for values in maps[:4]), colours.reshape(-1))
+    def __init__(self, top_two: TopTwo, shape: tuple[int, ...], colours: np.ndarray) -> None:
+        self._tables, self._records = tap_tables(shape), _pack(*top_two, colours.reshape(-1))
 
-    def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        """(pixels, COLUMNS) for flat indices."""
-        features = np.empty((len(pixels), COLUMNS), np.float32)
-        _describe(pixels, *self._tables, self._records, features)
-        return features
+    def fill(self, pixels: np.ndarray, features: np.ndarray, first_column: int) -> None:
+        """Write `COLUMNS` columns of `features`, which has a row for each flat index."""
+        _describe(pixels, *self._tables, self._records, features, first_column)
 
 
 @kernel
@@ -107,6 +106,7 @@ def _describe(
     along_x: np.ndarray,
     records: np.ndarray,
     features: np.ndarray,
+    first_column: int,
 ) -> None:
     """Fill `features` a batch at a time. Each lane holds a pixel, so the means over taps need no sum across lanes."""
     n_taps, height, width = len(RADII) * TAPS, len(along_y), len(along_x)
@@ -118,8 +118,9 @@ def _describe(
         for i in range(count):
             line, x = divmod(pixels[start + i], width)
             z, y = divmod(line, height)
+            from_z, from_y, from_x = along_z[z], along_y[y], along_x[x]
             for tap in range(n_taps):
-                taps[tap] = along_z[z, tap] + along_y[y, tap] + along_x[x, tap]
+                taps[tap] = from_z[tap] + from_y[tap] + from_x[tap]
             for tap in range(n_taps):
                 gathered[tap, i] = records[taps[tap]]
             gathered[n_taps, i] = records[pixels[start + i]]
@@ -132,7 +133,7 @@ def _describe(
             share = minimum(load(columns, at), 1)
             store(columns, at, simd.log((share + FLOOR) / (1 + FLOOR - share)))
         for i in range(count):
-            row = features[start + i]
+            row = features[start + i, first_column:]
             for column in range(COLUMNS):
                 row[column] = columns[column, i]
 

@@ -1,35 +1,37 @@
 """The features of a pixel for the error map: its scores, its neighbours' and its part of the frame.
 
-All come from probabilities, so logits and their softmax give the same. They are written for NumPy and PyTorch alike.
+All come from probabilities, so logits and their softmax give the same.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from segtrust._learn.logistic import log_odds
-from segtrust._runtime.arrays import beside, rows_of, signed_log
+from segtrust._runtime.arrays import beside, signed_log
 from segtrust._runtime.tensors import library, on_host
 from segtrust.data.frame import Frame
 from segtrust.data.images import as_rgb
 from segtrust.data.opinion import Opinion
 from segtrust.pixels.error_map import rings
-from segtrust.pixels.maps import CELL
+from segtrust.pixels.error_map.columns import OWN_COLUMNS, Columns, Tables
+from segtrust.pixels.error_map.windows import REACHES, window_means
+from segtrust.pixels.maps import CELL, SoftmaxMaps, block_numbers
 from segtrust.pixels.softmax import logits_at, softmax_maps
 from segtrust.segments.context import MOST_CLASS_COLUMNS
 
-_REACHES = (1, 3, 8)  # Windows reach this many cells to each side.
-_CLASS_WINDOWS = (0, 2)  # Those in which every class has a column.
+_CLASS_WINDOWS = (0, 2)  # Those of `REACHES` in which every class has a column.
 _OPINION_COLUMNS = 3
-_LOWEST_LOGIT = -16.0  # Below the top one. Probabilities in float16 end here.
+_OPINION_FLOOR = 1e-4  # Keeps log-odds finite.
 
 
 def column_kinds(n_classes: int, dimensions: int, heatmaps: int, opinions: int) -> list[str]:
     """Whether each column is "near" the pixel, from the "image", or "wide": shared with many other pixels."""
     each_class = n_classes if n_classes <= MOST_CLASS_COLUMNS else 0
-    near, image = 3 + rings.FIRST_FROM_IMAGE, rings.COLUMNS - rings.FIRST_FROM_IMAGE
-    wide = 3 * len(_REACHES) + dimensions + len(_CLASS_WINDOWS) * each_class
+    near, image = OWN_COLUMNS + rings.FIRST_FROM_IMAGE, rings.COLUMNS - rings.FIRST_FROM_IMAGE
+    # Each window gives the share of the two likeliest classes, and the entropy.
+    wide = 3 * len(REACHES) + dimensions + len(_CLASS_WINDOWS) * each_class
     return (
         ["near"] * near
         + ["image"] * image
@@ -42,43 +44,27 @@ class Surroundings:
     """A frame, prepared once so that any of its pixels can be described."""
 
     def __init__(self, frame: Frame, opinions: Sequence[str] = ()) -> None:
-        self._opinions = [frame.opinions[name] for name in opinions]
-        self._frame, maps = frame, softmax_maps(frame)
-        self.predicted, self.runner_up, self.doubt, self._second, self._entropy = (m.reshape(-1) for m in maps[:5])
-        self.prior = log_odds(self.doubt, 1e-5)
+        self._frame, self._opinions = frame, [frame.opinions[name] for name in opinions]
+        tables = _tables(softmax_maps(frame))
+        self.predicted, self.runner_up, self.doubt, _ = tables.top_two
+        self.prior = tables.own[0]
         """What the softmax alone says of the odds that each pixel is wrong. It is the first feature."""
-        xp = library(self.doubt)
         if frame.on_device:
-            from segtrust.pixels.error_map.device import DeviceRings
-        self._rings = (DeviceRings if frame.on_device else rings.Rings)(maps, _colours(frame, self.doubt))
+            from segtrust.pixels.error_map.device import DeviceColumns
+        self._columns = (DeviceColumns if frame.on_device else Columns)(
+            tables, frame.shape, _colours(frame, self.doubt)
+        )
+        xp = library(self.doubt)
         self._heatmaps = [xp.asarray(heat, device=self.doubt.device).reshape(-1) for heat in frame.heatmaps.values()]
-        self._cell_shape = tuple(maps.cells.shape[:-1])
-        windows = list(_window_means(maps.cells))
-        odds = [log_odds(window[:, :-1], rings.FLOOR) for window in windows]
-        self._class_table = xp.stack(odds, -1).reshape(-1, len(windows))
-        places = np.indices(self._cell_shape, np.float32).reshape(len(frame.shape), -1).T + 0.5
-        columns = [
-            beside(places / np.array(self._cell_shape, np.float32), self.doubt),
-            *(window[:, -1:] for window in windows),
-        ]
-        if frame.n_classes <= MOST_CLASS_COLUMNS:
-            columns += [odds[window] for window in _CLASS_WINDOWS]
-        self._cell_table = xp.concatenate(columns, 1)
 
     def describe(self, pixels: Any) -> list[Any]:
         """Blocks of columns, float32, for the flat indices of pixels that have data."""
-        xp, classes, cell = library(pixels), self._frame.n_classes, self._cells_of(pixels)
-        blocks = [
-            xp.stack([self.prior[pixels], xp.log(self._second[pixels] + 1e-7), self._entropy[pixels]], 1),
-            self._rings(pixels),
-            rows_of(self._class_table, cell * classes + self.predicted[pixels]),
-            rows_of(self._class_table, cell * classes + self.runner_up[pixels]),
-            rows_of(self._cell_table, cell),
-        ]
-        if classes <= MOST_CLASS_COLUMNS:
+        xp = library(pixels)
+        if self._frame.n_classes <= MOST_CLASS_COLUMNS:
             logits = logits_at(self._frame, pixels)
-            top = logits.reshape(-1)[xp.arange(len(pixels), device=pixels.device) * classes + self.predicted[pixels]]
-            blocks.append((logits - top[:, None]).clip(min=_LOWEST_LOGIT))
+        else:
+            logits = xp.zeros((len(pixels), 0), dtype=xp.float32, device=pixels.device)
+        blocks = [self._columns(pixels, logits)]
         # The user's heatmaps come in any unit, and may have long tails.
         if self._heatmaps:
             blocks.append(signed_log(xp.stack([heat[pixels] for heat in self._heatmaps], 1)))
@@ -92,30 +78,20 @@ class Surroundings:
         own, rival = on_host(self.predicted[pixels]), on_host(self.runner_up[pixels])
         for_own, for_rival = probabilities[rows, own], probabilities[rows, rival]
         probabilities[rows, own] = 0
-        return log_odds(np.stack([for_own, for_rival, probabilities.max(1)], 1), 1e-4)
-
-    def _cells_of(self, pixels: Any) -> Any:
-        cell, stride = 0, 1
-        for length, cells in zip(self._frame.shape[::-1], self._cell_shape[::-1], strict=True):
-            rest = pixels // length
-            cell, stride, pixels = cell + (pixels - rest * length) // CELL * stride, stride * cells, rest
-        return cell
+        return log_odds(np.stack([for_own, for_rival, probabilities.max(1)], 1), _OPINION_FLOOR)
 
 
-def _window_means(cells: Any) -> Iterator[Any]:
-    """For each reach, (cells, classes + 1): the mean probabilities and entropy in a box round each cell."""
-    xp, axes = library(cells), range(cells.ndim - 1)
-    running = xp.zeros([n + 1 for n in cells.shape[:-1]] + [cells.shape[-1]], dtype=xp.float64, device=cells.device)
-    running[(slice(1, None),) * len(axes)] = cells
-    for axis in axes:
-        running = running.cumsum(axis)
-    for reach in _REACHES:
-        sums = running
-        for axis, length in enumerate(cells.shape[:-1]):
-            place, before = xp.arange(length, device=cells.device), (slice(None),) * axis
-            sums = sums[(*before, (place + reach + 1).clip(max=length))] - sums[(*before, (place - reach).clip(min=0))]
-        sums = xp.asarray(sums, dtype=xp.float32).reshape(-1, cells.shape[-1]).clip(min=0)
-        yield sums / sums[:, :-1].sum(1)[:, None].clip(min=1e-3)
+def _tables(maps: SoftmaxMaps) -> Tables:
+    xp, top_two, (*cell_shape, channels) = library(maps.doubt), maps.top_two, maps.cells.shape
+    means = window_means(maps.cells)
+    class_odds, entropies = log_odds(means[..., :-1], rings.FLOOR), means[..., -1]
+    places = (np.indices(cell_shape, np.float32).reshape(len(cell_shape), -1).T + 0.5) / np.array(cell_shape, "f4")
+    of_cell = [beside(places, maps.doubt), entropies.T]
+    if channels - 1 <= MOST_CLASS_COLUMNS:
+        of_cell += [class_odds[window] for window in _CLASS_WINDOWS]
+    own = top_two.log_odds_of_doubt(), top_two.log_second(), maps.entropy.reshape(-1)
+    rows = xp.concatenate(of_cell, 1).reshape(-1).reshape(len(places), -1)  # Flattening puts it in C order.
+    return Tables(top_two, own, block_numbers(maps.doubt, CELL), xp.stack(tuple(class_odds), -1), rows)
 
 
 def _colours(frame: Frame, other: Any) -> Any:
