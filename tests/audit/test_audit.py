@@ -11,6 +11,7 @@ import segtrust
 from benchmarks.label_mistakes import corrupt, region_precision
 from segtrust.auditing.cells import cut
 from segtrust.auditing.features import features_of, measure
+from segtrust.auditing.planting import draw_stencils
 from segtrust.auditing.prediction import predicted_classes
 from segtrust.auditing.regions import Search, find_regions
 from segtrust.auditing.suspicion import examine, rank_mistakes
@@ -67,6 +68,16 @@ def test_the_prediction_is_the_argmax_and_bad_scores_count_only_where_there_is_d
         np.testing.assert_array_equal(predicted_classes(Frame(scores, kind, valid=valid)), expected)
         with pytest.raises(segtrust.InputError, match="sum to one" if np.isfinite(bad) else "NaN"):
             predicted_classes(Frame(scores, kind))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_stencil_is_a_moved_copy_of_an_object(shape):
+    labels = np.zeros(shape, np.int16)
+    labels[..., 2:7, 3:9], labels[..., 2:4, 3:5] = 2, 0
+    frame = Frame(np.zeros((3, *shape), np.float32), "logits", labels)
+    stencils, classes = draw_stencils(frame, Search(10, False, 0), np.random.default_rng(0))
+    moves = np.argwhere(stencils == 1) - np.argwhere(labels == 2)
+    assert classes.tolist() == [2] and stencils.max() == 1 and (moves == moves[0]).all() and moves.any()
 
 
 def test_the_features_of_a_known_region():

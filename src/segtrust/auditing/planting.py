@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from segtrust._kernels.jit import allocating, kernel
+from segtrust._kernels.jit import allocating, kernel, read_only
 from segtrust.auditing.cells import Cells
 from segtrust.auditing.features import measure, measurement_count
 from segtrust.auditing.regions import Search, commonest, find_regions
@@ -48,13 +48,27 @@ def draw_stencils(frame: Frame, search: Search, rng: np.random.Generator) -> tup
     classes, sizes, boxes, _ = shapes(true_components(frame))
     stencils, (chosen,) = np.zeros(frame.shape, np.uint8), _choose_objects(rng, sizes, classes, search, _STENCILS, 1)
     chosen = chosen[np.argsort(-sizes[chosen])]  # Small ones are drawn last, so that they stay visible.
-    lows, highs = boxes[chosen].reshape(-1, 2, 3)[:, :, -stencils.ndim :].swapaxes(0, 1)
-    corners = rng.integers(frame.shape - (highs - lows) + 1)
-    rows = (each.tolist() for each in (classes[chosen], lows, highs, corners, corners + highs - lows))
-    for number, (label, low, high, start, stop) in enumerate(zip(*rows, strict=True), 1):
-        shape = frame.labels[tuple(map(slice, low, high))] == label
-        np.copyto(stencils[tuple(map(slice, start, stop))], np.uint8(number), where=shape)
-    return stencils, classes[chosen]
+    volume = (1, *frame.shape)[-3:]
+    boxes, classes = boxes[chosen], classes[chosen]
+    corners = rng.integers(volume - (boxes[:, 3:] - boxes[:, :3]) + 1)
+    _copy_shapes(read_only(frame.labels.reshape(volume)), classes, boxes, corners, stencils.reshape(volume))
+    return stencils, classes
+
+
+@kernel
+def _copy_shapes(
+    labels: np.ndarray, classes: np.ndarray, boxes: np.ndarray, corners: np.ndarray, stencils: np.ndarray
+) -> None:
+    """Draw each stencil from its corner on: the pixels of its class in its box. Both maps are 3D."""
+    for i in range(len(classes)):
+        front, top, left, back, bottom, right = boxes[i]
+        label, number = np.int16(classes[i]), np.uint8(i + 1)
+        for z in range(back - front):
+            for y in range(bottom - top):
+                source = labels[front + z, top + y, left:right]
+                into = stencils[corners[i, 0] + z, corners[i, 1] + y, corners[i, 2] :]
+                for x in range(len(source)):
+                    into[x] = number if source[x] == label else into[x]
 
 
 def plant(
