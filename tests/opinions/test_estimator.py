@@ -10,6 +10,7 @@ import pytest
 import torch
 from scipy import ndimage
 from sklearn.metrics import jaccard_score
+from transformers import Dinov2Config, Dinov2Model
 from typer.testing import CliRunner
 
 import segtrust
@@ -138,14 +139,20 @@ def test_one_frame_and_a_bank(backbone):
     assert shares[0] < 0.2 and shares[1] > 0.6
 
 
-def test_fitting_frames_in_the_bank_do_not_flatter_validation(backbone):
-    # The images are noise, so a read-out can only know a frame's labels by having learned them by heart.
-    (logits, labels, _), options = scenes(4), {"backbone": backbone, "patches": 64}
+def test_fitting_frames_in_the_bank_do_not_flatter_validation(tmp_path, monkeypatch):
+    # The images are noise, so a read-out can only know a frame's labels by heart. For that it needs many features.
+    torch.manual_seed(0)
+    config = Dinov2Config(hidden_size=96, num_hidden_layers=1, num_attention_heads=1, image_size=16, patch_size=8)
+    Dinov2Model(config).save_pretrained(tmp_path)
+    (logits, labels, _), options = scenes(4), {"backbone": tmp_path, "patches": 64}
     images = list(np.random.default_rng(0).integers(0, 255, (4, 48, 64, 3), np.uint8))
+    bank = {"bank_images": images, "bank_labels": labels}
     honest = quickly(logits, labels, images, **options)
     with pytest.warns(UserWarning, match="4 of the bank's 4 frames"):
-        banked = quickly(logits, labels, images, bank_images=images, bank_labels=labels, **options)
-    assert banked.validation == honest.validation and banked.fingerprint == honest.fingerprint
+        assert quickly(logits, labels, images, **bank, **options).fingerprint == honest.fingerprint
+    monkeypatch.setattr("segtrust.opinions.bank.find_copies", lambda thumbnails, _: np.zeros(len(thumbnails), bool))
+    leaking = quickly(logits, labels, images, **bank, **options)
+    assert leaking.validation["auroc"] > honest.validation["auroc"] + 0.03
 
 
 def test_unlabelled_frames_teach_the_own_read_out_and_not_the_taught_one(backbone):

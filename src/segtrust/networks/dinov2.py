@@ -24,7 +24,7 @@ _WEIGHTS = "model.safetensors"
 _DESIGN = {"model_type": "dinov2", "hidden_act": "gelu", "mlp_ratio": 4, "use_swiglu_ffn": False, "qkv_bias": True}
 _SIZES = {"hidden_size", "num_hidden_layers", "num_attention_heads", "layer_norm_eps"}
 _SCORES_AT_ONCE = 2**19
-"""So many attention scores stay in the processor's cache between the two products."""
+"""Short sequences' heads are batched up to so many attention scores, which still fit the processor's cache."""
 _INT8_WIDTH = 128
 """Int8 needs rows of whole vectors, and pays only for wide ones. All released widths are multiples of this."""
 _FEWEST_FOR_INT8 = 500

@@ -16,18 +16,19 @@ from segtrust.networks.onednn import Int8Weights
 _LARGEST_INPUT, _LARGEST_WEIGHT, _MIDDLE = 255, 127, 128
 """Inputs are unsigned bytes, and weights signed ones."""
 _TINY = 1e-12
+"""The least scale, so that a row of zeros is not divided by 0."""
 _NEVER = -1e9
 """The score of the keys that pad a row to whole vectors."""
-_GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
+_GOLDEN_RATIO, _LARGEST_DITHER = (1 + math.sqrt(5)) / 2, 0.99
+"""Multiples of the first spread evenly over a step. The second keeps the top weight from rounding up to 256."""
 
 
 class Int8Linear:
-    """A linear layer with a scale for each output's weights, and a range for each token's inputs.
-
-    The inputs must be a multiple of `simd.LANES` in number.
-    """
+    """A linear layer with a scale for each output's weights, and a range for each token's inputs."""
 
     def __init__(self, weight: Tensor, bias: Tensor) -> None:
+        if weight.shape[1] % simd.LANES or bias.shape != weight.shape[:1]:  # The kernels check no bounds.
+            raise ValueError(f"a linear layer has weights of {tuple(weight.shape)} and a bias of {tuple(bias.shape)}")
         integers, scales = _rounded_weights(weight, 1)
         self._weights, self._bias = Int8Weights(integers, scales), bias.numpy().copy()
         self._weight_sums = (integers.sum(1) * scales).numpy()
@@ -54,7 +55,7 @@ def int8_attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     queries = query.div_(query_steps).add_(_MIDDLE + 0.5).to(torch.uint8)[:, :tokens]  # With the half, the cast rounds.
     key_scales *= query_steps[:, 0] / math.sqrt(width)
     # Most attention weights are below one step, but together they count. Dithering keeps their sum right.
-    dither = (np.arange(tokens + padding) * _GOLDEN_RATIO % 1 * 0.99).astype(np.float32)
+    dither = (np.arange(tokens + padding) * _GOLDEN_RATIO % 1 * _LARGEST_DITHER).astype(np.float32)
 
     results = []
     for head in range(len(queries)):
