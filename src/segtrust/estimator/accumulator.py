@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -58,7 +58,20 @@ class QualityAccumulator:
         self._lacks: tuple[str, ...] = ()
 
     def update(
-        self, scores: Batch, images: Batch | None = None, *, groups: Iterable[Hashable] | None = None, **options: Any
+        self,
+        scores: Batch,
+        images: Batch | None = None,
+        *,
+        groups: Iterable[Hashable] | None = None,
+        valid: Batch | None = None,
+        heatmaps: Mapping[str, Batch] | None = None,
+        layout: str | None = None,
+        kind: str | None = None,
+        size: Sequence[int] | None = None,
+        scale: float | None = None,
+        mapping: str | None = None,
+        image_mean: float | Sequence[float] | None = None,
+        image_std: float | Sequence[float] | None = None,
     ) -> list[Assessment]:
         """Rate a batch, and add it to the sums.
 
@@ -70,8 +83,8 @@ class QualityAccumulator:
             Each frame's picture or scan.
         groups : sequence, optional
             Each frame's video or patient. The interval and the drift test count a group as one.
-        **options : dict
-            The other parameters of `QualityEstimator.assess_batch`, such as `valid` and `image_mean`.
+        valid, heatmaps, layout, kind, size, scale, mapping, image_mean, image_std : optional
+            As for `QualityEstimator.assess_batch`.
 
         Returns
         -------
@@ -84,7 +97,19 @@ class QualityAccumulator:
         >>> len(quality.update(["new/outputs/000.npy", "new/outputs/001.npy"], groups=["clip", "clip"]))
         2
         """
-        results = self.estimator.assess_batch(scores, images, **options)
+        results = self.estimator.assess_batch(
+            scores,
+            images,
+            valid=valid,
+            heatmaps=heatmaps,
+            layout=layout,
+            kind=kind,
+            size=size,
+            scale=scale,
+            mapping=mapping,
+            image_mean=image_mean,
+            image_std=image_std,
+        )
         named = None if groups is None else groups.tolist() if hasattr(groups, "tolist") else list(groups)
         if named is not None and len(named) != len(results):
             raise InputError(f"There are {len(results)} frames, but {len(named)} groups. Give a group for each frame.")

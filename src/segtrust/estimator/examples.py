@@ -30,7 +30,7 @@ from segtrust.pixels.softmax import softmax_maps
 from segtrust.segments.graph import SegmentGraph
 from segtrust.segments.proposals import coarse_view, misses, propose
 
-_MOST_VARIANTS, _VARIANT_SEGMENTS, _VARIANT_SCORES = 31, 300_000, 7e9
+_MOST_VARIANTS, _VARIANT_SEGMENTS, _VARIANT_SCORES = 31, 200_000, 4.7e9
 """A frame's share of these limits on memory and time sets how many perturbed copies of it are made."""
 _STRENGTHS = (1.0, 0.4, 1.3, 0.7)
 """The deviations of the copies' offsets, in logits."""

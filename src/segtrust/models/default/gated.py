@@ -13,8 +13,10 @@ from segtrust._kernels.arrays import Matrix, Vector
 from segtrust._kernels.jit import kernel
 from segtrust._kernels.simd import LANES, load, maximum, minimum, store, where_greater
 
-WIDTH = 96
+WIDTH = 64
+"""Of a new network's hidden layers. In validation on all workloads, 96 was no better."""
 _CLIP = 5.0
+"""In deviations. A strange feature must not carry the answer by itself."""
 
 
 class Inputs(NamedTuple):
@@ -37,21 +39,21 @@ class Operations(NamedTuple):
     node_means: Callable[[Any, Inputs], Any]
 
 
-def weight_shapes(features: int, n_classes: int, slots: int) -> dict[str, tuple[int, ...]]:
+def weight_shapes(features: int, n_classes: int, slots: int, width: int = WIDTH) -> dict[str, tuple[int, ...]]:
     """The outputs are the log-odds of p_false and IoU, then logits for the share of each slot, and of the rest."""
     outputs = -(-(slots + 3) // dense.COLUMNS) * dense.COLUMNS
     return {
         "emphasis": (n_classes, features),
-        "own": (n_classes, 2 * WIDTH),
-        "rival": (n_classes, 2 * WIDTH),
-        "first": (features, 2 * WIDTH),
-        "node": (WIDTH, 2 * WIDTH),
-        "bias": (1, 2 * WIDTH),
-        "self": (WIDTH, 2 * WIDTH),
-        "back": (WIDTH, WIDTH),
+        "own": (n_classes, 2 * width),
+        "rival": (n_classes, 2 * width),
+        "first": (features, 2 * width),
+        "node": (width, 2 * width),
+        "bias": (1, 2 * width),
+        "self": (width, 2 * width),
+        "back": (width, width),
         "prior": (n_classes, outputs),
         "direct": (features, outputs),
-        "head": (WIDTH, outputs),
+        "head": (width, outputs),
     }
 
 

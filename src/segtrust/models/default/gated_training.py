@@ -13,7 +13,8 @@ from segtrust._runtime.torch_threads import one_thread
 from segtrust.models.default import gated
 from segtrust.models.protocol import View
 
-_BATCH, _PASSES, _FEWEST_STEPS, _MOST_STEPS = 384, 4, 60, 1500
+_BATCH, _PASSES, _FEWEST_STEPS, _MOST_STEPS = 384, 4, 60, 900
+"""More steps gained a little on street scenes, and lost as much on the other workloads."""
 _RATE, _DECAY, _LARGEST_GRADIENT = 7e-3, 0.5, 5.0
 _SEGMENT_NOISE, _NODE_NOISE, _HIDDEN_NOISE = 0.3, 0.25, 0.3
 """Noise that a whole class node shares keeps the network from learning frames by heart."""

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from segtrust._kernels.arrays import Matrix, Vector
+from segtrust._kernels.dense import COLUMNS
 from segtrust._kernels.jit import kernel
 from segtrust._learn.boosting import boosted_trees
 from segtrust._learn.logistic import fit_logistic
@@ -126,7 +127,10 @@ class DefaultModel:
     def restore(self, state: Mapping[str, Any], features: int) -> None:
         self._scaling = checked(state["scaling"], np.float32, 3, features)
         self._rows = checked(state["rows"], np.int64, self._n_classes).clip(0)
-        shapes = gated.weight_shapes(features, self._rows.max() + 1, slot_count(self._n_classes))
+        width = len(state["weights"]["back"])
+        if not width or width % COLUMNS:
+            raise ValueError("bad width")
+        shapes = gated.weight_shapes(features, self._rows.max() + 1, slot_count(self._n_classes), width)
         self._weights = {name: checked(state["weights"][name], np.float32, *shape) for name, shape in shapes.items()}
         self._trees, self._false_trees = (
             None if state[name] is None else Trees.restore(state[name], features + 1)
