@@ -80,10 +80,10 @@ def test_a_fragmented_frame_is_cut_into_the_same_stripes(estimator, monkeypatch)
 
 
 def test_frames_of_several_sizes_keep_their_order(estimator, stack_lengths):
-    logits = [scene(i, shape=(12, 14) if i != 66 else (20, 9))[0] for i in range(69)]
+    logits = [scene(i, shape=(12, 14) if i != 130 else (20, 9))[0] for i in range(133)]
     batch = estimator.assess_batch(logits)
-    assert sorted(stack_lengths) == [1, 2, 2, 64]
-    assert_same(batch[62:], [estimator.assess(each) for each in logits[62:]])
+    assert sorted(stack_lengths) == [1, 2, 2, 128]
+    assert_same(batch[126:], [estimator.assess(each) for each in logits[126:]])
     assert estimator.assess_batch([]) == estimator.assess_batch(np.zeros((0, 4, 8, 8))) == []
 
 

@@ -30,7 +30,7 @@ KERNELS = {
     "segments.context": "_fill_windows _add_borders",
     "segments.features": "fill_features",
     "segments.scan": "_add_pieces",
-    "segments.runs": "_spread paint _add_runs _components",
+    "segments.runs": "_spread paint _add_runs _join_runs _count_runs",
 }
 """The slowest, and then the last that `assess` needs first, so that the caller and the processes meet half-way."""
 _MOST_PROCESSES = 3

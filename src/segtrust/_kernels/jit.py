@@ -32,16 +32,25 @@ np.empty(31 * 2**20, np.uint8)
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls."""
+    return _cached(function, _OPTIONS)
+
+
+def filling_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The same for one that only fills its arguments. It counts no references, so it compiles and runs faster."""
+    return _cached(function, _OPTIONS | _known(_nrt=False))
+
+
+def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Callable[..., Any]:
     try:
-        compiler = numba.njit(cache=True, **_OPTIONS)(function)
+        compiler = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Neither the install nor the user's cache folder is writable.
-        return numba.njit(**_OPTIONS)(function)
+        return numba.njit(**options)(function)
     # Numba watches only the kernel's own file, and only once it has unpickled types that an upgrade may have moved.
     try:
         index = compiler._cache._cache_file
         index._version = index._version, index._source_stamp, _shared_code_stamp()
     except AttributeError:  # These parts are private. Without them, a cache could serve stale code.
-        return numba.njit(**_OPTIONS)(function)
+        return numba.njit(**options)(function)
     return compiler
 
 

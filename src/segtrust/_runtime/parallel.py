@@ -13,6 +13,8 @@ from segtrust._runtime.errors import InputError, import_extra
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_LEAST_COST = 200_000
+"""Of a span. Handing less to a thread costs more than it saves."""
 _limit: int | None = None
 _thread = threading.local()
 
@@ -62,7 +64,7 @@ if hasattr(os, "register_at_fork"):
 
 def spans(length: int, cost: int) -> list[tuple[int, int]]:
     """Cut range(length) into a span per thread. `cost` counts the values touched: small jobs stay whole."""
-    count = 1 if cost < 400_000 else min(threads(), length, cost // 200_000)
+    count = 1 if cost < 2 * _LEAST_COST else min(threads(), length, cost // _LEAST_COST)
     return [(length * i // count, length * (i + 1) // count) for i in range(count)]
 
 

@@ -1,21 +1,23 @@
 """The batches of a validation loop, as frames."""
 
 import os
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from itertools import chain
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from segtrust._runtime.errors import InputError
-from segtrust._runtime.tensors import as_numbers, is_tensor, on_host, stays_on_device
+from segtrust._runtime.tensors import as_numbers, is_float, is_tensor, on_host, stays_on_device
 from segtrust.data.frame import Frame
-from segtrust.data.reading import as_frame, frame_like, is_taken_as_given
+from segtrust.data.images import as_image, bands_last, denormalised, image_views
+from segtrust.data.reading import as_frame
+from segtrust.data.scores.kinds import plain_kinds
+from segtrust.data.scores.layout import is_plainly_first
 from segtrust.data.spec import InputSpec
+from segtrust.io.geometry import Raster
 from segtrust.io.limits import dimensions
-
-_ALIGNMENT = 64
 
 
 def batch_frames(scores: Any, images: Any, valid: Any, heatmaps: Mapping[str, Any], spec: InputSpec) -> Iterator[Frame]:
@@ -27,25 +29,61 @@ def batch_frames(scores: Any, images: Any, valid: Any, heatmaps: Mapping[str, An
             f"The scores are {dimensions(shape)}, which is no batch of {spec.dimensions}D frames. "
             "Put the frames along a first axis, or call assess for one frame."
         )
-    scores = scores.detach() if is_tensor(scores) and stays_on_device(scores) else _items(scores, "scores")
+    scores = scores.detach() if is_tensor(scores) and stays_on_device(scores) else frames_of(scores, "scores")
     others = {"images": images, "valid masks": valid} | {f"heatmaps {name}": each for name, each in heatmaps.items()}
     columns = [
-        [None] * len(scores) if each is None else _items(each, name, len(scores)) for name, each in others.items()
+        [None] * len(scores) if each is None else frames_of(each, name, len(scores)) for name, each in others.items()
     ]
-    # Where the frames are one array, all that their shape decides is decided for the first.
-    is_alike, first = isinstance(scores, np.ndarray) and valid is None and not heatmaps, None
-    is_alike &= images is None or isinstance(columns[0], np.ndarray)
-    for number, (own, image, has_data, *maps) in enumerate(zip(scores, *columns, strict=True)):
-        origin = f"frame {number} of the batch"
-        frame = first and frame_like(first, own, image, spec, origin)
-        frame = frame or as_frame(own, None, image, has_data, dict(zip(heatmaps, maps, strict=True)), spec, origin)
-        if is_alike and not number and is_taken_as_given(frame, own, image, spec):
-            first = frame
-        yield frame
+    parts = list(zip(scores, *columns, strict=True))
+
+    def read(number: int) -> Frame:
+        own, image, has_data, *maps = parts[number]
+        return as_frame(own, None, image, has_data, dict(zip(heatmaps, maps, strict=True)), spec, _origin(number))
+
+    if len(parts) < 2 or valid is not None or heatmaps:
+        return map(read, range(len(parts)))
+    first, images = read(0), None if images is None else columns[0]
+    if first.scores is not parts[0][0] or first.valid is not None or not _is_plain(scores, images, spec):
+        return chain([first], map(read, range(1, len(parts))))
+    return (frame or read(number) for number, frame in enumerate(_frames_like(first, scores, images, spec)))
 
 
-def _items(batch: Any, name: str, frames: int | None = None) -> Sequence[Any]:
-    """A tensor comes to the host whole, which is quicker than frame by frame."""
+def _origin(number: int) -> str:
+    return f"frame {number} of the batch"
+
+
+def _is_plain(scores: Any, images: Any, spec: InputSpec) -> bool:
+    """Whether these are arrays whose shapes alone tell their axes, so that the first frame speaks for the others."""
+    if type(scores) is not np.ndarray or not is_float(scores):
+        return False
+    if images is None:
+        return is_plainly_first(scores.shape[1:], [], spec)
+    if type(images) is not np.ndarray or as_numbers(images, "the images") is not images:
+        return False
+    return is_plainly_first(scores.shape[1:], [view.shape[:-1] for view in image_views(Raster(images[0], ""))], spec)
+
+
+def _frames_like(first: Frame, scores: Any, images: Any, spec: InputSpec) -> Iterator[Frame | None]:
+    """What `as_frame` would give, for a first frame whose scores it kept. None where the values need a closer look.
+
+    Deciding anew for each frame would take a third of a tile's time.
+    """
+    kinds = plain_kinds(scores)
+    if images is not None:
+        view = bands_last(Raster(images[0], ""), spec.dimensions, [first.shape], spec.image_bands)
+        images = as_strided(images, (len(images), *view.shape), (images.strides[0], *view.strides))
+    for number, kind in enumerate(kinds):
+        if not kind == kinds[0] == first.kind:
+            yield None
+            continue
+        origin, image = _origin(number), None
+        if images is not None:
+            image = as_image(denormalised(Raster(images[number], f"the image of {origin}"), spec.options), None, spec)
+        yield Frame(scores[number], first.kind, image=image, origin=origin)
+
+
+def frames_of(batch: Any, name: str, frames: int | None = None) -> Sequence[Any]:
+    """One part of a batch, which must hold so many `frames`. A tensor comes to the host whole, which is quicker."""
     if isinstance(batch, str | os.PathLike | Mapping) or not isinstance(batch, Sized) or getattr(batch, "ndim", 1) == 0:
         raise InputError(
             f"Give a batch's {name} as an array, a tensor or a list of frames, not a {type(batch).__name__}. "
@@ -55,44 +93,3 @@ def _items(batch: Any, name: str, frames: int | None = None) -> Sequence[Any]:
         raise InputError(f"The batch has {frames} frames of scores, but {len(batch)} {name}. Give one for each frame.")
     items: Any = on_host(batch) if is_tensor(batch) else batch
     return items
-
-
-def unbatched(outputs: Any, labels: Any, images: Any) -> tuple[Any, ...]:
-    """The arguments of `fit` with an item for each frame, also where `outputs` are batches that hold the labels."""
-    is_loop = np.iterable(outputs) and not (isinstance(outputs, str | Mapping) or hasattr(outputs, "shape"))
-    if labels is not None or not is_loop or callable(outputs):
-        return outputs, labels, images
-    first = next(batches := iter(outputs), None)
-    if not (isinstance(first, tuple | list) and len(first) in (2, 3)):
-        raise InputError(
-            "There are no labels. Give them as a folder or a sequence, or give batches that are each a tuple "
-            "(scores, labels) or (scores, labels, images)."
-        )
-    if len(first) == 3 and images is not None:
-        raise InputError("The images are given twice: in the batches, and beside them. Keep one.")
-    return (*_kept_frames(chain([first], batches)), images)[:3]
-
-
-def _kept_frames(batches: Iterable[Sequence[Any]]) -> tuple[list[np.ndarray], ...]:
-    """The scores, the labels and any images of all batches, as a list of frames each.
-
-    Fitting reads a frame several times, and a loop may reuse its buffers. So they are copied to a nameless temporary
-    file, which keeps memory bounded and is gone with the last of the arrays.
-    """
-    places: list[list[tuple[int, np.dtype, tuple[int, ...]]]] = []
-    with tempfile.TemporaryFile() as file:
-        for number, batch in enumerate(batches):
-            if not isinstance(batch, tuple | list) or len(batch) != len(places[0] if places else batch):
-                raise InputError(f"Batch {number} is unlike the first. Give each as (scores, labels[, images]).")
-            places.append([])
-            for part, name in zip(batch, ("scores", "labels", "images"), strict=False):
-                values = on_host(as_numbers(part, f"the {name} of batch {number}"))
-                _items(values, name, places[-1][0][2][0] if places[-1] else None)
-                places[-1].append((file.seek(-file.tell() % _ALIGNMENT, os.SEEK_CUR), values.dtype, values.shape))
-                file.write(np.ascontiguousarray(values).data)
-        file.flush()
-        stored = np.memmap(file, mode="r")
-    return tuple(
-        [frame for offset, kind, shape in column for frame in np.ndarray(shape, kind, stored, offset)]
-        for column in zip(*places, strict=True)
-    )

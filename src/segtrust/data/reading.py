@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from segtrust._runtime.errors import InputError
-from segtrust._runtime.tensors import as_numbers, float_copy, library
+from segtrust._runtime.tensors import float_copy, library
 from segtrust.data.arranging import Arranged, Parts, arrange, read_parts
 from segtrust.data.conventions import NO_OPTIONS, Conventions
 from segtrust.data.frame import UNLABELLED, Frame, Shape
-from segtrust.data.images import as_image, bands_last, denormalised, image_views
+from segtrust.data.images import as_image
 from segtrust.data.inference import evidence_of, infer_spec
 from segtrust.data.labels.masks import as_classes
 from segtrust.data.predicted.softening import mask_as_scores
@@ -71,26 +71,6 @@ def _plain_frame(parts: Parts, options: Conventions) -> Frame | None:
         check_pixels(scores.values.size // shape[0], scores.origin)
         return Frame(scores.values, kind, labels and as_classes(labels, shape[1:], spec), origin=scores.origin)
     return None
-
-
-def is_taken_as_given(frame: Frame, scores: np.ndarray, image: np.ndarray | None, spec: InputSpec) -> bool:
-    """Whether `as_frame` made this frame of the arrays by their shapes and `plain_kind` alone, and kept the scores."""
-    if frame.scores is not scores or frame.valid is not None or plain_kind(Raster(scores, "")) != frame.kind:
-        return False
-    partners = [] if image is None else [view.shape[:-1] for view in image_views(Raster(image, ""))]
-    is_native = image is None or as_numbers(image, "") is image
-    return is_native and is_plainly_first(scores.shape, partners, spec)
-
-
-def frame_like(first: Frame, scores: np.ndarray, image: Any, spec: InputSpec, origin: str) -> Frame | None:
-    """`as_frame` for arrays of the same form as one that `is_taken_as_given`; None if the values need a closer look."""
-    if plain_kind(Raster(scores, origin)) != first.kind:
-        return None
-    if image is not None:
-        origin_of_image = f"the image of {origin}"
-        pixels = bands_last(Raster(image, origin_of_image), spec.dimensions, [first.shape], spec.image_bands)
-        image = as_image(denormalised(Raster(pixels, origin_of_image), spec.options), None, spec)
-    return Frame(scores, first.kind, image=image, origin=origin)
 
 
 def _says_more(raster: Raster) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from segtrust.data.frame import Frame
 
-_LARGEST_STACKED, _MOST_VALUES, _MOST_FRAMES = 2**19, 2**21, 64
+_LARGEST_STACKED, _MOST_VALUES, _MOST_FRAMES = 2**19, 2**22, 128
 """In scores, of a frame and of a stack. On larger frames Python's share of the time is small, and joining is a copy."""
 
 

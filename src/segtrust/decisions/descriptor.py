@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from segtrust._kernels.arrays import Array3, Array4, Matrix, Vector
-from segtrust._kernels.jit import kernel
+from segtrust._kernels.jit import filling_kernel
 from segtrust._kernels.strided import Strided, strided
 from segtrust.data.frame import Frame
 from segtrust.data.stack import Stack
@@ -49,7 +49,7 @@ def _places(shape: tuple[int, ...]) -> np.ndarray:
     return (_PLACES * (1, *shape)[-3:]).astype(np.int64)
 
 
-@kernel
+@filling_kernel
 def _prediction_traits(
     starts: Vector[np.int64],
     sizes: Vector[np.int64],
@@ -84,7 +84,7 @@ def _prediction_traits(
         into[4], into[5], into[6] = math.log(doubt_on_outline / (outline + 1) + 0.05), log_doubt / area, variety
 
 
-@kernel
+@filling_kernel
 def _sketch(predicted: Array4[np.int16], places: Matrix[np.int64], descriptors: Matrix[np.float32]) -> None:
     """Hashed classes at fixed places. Two sketches' squared distance is about twice the share that differs."""
     for frame in range(len(predicted)):
@@ -121,7 +121,7 @@ def _image_traits(bands: np.ndarray, predicted: np.ndarray, places: np.ndarray) 
     return np.hstack(traits) * (count > 0)
 
 
-@kernel
+@filling_kernel
 def _sample(
     image: Strided,
     predicted: Array4[np.int16],

@@ -38,7 +38,7 @@ def assess(fitted: Fitted, frames: Sequence[Frame], pixels: bool, lacks: tuple[s
     stack = Stack([fitted.qipf._with_heatmaps(frame) for frame in frames] if fitted.qipf else frames)
     scan = start_scan(stack, fitted.extractor.cell)
     (graph, view, blocks), coarse = side_by_side(
-        stack.joined,
+        scan.predicted.size,
         lambda: fitted.extractor.extract(stack, scan=scan),
         lambda: coarse_views(stack, scan.predicted, opinions) if fitted.missed else [],
     )

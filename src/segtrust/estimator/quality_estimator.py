@@ -26,10 +26,11 @@ from segtrust._runtime.types import (
     Outputs,
     PerFrame,
 )
-from segtrust.data.batches import batch_frames, unbatched
+from segtrust.data.batches import batch_frames
 from segtrust.data.conventions import Conventions
 from segtrust.data.dataset import Dataset
 from segtrust.data.frame import Frame
+from segtrust.data.labelled_batches import unbatched
 from segtrust.data.reading import as_frame
 from segtrust.data.spec import InputSpec
 from segtrust.data.stack import stacks

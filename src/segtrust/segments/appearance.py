@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from segtrust._kernels.arrays import Array3, Matrix
-from segtrust._kernels.jit import inner, kernel
+from segtrust._kernels.jit import filling_kernel, inner
 from segtrust._kernels.strided import Strided, read_uint8, read_value, strided
 from segtrust._runtime.parallel import spans, together
 from segtrust._runtime.tensors import spread
@@ -78,7 +78,7 @@ def _grey(image: Strided, valid: int, scale: np.ndarray, z: int, y: int, x: int,
     return total / image.planes
 
 
-@kernel
+@filling_kernel
 def _describe(
     image: Strided,
     valid: int,

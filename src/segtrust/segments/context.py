@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from segtrust._kernels.arrays import Array3, Matrix, Vector
-from segtrust._kernels.jit import kernel
+from segtrust._kernels.jit import filling_kernel
 from segtrust.segments.appearance import Appearance
 from segtrust.segments.features import STATISTICS
-from segtrust.segments.graph import SegmentGraph
+from segtrust.segments.graph import SegmentGraph, side_by_side
 from segtrust.segments.grid import cell_counts
 from segtrust.segments.runs import spread_pixels
 from segtrust.segments.sums import BUILT_IN_HEATMAPS
@@ -67,7 +67,7 @@ def slot_count(n_classes: int) -> int:
 def context_blocks(
     graph: SegmentGraph, scan: Any, cell: int, slots: np.ndarray, appearance: Appearance | None
 ) -> Iterator[Block]:
-    dimensions, heat = len(graph.shape), graph.columns.index("E")
+    heat = graph.columns.index("E")
     added_heat = heat + BUILT_IN_HEATMAPS * len(STATISTICS)
     yield Block("paper", "its size", graph.matrix[:, :5])
     yield Block("paper", "its place in the frame", graph.centres / graph.shape)
@@ -83,6 +83,18 @@ def context_blocks(
     yield Block("border", "the classes that it touches", _border_shares(graph, slots))
 
     pixels = spread_pixels(graph.runs, graph.sizes, _PIXELS)
+    window_blocks, of_image = side_by_side(
+        graph.predicted.size,
+        lambda: list(_window_blocks(graph, scan, cell, slots, pixels)),
+        lambda: appearance and appearance.describe(pixels),
+    )
+    yield from window_blocks
+    if appearance is not None:
+        yield Block("image", "how the image looks there", of_image)
+
+
+def _window_blocks(graph: SegmentGraph, scan: Any, cell: int, slots: np.ndarray, pixels: np.ndarray) -> Iterator[Block]:
+    dimensions = len(graph.shape)
     table, first_face = _window_table(dimensions), len(_RADII) + 2 * dimensions
     windows = np.empty((len(graph), len(table), 6), np.int32)
     _fill_windows(pixels, graph.boxes, table, cell, cell_counts(graph.shape, cell), graph.runs.depth, windows)
@@ -93,8 +105,6 @@ def context_blocks(
     yield Block("windows", "little support for its class nearby", np.maximum(means[:, :, 0], _FAINT))
     yield Block("windows", "the classes around it", np.maximum(means[:, _AROUND, 1:], _FAINT))
     yield Block("sides", "the classes on each side of it", np.maximum(means[:, faces, 1:], _FAINT))
-    if appearance is not None:
-        yield Block("image", "how the image looks there", appearance.describe(pixels))
 
 
 def _shape(graph: SegmentGraph) -> np.ndarray:
@@ -129,7 +139,7 @@ def _border_shares(graph: SegmentGraph, slots: np.ndarray) -> np.ndarray:
     return shares
 
 
-@kernel
+@filling_kernel
 def _add_borders(
     edges: Matrix[np.int64],
     border: Vector[np.int64],
@@ -161,7 +171,7 @@ def _window_table(dimensions: int) -> np.ndarray:
     return np.array(table)
 
 
-@kernel
+@filling_kernel
 def _fill_windows(
     pixels: Array3[np.int64],
     boxes: Matrix[np.int64],

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from segtrust._kernels.arrays import Matrix, Vector
-from segtrust._kernels.jit import kernel
+from segtrust._kernels.jit import filling_kernel
 from segtrust._runtime.errors import InputError
 
 _SHAPE = ("S", "S_in", "S_bd", "S_rel", "S_rel_in", "n_segments", "class")
@@ -21,7 +21,7 @@ def feature_names(n_classes: int, dimensions: int, heatmaps: tuple[str, ...]) ->
     return names
 
 
-@kernel
+@filling_kernel
 def fill_features(
     sums: Matrix[np.float64],
     predicted: Vector[np.int64],

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -200,7 +199,7 @@ def stack_graph(stack: Stack, scan: Any) -> SegmentGraph:
     """The graph of a stack, from its scan."""
     frame = stack.joined
     runs, true_runs = side_by_side(
-        frame,
+        scan.predicted.size,
         lambda: find_components(scan.predicted, stack.shape),
         lambda: None if frame.labels is None else true_components(frame),
     )
@@ -223,7 +222,9 @@ def stack_graph(stack: Stack, scan: Any) -> SegmentGraph:
         return sums[:, frame.n_classes].astype(np.int64)
 
     (boundary, truth), (edges, border) = side_by_side(
-        frame, lambda: (describe(), true_runs and compare(runs, classes, true_runs)), lambda: borders(runs)
+        scan.predicted.size,
+        lambda: (describe(), true_runs and compare(runs, classes, true_runs)),
+        lambda: borders(runs),
     )
     return SegmentGraph(
         shape=stack.shape,
@@ -245,9 +246,9 @@ def stack_graph(stack: Stack, scan: Any) -> SegmentGraph:
     )
 
 
-def side_by_side(frame: Frame, *jobs: Callable[[], Any]) -> list[Any]:
-    """The jobs' results. On a large frame they run at once."""
-    if math.prod(frame.shape) < _SMALL_FRAME:
+def side_by_side(pixels: int, *jobs: Callable[[], Any]) -> list[Any]:
+    """The jobs' results. For a frame of many `pixels` they run at once."""
+    if pixels < _SMALL_FRAME:
         return [job() for job in jobs]
     return together(lambda job: job(), jobs)
 

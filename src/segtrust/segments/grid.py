@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from segtrust._kernels.arrays import Array3, Array4, Array5, Matrix, Vector
-from segtrust._kernels.jit import inner, kernel
+from segtrust._kernels.jit import filling_kernel, inner
 from segtrust._kernels.simd import LANES, load, splat, store, where_greater
 from segtrust._runtime.parallel import spans, together
 
@@ -82,7 +82,7 @@ def window_means(
     return means
 
 
-@kernel
+@filling_kernel
 def _accumulate(grid: Array4[np.float64]) -> None:
     frames, depth, height, _ = grid.shape
     for frame in range(frames):
@@ -99,7 +99,7 @@ def _add(row: np.ndarray, other: np.ndarray) -> None:
         row[i] += other[i]
 
 
-@kernel
+@filling_kernel
 def _means(
     grid: Array5[np.float64],
     frames: Vector[np.int64],

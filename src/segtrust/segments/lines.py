@@ -35,26 +35,22 @@ def _store_heat(heat: np.ndarray, x: int, entropy: float, first: float, second: 
 
 
 @inner
-def _top_two(scores: np.ndarray, x: int) -> Any:
-    """For a vector of pixels: the first class with the highest score, that score, and the second highest."""
-    classes, pitch = scores.shape
-    first = second = splat(-np.inf)
-    winner = index = splat(0)
-    for c in range(classes):
-        score = load(scores, c * pitch + x)
-        winner, index = where_greater(score, first, index, winner), index + 1
-        second, first = maximum(minimum(first, score), second), maximum(score, first)
-    return winner, first, second
+def _no_class_yet() -> Any:
+    """For a vector of pixels: classes seen, the first with the highest score, that score, and the next highest."""
+    return splat(0), splat(0), splat(-np.inf), splat(-np.inf)
 
 
 @inner
-def _excess(scores: np.ndarray, x: int) -> Any:
-    """How far a vector of pixels is from being probabilities, by its sum or its lowest one. It may be NaN."""
-    classes, pitch = scores.shape
-    mass = lowest = splat(0)
-    for c in range(classes):
-        p = load(scores, c * pitch + x)
-        mass, lowest = mass + p, minimum(p, lowest)
+def _with_class(top: Any, score: Any) -> Any:
+    """The same after one more class."""
+    seen, winner, first, second = top
+    winner = where_greater(score, first, seen, winner)
+    return seen + 1, winner, maximum(score, first), maximum(minimum(first, score), second)
+
+
+@inner
+def _excess(mass: Any, lowest: Any) -> Any:
+    """How far a vector of pixels is from being probabilities, by their sum or their lowest. It may be NaN."""
     return maximum(0 - lowest, maximum(mass - 1, 1 - mass))
 
 
@@ -66,12 +62,14 @@ def predict(
     classes, pitch = scores.shape
     following = line_address(source, line + 1)
     for x in range(0, source.width, LANES):
-        ahead, poison = _share_of_next_line(source, following, x), splat(0)
+        ahead, top = _share_of_next_line(source, following, x), _no_class_yet()
+        poison = mass = lowest = splat(0)
         for c in range(classes):
             prefetch(ahead + c * LANES * source.itemsize)
-            poison += load(scores, c * pitch + x) * 0
-        store(best, x, _top_two(scores, x)[0])
-        store(bad, x, where_greater(SUM_TOLERANCE, poison if are_logits else _excess(scores, x), 0, 1))
+            score = load(scores, c * pitch + x)
+            top, poison, mass, lowest = _with_class(top, score), poison + score * 0, mass + score, minimum(score, lowest)
+        store(best, x, top[1])
+        store(bad, x, where_greater(SUM_TOLERANCE, poison if are_logits else _excess(mass, lowest), 0, 1))
 
 
 @inner
@@ -81,12 +79,15 @@ def score_probabilities(source: Strided, line: int, scores: np.ndarray, best: np
     following = line_address(source, line + 1)
     for x in range(0, source.width, LANES):
         ahead = _share_of_next_line(source, following, x)
-        (winner, first, second), entropy = _top_two(scores, x), splat(0)
+        top = _no_class_yet()
+        entropy = mass = lowest = splat(0)
         for c in range(classes):
             prefetch(ahead + c * LANES * source.itemsize)
-            p = maximum(load(scores, c * pitch + x), 0)
+            p = load(scores, c * pitch + x)
+            top, mass, lowest, p = _with_class(top, p), mass + p, minimum(p, lowest), maximum(p, 0)
             entropy -= p * simd.log(p)
-        entropy = where_greater(SUM_TOLERANCE, _excess(scores, x), entropy, np.nan)
+        _, winner, first, second = top
+        entropy = where_greater(SUM_TOLERANCE, _excess(mass, lowest), entropy, np.nan)
         store(best, x, winner)
         _store_heat(heat, x, entropy, first, maximum(second, 0), classes)
 
@@ -98,7 +99,10 @@ def score_logits(source: Strided, line: int, scores: np.ndarray, best: np.ndarra
     following = line_address(source, line + 1)
     for x in range(0, source.width, LANES):
         ahead = _share_of_next_line(source, following, x)
-        winner, first, second = _top_two(scores, x)
+        ranked = _no_class_yet()
+        for c in range(classes):
+            ranked = _with_class(ranked, load(scores, c * pitch + x))
+        _, winner, first, second = ranked
         poison = mass = weighted = splat(0)
         for c in range(classes):
             prefetch(ahead + c * LANES * source.itemsize)

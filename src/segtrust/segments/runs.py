@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from segtrust._kernels.arrays import Array3, Matrix, ReadOnly, Vector
-from segtrust._kernels.jit import inner, kernel, read_only
+from segtrust._kernels.jit import filling_kernel, inner, read_only
 from segtrust._kernels.strided import read_uint64
 
 
@@ -30,7 +30,12 @@ class Runs(NamedTuple):
 def find_components(classes: np.ndarray, frame_shape: tuple[int, ...] | None = None) -> Runs:
     """The runs of a 2D or 3D map, joined under full connectivity. The map may be a stack of frames of this shape."""
     depth, height, width = (1, *(frame_shape or classes.shape))[-3:]
-    return _components(read_only(classes.reshape(-1, width)), height, depth)
+    lines = read_only(classes.reshape(-1, width))
+    first = np.zeros(len(lines) + 1, np.int64)
+    _count_runs(lines, first)
+    start, stop, segment = np.empty((3, first[-1]), np.int32)
+    runs = Runs(first, start, stop, np.empty(len(start), np.int16), segment, 0, height, width, depth)
+    return runs._replace(count=_join_runs(lines, runs, np.empty((2, 3 * width), np.int32)))
 
 
 def frame_starts(runs: Runs) -> np.ndarray:
@@ -96,20 +101,20 @@ def root(parent: np.ndarray, run: int) -> int:
     return run
 
 
-@kernel
-def _components(lines: ReadOnly[Matrix[np.int16]], height: int, depth: int) -> Runs:
-    count, width = lines.shape
-    first = np.empty(count + 1, np.int64)
-    first[0] = 0
-    for line in range(count):
+@filling_kernel
+def _count_runs(lines: ReadOnly[Matrix[np.int16]], first: Vector[np.int64]) -> None:
+    for line in range(len(lines)):
         left, right, changes = lines[line], lines[line, 1:], np.int32(0)
-        for x in range(width - 1):
+        for x in range(len(right)):
             changes = np.int32(changes + (left[x] != right[x]))
         first[line + 1] = first[line] + changes + 1
-    total = first[count]
-    start, stop, parent = np.empty(total, np.int32), np.empty(total, np.int32), np.empty(total, np.int32)
-    value, pairs = np.empty(total, np.int16), np.empty((2, 3 * width), np.int32)
-    for line in range(count):
+
+
+@filling_kernel
+def _join_runs(lines: ReadOnly[Matrix[np.int16]], runs: Runs, pairs: Matrix[np.int32]) -> int:
+    """Fill in the runs, join those that touch by union-find, and count the components."""
+    first, start, stop, value, parent, _, height, width, depth = runs
+    for line in range(len(lines)):
         find_stops(lines[line], stop[first[line] :])
         begin = 0
         for run in range(first[line], first[line + 1]):
@@ -124,14 +129,14 @@ def _components(lines: ReadOnly[Matrix[np.int16]], height: int, depth: int) -> R
                     a, b = root(parent, ours), root(parent, theirs)
                     parent[max(a, b)] = min(a, b)
     segments = 0
-    for run in range(total):  # A parent is an earlier run, so it has its number by now.
+    for run in range(len(parent)):  # A parent is an earlier run, so it has its number by now.
         if value[run] < 0:
             parent[run] = -1
         elif parent[run] == run:
             parent[run], segments = segments, segments + 1
         else:
             parent[run] = parent[parent[run]]
-    return Runs(first, start, stop, value, parent, segments, height, width, depth)
+    return segments
 
 
 def shapes(runs: Runs) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -143,7 +148,7 @@ def shapes(runs: Runs) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     return classes, sizes, boxes, moments
 
 
-@kernel
+@filling_kernel
 def _add_runs(
     runs: Runs, classes: Vector[np.int64], sizes: Vector[np.int64], boxes: Matrix[np.int64], moments: Matrix[np.float64]
 ) -> None:
@@ -164,7 +169,7 @@ def _add_runs(
                 sums[i] += size * terms[i]
 
 
-@kernel
+@filling_kernel
 def paint(runs: Runs, into: Matrix[np.int32]) -> None:
     """Write each pixel's segment, numbered through all frames."""
     for line in range(len(into)):
@@ -181,7 +186,7 @@ def spread_pixels(runs: Runs, sizes: np.ndarray, count: int) -> np.ndarray:
     return pixels
 
 
-@kernel
+@filling_kernel
 def _spread(
     runs: Runs, sizes: Vector[np.int64], passed: Vector[np.int64], found: Vector[np.int64], pixels: Array3[np.int64]
 ) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from segtrust._kernels.arrays import Matrix, Vector, aligned_zeros
-from segtrust._kernels.jit import inner, kernel
+from segtrust._kernels.jit import filling_kernel, inner
 from segtrust._kernels.simd import LANES
 from segtrust._kernels.strided import Strided, read_line, read_uint8, strided
 from segtrust._runtime.parallel import spans, together
@@ -130,7 +130,7 @@ class Scan:
         return grid.window_means(self._grid, boxes, slots, frames, slot_counts)
 
 
-@kernel
+@filling_kernel
 def _add_pieces(
     anchors: Vector[np.int64], pieces: Matrix[np.float64], segment_map: Vector[np.int32], sums: Matrix[np.float64]
 ) -> None:
@@ -155,7 +155,7 @@ def _publish(best: np.ndarray, valid: int, predicted: np.ndarray, stops: np.ndar
     find_stops(predicted, stops)
 
 
-@kernel
+@filling_kernel
 def _scan(
     job: _Job,
     buffers: _Buffers,

@@ -57,8 +57,18 @@ def plain_kind(raster: Raster) -> Literal["logits", "probabilities"] | None:
     values = raster.values
     if not is_float(values) or raster.valid is not None or raster.producer == "nnunet":
         return None
-    sample = spread(values, _QUICK_SIDE_2D if values.ndim == 3 else _QUICK_SIDE_3D).astype(np.float32, order="C")
-    low, high, furthest = _extremes(sample.reshape(len(sample), -1))
+    return plain_kinds(values[None])[0]
+
+
+def plain_kinds(frames: Any) -> list[Literal["logits", "probabilities"] | None]:
+    """`plain_kind` for each of (frames, classes, *spatial) floats."""
+    samples = spread(frames, _QUICK_SIDE_2D if frames.ndim == 4 else _QUICK_SIDE_3D, skip=2).astype(
+        np.float32, order="C"
+    )
+    return [_kind_by_extremes(*_extremes(sample)) for sample in samples.reshape(*samples.shape[:2], -1)]
+
+
+def _kind_by_extremes(low: float, high: float, furthest: float) -> Literal["logits", "probabilities"] | None:
     if low < 0:
         return "logits" if _LOWEST_PLAIN_LOGIT < low < -OVERSHOOT and high > 0 else None
     return "probabilities" if furthest < _SUM_TOLERANCE else None

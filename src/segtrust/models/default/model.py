@@ -91,15 +91,17 @@ class DefaultModel:
     def rate(self, graph: View) -> np.ndarray:
         """For each segment: p_false, the IoU, and the true share of each of its slots."""
         # A stripe is a small frame, or a part of a large one. Its segments hear from no others.
+        if len(graph.sizes) <= _STRIPE:
+            return self._rate_stripes(graph, slice(None), graph.frames)
         place = np.arange(len(graph.sizes)) - graph.starts[graph.frames]
         stripes = (place % _STRIPE == 0).cumsum() - 1
-        cuts = np.unique(stripes.searchsorted(stripes[::_STRIPE])).tolist() or [0]
+        cuts = np.unique(stripes.searchsorted(stripes[::_STRIPE])).tolist()
         parts = (slice(*ends) for ends in pairwise([*cuts, len(stripes)]))
-        return np.concatenate([self._rate_stripes(graph, part, stripes[part]) for part in parts])
+        return np.concatenate([self._rate_stripes(graph, part, stripes[part] - stripes[part.start]) for part in parts])
 
     def _rate_stripes(self, graph: View, rows: slice, stripes: np.ndarray) -> np.ndarray:
         features, own = gated.scaled(graph.features[rows], self._scaling), graph.classes[rows]
-        nodes = gated.class_nodes((stripes - stripes[:1]) * self._n_classes + own, graph.sizes[rows])
+        nodes = gated.class_nodes(stripes * self._n_classes + own, graph.sizes[rows])
         inputs = gated.Inputs(features, self._rows[own], self._rows[graph.runner_up[rows]], *nodes)
         logits = gated.forward(self._weights, inputs, gated.KERNELS)
         table, false, iou = _with_class(features, own), logits[:, 0], np.empty(0, np.float32)
