@@ -6,7 +6,7 @@ import numpy as np
 
 from segtrust._kernels.arrays import Array3, Matrix
 from segtrust._kernels.jit import filling_kernel, inner
-from segtrust._kernels.strided import Strided, read_uint8, read_value, strided
+from segtrust._kernels.strided import Strided, prefetch, read_uint8, read_value, strided
 from segtrust._runtime.parallel import spans, together
 from segtrust._runtime.tensors import spread
 from segtrust.data.stack import Stack
@@ -38,7 +38,7 @@ class Appearance:
             return np.full(shape, np.nan, np.float32)
         features, mask = np.zeros(shape, np.float32), 0 if valid is None else valid.ctypes.data
         describe = partial(_describe, strided(self._image), mask, self._mean, self._scale, dimensions)
-        parts = [slice(*span) for span in spans(len(pixels), 50 * features.size)]
+        parts = [slice(*span) for span in spans(len(pixels), 2 * features.size)]
         together(lambda part: describe(pixels[part], features[part]), parts)
         return features
 
@@ -78,6 +78,19 @@ def _grey(image: Strided, valid: int, scale: np.ndarray, z: int, y: int, x: int,
     return total / image.planes
 
 
+@inner
+def _prefetch_columns(image: Strided, pixels: np.ndarray) -> None:
+    """The scan has pushed the image out of the cache, and each line above and below a pixel is a miss of its own."""
+    for pixel in range(len(pixels)):
+        z, y, x = pixels[pixel, 0], pixels[pixel, 1], pixels[pixel, 2]
+        address = image.address + z * image.z_stride + y * image.y_stride + x * image.x_stride
+        prefetch(address - _DISTANCES[-1] * image.x_stride)
+        prefetch(address + _DISTANCES[-1] * image.x_stride)
+        for distance in _DISTANCES:
+            prefetch(address - distance * image.y_stride)
+            prefetch(address + distance * image.y_stride)
+
+
 @filling_kernel
 def _describe(
     image: Strided,
@@ -91,6 +104,7 @@ def _describe(
     """Mean grey, its variance, and each band against grey. Then by axis and distance: ridge, slope and contrast."""
     share, bands, depth = 1 / pixels.shape[1], image.planes, image.depth // len(means)
     for segment in range(len(pixels)):
+        _prefetch_columns(image, pixels[min(segment + 2, len(pixels) - 1)])
         frame = pixels[segment, 0, 0] // depth
         row, mean, scale, level = into[segment], means[frame], scales[frame], 0.0
         for band in range(bands):

@@ -78,7 +78,7 @@ def window_means(
         part = slice(*span)
         _means(grid, frames[part], boxes[part], slots[part], slot_counts, means[part])
 
-    together(fill, spans(len(means), 8 * len(means) * int(slot_counts.sum())))
+    together(fill, spans(len(means), len(means) * int(slot_counts.sum())))
     return means
 
 
