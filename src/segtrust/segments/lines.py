@@ -67,7 +67,12 @@ def predict(
         for c in range(classes):
             prefetch(ahead + c * LANES * source.itemsize)
             score = load(scores, c * pitch + x)
-            top, poison, mass, lowest = _with_class(top, score), poison + score * 0, mass + score, minimum(score, lowest)
+            top, poison, mass, lowest = (
+                _with_class(top, score),
+                poison + score * 0,
+                mass + score,
+                minimum(score, lowest),
+            )
         store(best, x, top[1])
         store(bad, x, where_greater(SUM_TOLERANCE, poison if are_logits else _excess(mass, lowest), 0, 1))
 
