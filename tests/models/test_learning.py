@@ -65,7 +65,7 @@ def test_the_kernels_compute_the_network_that_pytorch_trains(rows):
         name: rng.normal(0, 0.1, shape).astype(np.float32) for name, shape in gated.weight_shapes(37, 5, 6).items()
     }
     own, rival = rng.integers(0, 5, (2, rows))
-    inputs = gated.Inputs(
+    inputs = gated.Segments(
         rng.normal(size=(rows, 37)).astype(np.float32), own, rival, *gated.class_nodes(own, rng.integers(1, 99, rows))
     )
     plain = gated.Operations(
@@ -74,7 +74,7 @@ def test_the_kernels_compute_the_network_that_pytorch_trains(rows):
         lambda table, chosen: table[chosen],
         lambda hidden, i: torch.zeros(i.nodes, gated.WIDTH).index_add(0, i.node, hidden * i.weight[:, None]),
     )
-    tensors = gated.Inputs(*map(torch.tensor, inputs[:-1]), inputs.nodes)
+    tensors = gated.Segments(*map(torch.tensor, inputs[:-1]), inputs.nodes)
     expected = gated.forward({name: torch.tensor(weight) for name, weight in weights.items()}, tensors, plain)
     np.testing.assert_allclose(gated.forward(weights, inputs, gated.KERNELS), expected, atol=1e-4)
 

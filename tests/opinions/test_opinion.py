@@ -13,7 +13,7 @@ from segtrust.data.opinion import GridOpinion
 from segtrust.data.reading import as_frame
 from segtrust.opinions.lookalikes import lookalike_logits
 from segtrust.opinions.readout import OWN, TAUGHT, Patches, ReadOut, train
-from segtrust.segments.agreement import Witness, segment_pixels
+from segtrust.segments.agreement import PreparedOpinion, segment_pixels
 from segtrust.segments.graph import build_graph
 from segtrust.segments.proposals import coarse_view, misses, propose
 from tests.reference.segments import describe
@@ -37,7 +37,9 @@ def test_agreement_is_the_opinion_in_place_of_labels(shape):
     other = logits + scene(1, shape=shape)[0] / 2
     frame = as_frame(logits)
     graph = build_graph(frame)
-    found = Witness(GridOpinion(np.moveaxis(other, 0, -1), shape), frame).agreement(graph, segment_pixels(graph))
+    found = PreparedOpinion(GridOpinion(np.moveaxis(other, 0, -1), shape), frame).agreement(
+        graph, segment_pixels(graph)
+    )
 
     def shares(log_odds, floor):
         return ((1 + floor) * np.exp(log_odds) - floor) / (1 + np.exp(log_odds))

@@ -56,8 +56,9 @@ def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Callable[.
 
 @cache
 def _shared_code_stamp() -> int:
+    """Of the folders whose kernels are called from other files."""
     package = Path(__file__).parents[1]
-    files = [*package.glob("segments/*.py"), *package.glob("_kernels/*.py")]
+    files = [file for folder in ("_kernels", "segments", "auditing") for file in package.glob(f"{folder}/*.py")]
     return zlib.crc32(b"".join(file.read_bytes() for file in sorted(files)))
 
 

@@ -1,5 +1,7 @@
 """The one error that users can mend, and imports whose absence is such an error."""
 
+import re
+import shlex
 from importlib import import_module
 from typing import Any
 
@@ -21,12 +23,16 @@ def nothing_labelled() -> InputError:
     return InputError("No pixel is labelled, so there is nothing to learn from. Is --ignore right?")
 
 
-def import_extra(module: str, extra: str, package: str | None = None) -> Any:
-    """Import an optional library, or name the extra that brings it."""
+def import_extra(module: str, extra: str) -> Any:
+    """Import an optional library, or name the extra that brings it, and all of that extra's packages."""
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        package = package or module.partition(".")[0]
+        from importlib.metadata import requires
+
+        wanted = (each for each in requires("segtrust") or () if each.endswith(f'extra == "{extra}"'))
+        packages = shlex.join(re.split(r"[<>=;]", each)[0] for each in wanted)
         raise InputError(
-            f"This needs {package}, which is in segtrust's [{extra}] extra. Install it: pip install {package}"
+            f"This needs {module.partition('.')[0]}, which is in segtrust's [{extra}] extra. "
+            f"Install it: pip install {packages}"
         ) from error

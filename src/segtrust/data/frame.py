@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from segtrust._runtime.errors import InputError
+from segtrust._runtime.tensors import on_host
 from segtrust.data.opinion import Opinion
 
 UNLABELLED = -1
@@ -15,9 +16,9 @@ Shape = tuple[int, ...]
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """One image or volume. `segtrust.io` builds it; everything else trusts it.
+    """One image or volume. `data/reading.py` builds it; everything else trusts it.
 
-    Scores are too large to read just for a check, so the first pass over all of them raises `not_finite()`.
+    Scores are too large to read just for a check, so the first pass over all of them raises `bad_scores()`.
     """
 
     scores: Any
@@ -51,8 +52,16 @@ class Frame:
         """Whether the scores are a tensor, whose dense work is done by PyTorch where it lies."""
         return not isinstance(self.scores, np.ndarray)
 
-    def not_finite(self) -> InputError:
+    def bad_scores(self) -> InputError:
+        """Why a pass over the scores found no finite entropy somewhere."""
+        for plane in self.scores:
+            values = on_host(plane)
+            if not np.isfinite(values if self.valid is None else values[self.valid]).all():
+                return InputError(
+                    f"{self.origin}: the scores hold NaN or infinite values. "
+                    "Export them again in float32, or mark pixels without data with valid=."
+                )
         return InputError(
-            f"{self.origin}: the scores hold NaN or infinite values. "
-            "Export them again in float32, or mark pixels without data with valid=."
+            f"{self.origin}: the scores look like probabilities, but some pixels are negative or do not sum to one. "
+            "Mark pixels without data with valid=, or say that these are logits with --kind logits."
         )

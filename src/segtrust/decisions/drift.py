@@ -16,6 +16,10 @@ _QUANTILE, _MARGIN = 0.98, 1.15
 """The limit is this quantile of the distances out of fold, times the margin, so that few usual frames are flagged."""
 _LEAST_LIMIT = 2.5
 """Where the frames are copies of one, their distances are near 0, and would flag every other frame."""
+_LEAST_SHRINKAGE, _SHRINKAGE_PER_TRAIT = 0.02, 0.5
+"""Few frames do not show how traits go together, so the covariance leans to its diagonal."""
+_LEAST_DEVIATION, _UNSEEN_RANGE, _UNSEEN_SKETCH_RANGE = 0.01, 0.3, 2
+"""Nor do they show how far a trait ranges, and they lie too close to their own mean sketch."""
 
 
 class _Gaussian(NamedTuple):
@@ -40,9 +44,9 @@ def _fit_gaussian(descriptors: np.ndarray, n_traits: int) -> _Gaussian:
     sketch, frames = descriptors[:, SKETCH].mean(0, float), len(descriptors)
     traits = _traits(descriptors, n_traits, sketch)
     covariance = np.cov(traits.T, bias=True)
-    # Few frames show neither how traits go together nor how far they range.
-    ridge = covariance.diagonal() * (0.02 + (0.5 * n_traits / frames) ** 2) + 0.01**2 + (0.3 / frames) ** 2
-    ridge[-1] += (2 / frames) ** 2  # They also lie too close to their own mean sketch.
+    shrinkage = _LEAST_SHRINKAGE + (_SHRINKAGE_PER_TRAIT * n_traits / frames) ** 2
+    ridge = covariance.diagonal() * shrinkage + _LEAST_DEVIATION**2 + (_UNSEEN_RANGE / frames) ** 2
+    ridge[-1] += (_UNSEEN_SKETCH_RANGE / frames) ** 2
     return _Gaussian(sketch, traits.mean(0), np.linalg.cholesky(np.linalg.inv(covariance + np.diag(ridge))))
 
 

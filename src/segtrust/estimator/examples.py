@@ -90,15 +90,15 @@ class _Collector:
         if frame.labels is None:
             raise InputError(f"{frame.origin} has no labels. Fitting needs them for every frame.")
         frame = self.qipf._with_heatmaps(frame) if self.qipf else frame
-        witnesses, opinions = self.extractor.witnesses(frame), self.extractor.opinions
+        prepared, opinions = self.extractor.prepare_opinions(frame), self.extractor.opinions
         stack = Stack([frame])
-        graph, view, _ = self.extractor.extract(stack, None, witnesses)
+        graph, view, _ = self.extractor.extract(stack, None, prepared)
         assert graph.truth is not None
         tile_of, variants = self._tile_of(graph), []
         random = np.random.default_rng(seed)
         for strength in islice(cycle(_STRENGTHS), self._variant_count(frame, graph, numbered[0])):
             other_graph, other, _ = self.extractor.extract(
-                stack, strength * random.standard_normal(frame.n_classes, np.float32), witnesses
+                stack, strength * random.standard_normal(frame.n_classes, np.float32), prepared
             )
             variants.append((other, self._tile_of(other_graph)))
         tiles, part_of = np.unique(tile_of, return_inverse=True)

@@ -15,6 +15,7 @@ from segtrust.models.factory import new_model
 from segtrust.models.protocol import MetaModel, Rating, View
 
 _LARGEST_LOGIT_SCALE = 1.15
+"""The scale is estimated on segments that most members trained on, so it is bounded."""
 
 
 @dataclass(frozen=True, eq=False)

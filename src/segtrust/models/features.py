@@ -14,7 +14,7 @@ from segtrust.data.opinion import softmax
 from segtrust.data.stack import Stack
 from segtrust.models.protocol import View
 from segtrust.pixels.softmax import logits_at
-from segtrust.segments.agreement import Agreement, Witness, agreements, segment_pixels, support
+from segtrust.segments.agreement import Agreement, PreparedOpinion, agreements, segment_pixels, support
 from segtrust.segments.appearance import Appearance
 from segtrust.segments.context import Block, class_slots, context_blocks
 from segtrust.segments.graph import SegmentGraph, stack_graph, start_scan
@@ -33,21 +33,22 @@ class FeatureExtractor:
     opinions: tuple[str, ...] = ()
     """The second opinions whose agreement gives features."""
 
-    def witnesses(self, frame: Frame) -> list[Witness | None]:
+    def prepare_opinions(self, frame: Frame) -> list[PreparedOpinion | None]:
         return [
-            None if (opinion := frame.opinions[name]) is None else Witness(opinion, frame) for name in self.opinions
+            None if (opinion := frame.opinions[name]) is None else PreparedOpinion(opinion, frame)
+            for name in self.opinions
         ]
 
     def extract(
         self,
         stack: Stack,
         bias: np.ndarray | None = None,
-        witnesses: Sequence[Witness | None] | None = None,
+        prepared: Sequence[PreparedOpinion | None] | None = None,
         scan: Any = None,
     ) -> tuple[SegmentGraph, View, list[Block]]:
         """The stack's graph, its view, and the view's features in blocks.
 
-        `bias` is added to the logits. With opinions, a stack is one frame, whose `witnesses` such copies may share.
+        `bias` is added to the logits. Such copies of a frame may share its `prepared` opinions.
         The caller may have started the `scan`, with this extractor's cell.
         """
         scan = scan or start_scan(stack, self.cell, bias)
@@ -59,7 +60,7 @@ class FeatureExtractor:
         if self.cell:
             appearance = Appearance(stack, self.bands) if self.bands else None
             blocks = [
-                _advantage(slots, probabilities, bias),
+                _perturbation_block(slots, probabilities, bias),
                 *context_blocks(graph, scan, self.cell, slots, appearance),
             ]
         else:
@@ -68,7 +69,7 @@ class FeatureExtractor:
         if self.opinions:
             (frame,) = stack.frames
             pixels = segment_pixels(graph)
-            found = agreements(witnesses or self.witnesses(frame), graph, pixels, frame.n_classes)
+            found = agreements(prepared or self.prepare_opinions(frame), graph, pixels, frame.n_classes)
             blocks = [*_agreement_blocks(frame, graph, pixels, bias, found, slots if self.cell else None), *blocks]
             class_features = np.hstack([each.classes for each in found])[None]
             agreed = [graph.sizes @ sigmoid(each.segments[:, 1]) / max(graph.sizes.sum(), 1) for each in found]
@@ -112,7 +113,7 @@ def _agreement_blocks(
         yield Block("agreement", _CONTRADICTED, np.take_along_axis(found[0].probabilities, slots, 1).clip(0.002))
 
 
-def _advantage(slots: np.ndarray, probabilities: np.ndarray, bias: np.ndarray | None) -> Block:
+def _perturbation_block(slots: np.ndarray, probabilities: np.ndarray, bias: np.ndarray | None) -> Block:
     """How much a perturbation favours each segment's class, and how strong it is, so that a model can allow for it."""
     if bias is None:
         return Block("perturbation", "", np.zeros((len(slots), 2)))

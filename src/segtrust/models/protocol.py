@@ -85,7 +85,7 @@ class Estimates(NamedTuple):
 
 
 class Rating(NamedTuple):
-    """A meta-model's uncalibrated word on each segment, as float32 in 0..1."""
+    """A meta-model's uncalibrated estimates for each segment, as float32 in 0..1."""
 
     p_false: np.ndarray
     iou: np.ndarray

@@ -92,7 +92,7 @@ def _flow(frame: Frame, before: Frame) -> np.ndarray:
     """For each pixel, the flat index of where it was."""
     (height, width), (y, x) = frame.shape, np.indices(frame.shape, np.float32)
     if frame.image is not None and before.image is not None and min(height, width) >= _SMALLEST_FOR_FLOW:
-        cv2 = import_extra("cv2", "video", "opencv-python-headless")
+        cv2 = import_extra("cv2", "video")
         now, then = (
             cv2.cvtColor(np.ascontiguousarray(as_rgb(image, each.valid)), cv2.COLOR_RGB2GRAY)
             for each, image in ((frame, frame.image), (before, before.image))

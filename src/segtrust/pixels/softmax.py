@@ -31,7 +31,7 @@ def softmax_maps(frame: Frame) -> SoftmaxMaps:
     else:
         maps = _on_host(frame)
     if not library(maps.cells).isfinite(maps.cells[..., -1]).all():
-        raise frame.not_finite()
+        raise frame.bad_scores()
     return maps
 
 

@@ -18,7 +18,9 @@ SEGMENT_FEATURES, CLASS_FEATURES = 10, 4
 _POINTS = 16
 """A segment is read at so many pixels, which is all of a speck's."""
 _FRAME_POINTS = 2**14
+"""A whole frame is read at so many."""
 _FLOOR = 1e-3
+"""It keeps log-odds finite."""
 
 
 class Agreement(NamedTuple):
@@ -30,7 +32,7 @@ class Agreement(NamedTuple):
     """(segments, classes): the opinion's mean probabilities."""
 
 
-class Witness:
+class PreparedOpinion:
     """An opinion on one frame, prepared once for the frame's graph and those of its perturbed copies."""
 
     def __init__(self, opinion: Opinion, frame: Frame) -> None:
@@ -91,16 +93,16 @@ def segment_pixels(graph: SegmentGraph) -> np.ndarray:
 
 
 def agreements(
-    witnesses: Sequence[Witness | None], graph: SegmentGraph, pixels: np.ndarray, n_classes: int
+    prepared: Sequence[PreparedOpinion | None], graph: SegmentGraph, pixels: np.ndarray, n_classes: int
 ) -> list[Agreement]:
-    """One for each witness. None stands for an opinion that this frame lacks."""
+    """One for each opinion. None stands for an opinion that this frame lacks."""
     count = len(graph)
     lacking = Agreement(
         np.full((count, SEGMENT_FEATURES), np.nan),
         np.zeros((n_classes, CLASS_FEATURES)),
         np.full((count, n_classes), np.nan),
     )
-    return [witness.agreement(graph, pixels) if witness else lacking for witness in witnesses]
+    return [opinion.agreement(graph, pixels) if opinion else lacking for opinion in prepared]
 
 
 @lru_cache(4)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from segtrust._runtime.errors import InputError, import_extra
+from segtrust._runtime.errors import import_extra
 from segtrust._runtime.parallel import together
 from segtrust._runtime.types import (
     Array,
@@ -218,7 +218,7 @@ def stack_graph(stack: Stack, scan: Any) -> SegmentGraph:
         sums = scan.sums(runs, segment_map)
         faulty = fill_features(sums, classes, sizes, moments, counts[frames], dimensions, frame.n_classes, matrix)
         if faulty >= 0:
-            raise _refusal(stack.frames[frames[faulty]])
+            raise stack.frames[frames[faulty]].bad_scores()
         return sums[:, frame.n_classes].astype(np.int64)
 
     (boundary, truth), (edges, border) = side_by_side(
@@ -251,15 +251,3 @@ def side_by_side(pixels: int, *jobs: Callable[[], Any]) -> list[Any]:
     if pixels < _SMALL_FRAME:
         return [job() for job in jobs]
     return together(lambda job: job(), jobs)
-
-
-def _refusal(frame: Frame) -> InputError:
-    """Why the scan found no finite entropy somewhere."""
-    for plane in frame.scores:
-        values = np.asarray(plane.cpu().float() if frame.on_device else plane)
-        if not np.isfinite(values if frame.valid is None else values[frame.valid]).all():
-            return frame.not_finite()
-    return InputError(
-        f"{frame.origin}: the scores look like probabilities, but some pixels are negative or do not sum to one. "
-        "Mark pixels without data with valid=, or say that these are logits with --kind logits."
-    )

@@ -22,10 +22,13 @@ _FAINTEST_PEAK = 0.01
 _REGION_LEVEL = 0.5
 """A region reaches as far as the probability stays above this share of its peak."""
 _CELLS_FOR_A_PROPOSAL, _FEWEST_PROPOSALS = 150, 16
+"""A frame gets at most one proposal for so many cells, but a small frame may still get a few."""
 _REACHES = (2, 8)
 """In cells round a region's box, within which its class's predicted share is taken."""
 _FEWEST_CELLS = 16
+"""An axis that would have fewer cells, such as a thin scan's depth, is read at every pixel."""
 _FLOOR = 1e-3
+"""It keeps log-odds finite."""
 
 
 class Coarse(NamedTuple):

@@ -140,7 +140,7 @@ def _sampled(frame: Frame, count: int, moved: bool = True) -> np.ndarray:
     points = list(np.unravel_index(chosen, frame.shape))
     scores = on_host(frame.scores[(slice(None), *points)])
     if not np.isfinite(scores).all():
-        raise frame.not_finite()
+        raise frame.bad_scores()
     places = [points, *(move(points, frame.shape) or points for move in moves.values())]
     return np.array([scores.argmax(0), *(labels[tuple(place)] for place in places)])
 

@@ -1,4 +1,4 @@
-"""The default model's network: gated layers, in which each segment also hears from the others of its class.
+"""The default model's network: gated layers, between which each segment gets the mean of its class in its frame.
 
 `forward` is written once. PyTorch runs it for training, and the kernels here for predicting.
 """
@@ -15,11 +15,15 @@ from segtrust._kernels.simd import LANES, load, maximum, minimum, store, where_g
 
 WIDTH = 64
 """Of a new network's hidden layers. In validation on all workloads, 96 was no better."""
+_EMPHASIS_GAIN = 3
+"""`emphasis` starts at 0. With this factor it learns faster than the other weights."""
 _CLIP = 5.0
 """In deviations. A strange feature must not carry the answer by itself."""
 
 
-class Inputs(NamedTuple):
+class Segments(NamedTuple):
+    """The network's input: a row for each segment, as arrays or as tensors."""
+
     features: Any
     classes: Any
     runner_up: Any
@@ -36,11 +40,16 @@ class Operations(NamedTuple):
     gate: Callable[[Any], Any]
     """silu of the left half, times the right half."""
     rows: Callable[[Any, Any], Any]
-    node_means: Callable[[Any, Inputs], Any]
+    node_means: Callable[[Any, Segments], Any]
 
 
 def weight_shapes(features: int, n_classes: int, slots: int, width: int = WIDTH) -> dict[str, tuple[int, ...]]:
-    """The outputs are the log-odds of p_false and IoU, then logits for the share of each slot, and of the rest."""
+    """The outputs are the log-odds of p_false and IoU, then logits for the share of each slot, and of the rest.
+
+    `emphasis` scales each feature by the segment's class. `own` and `rival` embed its class and its runner-up for the
+    `first` layer. The second layer is `self` plus `node` and `bias`, and `back` adds it to the first's output. `head`
+    reads that, `direct` reads the features, and `prior` is the class's offset.
+    """
     outputs = -(-(slots + 3) // dense.COLUMNS) * dense.COLUMNS
     return {
         "emphasis": (n_classes, features),
@@ -57,18 +66,18 @@ def weight_shapes(features: int, n_classes: int, slots: int, width: int = WIDTH)
     }
 
 
-def forward(weights: Mapping[str, Any], inputs: Inputs, operations: Operations) -> Any:
+def forward(weights: Mapping[str, Any], inputs: Segments, operations: Operations) -> Any:
     affine, gate, rows, node_means = operations
-    x = inputs.features * rows(1 + 3 * weights["emphasis"], inputs.classes)
+    x = inputs.features * rows(1 + _EMPHASIS_GAIN * weights["emphasis"], inputs.classes)
     pair = rows(weights["own"], inputs.classes) + rows(weights["rival"], inputs.runner_up)
     hidden = gate(affine(pair, x, weights["first"]))
-    heard = rows(affine(weights["bias"], node_means(hidden, inputs), weights["node"]), inputs.node)
-    hidden = affine(hidden, gate(affine(heard, hidden, weights["self"])), weights["back"])
+    from_class = rows(affine(weights["bias"], node_means(hidden, inputs), weights["node"]), inputs.node)
+    hidden = affine(hidden, gate(affine(from_class, hidden, weights["self"])), weights["back"])
     return affine(affine(rows(weights["prior"], inputs.classes), x, weights["direct"]), hidden, weights["head"])
 
 
 def class_nodes(keys: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
-    """The `node`, `weight` and `nodes` of Inputs, for segments that share a node where their keys are equal."""
+    """The `node`, `weight` and `nodes` of Segments, for segments that share a node where their keys are equal."""
     weight = np.sqrt(sizes)
     totals = np.bincount(keys, weight)
     used = np.flatnonzero(totals)

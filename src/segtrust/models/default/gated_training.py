@@ -18,9 +18,16 @@ _BATCH, _PASSES, _FEWEST_STEPS, _MOST_STEPS = 384, 4, 60, 900
 _RATE, _DECAY, _LARGEST_GRADIENT = 7e-3, 0.5, 5.0
 _SEGMENT_NOISE, _NODE_NOISE, _HIDDEN_NOISE = 0.3, 0.25, 0.3
 """Noise that a whole class node shares keeps the network from learning frames by heart."""
-_BLIND = 0.3
+_WITHOUT_IMAGE = 0.3
 """The share of frames that go without their image, so that one network serves both cases."""
 _TASK_WEIGHTS = (1.0, 4.0)
+"""Of the losses for p_false and for the IoU, beside 1 for the class shares."""
+_USUAL_SEGMENT, _LARGE_SEGMENT, _SIZE_POWER = 20, 2000, 0.1
+"""A perturbation hardly changes a large segment, so its copies weigh less than those of a small one."""
+_WARM_UP = 0.1
+"""The rate rises over this share of the steps, and then falls to 0."""
+_FEWEST_BATCHES, _SMALLEST_BATCH = 100, 16
+"""With few segments, batches shrink so that a pass still takes many steps."""
 _START_AT_ZERO = ("emphasis", "own", "rival", "prior", "bias")
 
 Batch = list[tuple[View, np.ndarray]]
@@ -35,7 +42,7 @@ def train(
     shapes = gated.weight_shapes(scaling.shape[1], class_rows.max() + 1, views[0].slots.shape[1])
     start = np.concatenate([_initial(name, shape, random) for name, shape in shapes.items()])
     segments = sum(len(each.sizes) for view in views for each in (view, *view.variants))
-    size = min(_BATCH, max(segments // 100, 16))
+    size = min(_BATCH, max(segments // _FEWEST_BATCHES, _SMALLEST_BATCH))
     steps = min(max(_PASSES * segments // size, _FEWEST_STEPS), _MOST_STEPS) if segments else 0
     with one_thread(), torch.inference_mode(False), torch.enable_grad():
         flat = torch.tensor(start, dtype=torch.float32, device=device)
@@ -49,7 +56,9 @@ def train(
             loss = _loss(gated.forward(weights, noise.disturb(inputs), operations), targets) / size
             gradient = torch.cat([part.reshape(-1) for part in torch.autograd.grad(loss, list(weights.values()))])
             gradient *= (_LARGEST_GRADIENT / gradient.norm()).clamp(max=1)
-            optimiser.step([gradient], _RATE * min((step + 1) / (0.1 * steps), (steps - step) / (0.9 * steps)))
+            optimiser.step(
+                [gradient], _RATE * min((step + 1) / (_WARM_UP * steps), (steps - step) / ((1 - _WARM_UP) * steps))
+            )
     return {name: weight.numpy(force=True).copy() for name, weight in weights.items()}
 
 
@@ -69,7 +78,7 @@ class _Noise:
         start = self._random.integers(len(values) - rows * columns)
         return values[start : start + rows * columns].view(rows, columns)
 
-    def disturb(self, inputs: gated.Inputs) -> gated.Inputs:
+    def disturb(self, inputs: gated.Segments) -> gated.Segments:
         rows, columns = inputs.features.shape
         features = inputs.features.add(self._cut(self._values, rows, columns), alpha=_SEGMENT_NOISE)
         shared = self._cut(self._values, inputs.nodes, columns).index_select(0, inputs.node)
@@ -85,7 +94,7 @@ def _rows(table: Tensor, rows: Tensor) -> Tensor:
     return table[rows] if table.is_cuda else table.index_select(0, rows)
 
 
-def _node_means(hidden: Tensor, inputs: gated.Inputs) -> Tensor:
+def _node_means(hidden: Tensor, inputs: gated.Segments) -> Tensor:
     return hidden.new_zeros(inputs.nodes, len(hidden)).scatter_(0, inputs.node[None], inputs.weight[None]) @ hidden
 
 
@@ -112,7 +121,7 @@ def _stack(
     image_columns: int,
     random: np.random.Generator,
     device: str,
-) -> tuple[gated.Inputs, Tensor]:
+) -> tuple[gated.Segments, Tensor]:
     """The inputs, and for each row: its weight, whether it is false, its IoU, its slots' shares and the rest."""
     features, own, runner_up, sizes, iou, shares = (
         np.concatenate([getattr(view, name)[rows] for view, rows in batch])
@@ -120,16 +129,15 @@ def _stack(
     )
     frame = np.arange(len(batch)).repeat([len(rows) for _, rows in batch])
     features = gated.scaled(features, scaling)
-    features[(random.random(len(batch)) < _BLIND)[frame], features.shape[1] - image_columns :] = 0
+    features[(random.random(len(batch)) < _WITHOUT_IMAGE)[frame], features.shape[1] - image_columns :] = 0
     node, in_node, nodes = gated.class_nodes(frame * len(class_rows) + own, sizes)
-    # A perturbation hardly changes a large segment, so its copies say less than those of a small one.
-    weight = ~np.isnan(iou) * (sizes.clip(max=2000) / 20) ** -0.1
+    weight = ~np.isnan(iou) * (sizes.clip(max=_LARGE_SEGMENT) / _USUAL_SEGMENT) ** -_SIZE_POWER
     targets = np.column_stack([weight, iou == 0, np.nan_to_num(iou), shares, (1 - shares.sum(1)).clip(0)])
     tensors = (
         torch.as_tensor(array, device=device)
         for array in (features, class_rows[own], class_rows[runner_up], node, in_node)
     )
-    return gated.Inputs._make([*tensors, nodes]), torch.as_tensor(targets, dtype=torch.float32, device=device)
+    return gated.Segments._make([*tensors, nodes]), torch.as_tensor(targets, dtype=torch.float32, device=device)
 
 
 def _loss(outputs: Tensor, targets: Tensor) -> Tensor:

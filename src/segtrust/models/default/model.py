@@ -23,6 +23,7 @@ from segtrust.models.protocol import Needs, View
 from segtrust.segments.context import slot_count
 
 _SCALING_ROWS, _TREE_ROWS = 8000, 20_000
+"""At most so many segments set the scaling of the features, and train the trees."""
 _FEWEST_OF_A_CLASS = 20
 """Classes with fewer segments share their weights, which would otherwise learn those segments by heart."""
 _FEWEST_FOR_THE_NETWORK = 150
@@ -36,7 +37,7 @@ _NOT_FOR_TREES = ("sides", "image")
 _TREES_IN_P_FALSE, _TREES_IN_IOU = 0.6, 0.5
 _LINEAR_SHARE, _LINEAR_SHARE_WITHOUT_DATA, _HALFWAY_SEGMENTS = 0.35, 0.75, 300
 _PRIOR_SLOPE, _L2_PENALTY = -1.0, 20.0
-"""Before any label, the log-odds of a false segment fall with the mean of the voices' highest log-odds for it."""
+"""Before any label, the log-odds of a false segment fall with its highest log-odds under each voice."""
 
 
 class DefaultModel:
@@ -53,8 +54,10 @@ class DefaultModel:
         features, iou, own = _stacked(graphs)
         self._scaling = gated.fit_scaling(features[:: len(features) // _SCALING_ROWS + 1])
         is_common = np.bincount(own, minlength=self._n_classes) >= _FEWEST_OF_A_CLASS
-        self._rows = is_common.cumsum(dtype=np.int64) * is_common
-        self._weights = train(graphs, self._scaling, self._rows, int((self._groups == "image").sum()), seed, device)
+        self._class_rows = is_common.cumsum(dtype=np.int64) * is_common
+        self._weights = train(
+            graphs, self._scaling, self._class_rows, int((self._groups == "image").sum()), seed, device
+        )
         for name in ("prior", "direct", "head"):  # The terms of the log-odds of p_false.
             self._weights[name][:, 0] *= min(len(iou) / _FEWEST_FOR_THE_NETWORK, 1) ** 2
         self._fit_trees(graphs, len(iou), seed)
@@ -73,7 +76,11 @@ class DefaultModel:
             trees = boosted_trees(table, targets, seed)
             return replace(trees, feature=columns[trees.feature])
 
-        self._false_trees, self._trees, self._tree_share = boosted(iou[rows] == 0), boosted(iou[rows]), _TREES_IN_IOU
+        self._false_trees, self._iou_trees, self._tree_share = (
+            boosted(iou[rows] == 0),
+            boosted(iou[rows]),
+            _TREES_IN_IOU,
+        )
 
     def _fit_linear(self, features: np.ndarray, is_false: np.ndarray) -> None:
         self._slopes, self._linear_share = None, 0.0
@@ -90,7 +97,7 @@ class DefaultModel:
 
     def rate(self, graph: View) -> np.ndarray:
         """For each segment: p_false, the IoU, and the true share of each of its slots."""
-        # A stripe is a small frame, or a part of a large one. Its segments hear from no others.
+        # A stripe is a small frame, or a part of a large one. Its class means take in no other stripe.
         if len(graph.sizes) <= _STRIPE:
             return self._rate_stripes(graph, slice(None), graph.frames)
         place = np.arange(len(graph.sizes)) - graph.starts[graph.frames]
@@ -102,7 +109,7 @@ class DefaultModel:
     def _rate_stripes(self, graph: View, rows: slice, stripes: np.ndarray) -> np.ndarray:
         features, own = gated.scaled(graph.features[rows], self._scaling), graph.classes[rows]
         nodes = gated.class_nodes(stripes * self._n_classes + own, graph.sizes[rows])
-        inputs = gated.Inputs(features, self._rows[own], self._rows[graph.runner_up[rows]], *nodes)
+        inputs = gated.Segments(features, self._class_rows[own], self._class_rows[graph.runner_up[rows]], *nodes)
         logits = gated.forward(self._weights, inputs, gated.KERNELS)
         table, false, iou = _with_class(features, own), logits[:, 0], np.empty(0, np.float32)
         if self._false_trees:
@@ -110,16 +117,16 @@ class DefaultModel:
         if self._slopes is not None:
             linear = np.einsum("sf,f", np.nan_to_num(graph.features[rows]), self._slopes[:-1]) + self._slopes[-1]
             false += self._linear_share * (linear - false)
-        if self._trees:
-            iou = self._trees.predict(table)
+        if self._iou_trees:
+            iou = self._iou_trees.predict(table)
         return _probabilities(logits, graph.slots.shape[1], iou, self._tree_share)
 
     def state(self) -> dict[str, Any]:
         return {
             "scaling": self._scaling,
-            "rows": self._rows,
+            "rows": self._class_rows,
             "weights": self._weights,
-            "trees": self._trees and self._trees.state(),
+            "trees": self._iou_trees and self._iou_trees.state(),
             "tree_share": self._tree_share,
             "false_trees": self._false_trees and self._false_trees.state(),
             "slopes": self._slopes,
@@ -128,13 +135,13 @@ class DefaultModel:
 
     def restore(self, state: Mapping[str, Any], features: int) -> None:
         self._scaling = checked(state["scaling"], np.float32, 3, features)
-        self._rows = checked(state["rows"], np.int64, self._n_classes).clip(0)
+        self._class_rows = checked(state["rows"], np.int64, self._n_classes).clip(0)
         width = len(state["weights"]["back"])
         if not width or width % COLUMNS:
             raise ValueError("bad width")
-        shapes = gated.weight_shapes(features, self._rows.max() + 1, slot_count(self._n_classes), width)
+        shapes = gated.weight_shapes(features, self._class_rows.max() + 1, slot_count(self._n_classes), width)
         self._weights = {name: checked(state["weights"][name], np.float32, *shape) for name, shape in shapes.items()}
-        self._trees, self._false_trees = (
+        self._iou_trees, self._false_trees = (
             None if state[name] is None else Trees.restore(state[name], features + 1)
             for name in ("trees", "false_trees")
         )

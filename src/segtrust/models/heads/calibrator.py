@@ -11,6 +11,11 @@ from segtrust._learn.stored import checked
 from segtrust.models.heads.intervals import fit_bounds, interval_at
 from segtrust.models.protocol import Estimates, Rating
 
+_L2_PENALTY = 3.0
+"""Towards leaving p_false as it is, which matters only with few segments."""
+_LEAST_SLOPE = 0.05
+"""Calibration must keep the order of the segments."""
+
 
 @dataclass(frozen=True, eq=False)
 class Calibrator:
@@ -22,8 +27,8 @@ class Calibrator:
     @classmethod
     def fit(cls, p_false: np.ndarray, estimate: np.ndarray, iou: np.ndarray, units: int) -> "Calibrator":
         rows = np.column_stack([log_odds(p_false.astype(float)), np.ones(len(iou))])
-        platt = fit_logistic(rows, iou == 0, np.array([1, 0]), 3.0)
-        platt[0] = max(platt[0], 0.05)  # It must keep the order of the segments.
+        platt = fit_logistic(rows, iou == 0, np.array([1, 0]), _L2_PENALTY)
+        platt[0] = max(platt[0], _LEAST_SLOPE)
         return cls(platt, fit_bounds(estimate, iou, estimate, units))
 
     def p_false(self, raw: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ _ALWAYS_THERE, _PRIOR_FRAMES = 0.9, 4
 """The chance that a class was missed if no fitting frame ever lacked one; and the frames that a prior counts for."""
 _FEWEST_TO_VALIDATE = 4
 _GROWTHS = (0.5, 0.25, 0.75, 0.0, 1.0)
+"""The candidates for `ClassModel.growth`. In a tie the first wins, so the middle comes first."""
 _PRIOR_CORRECTION, _PRIOR_SPREAD = 0.5, 0.5
 """The share of the correction that is used without validation, and how far clear evidence is expected to move it."""
 
@@ -74,7 +75,7 @@ class ClassModel:
         truth = np.where(rated & (stacked.size > 0), true_iou(counts), np.nan)
         ends = np.empty((2, *truth.shape))
         for frame, fold in enumerate(folds):
-            ends[:, frame] = members[fold]._ends(
+            ends[:, frame] = members[fold]._soft_and_full(
                 members[fold]._rows_of(evidence[frame], np.ones((1, len(rated)), bool))
             )
         correction = _best_correction(ends[1] - ends[0], truth - ends[0], groups)
@@ -85,7 +86,7 @@ class ClassModel:
     def predict(self, evidence: Evidence) -> ClassEstimates:
         size, predicted, missed = evidence.size, evidence.size > 0, self.miss_factor * evidence.missed
         iou, presence, true_size = np.zeros(size.shape), np.ones(size.shape), np.full(size.shape, np.nan)
-        soft, full = self._ends(self._rows_of(evidence, predicted))
+        soft, full = self._soft_and_full(self._rows_of(evidence, predicted))
         iou[predicted] = soft + self.correction * (full - soft)
         if not predicted.all():
             presence[~predicted] = self.presence.predict(self._rows_of(evidence, ~predicted))
@@ -99,7 +100,7 @@ class ClassModel:
         frames, classes = np.nonzero(among)
         return _rows(evidence.features, frames, classes, self.common)
 
-    def _ends(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _soft_and_full(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.soft.predict(rows[:, SOFT_IOU:]), self.iou.predict(rows)
 
     def state(self) -> dict[str, Any]:
@@ -139,7 +140,10 @@ def _fit(evidence: Evidence, counts: np.ndarray, used: np.ndarray, groups: np.nd
     at, rows, row_folds = sample(used & (predicted > 0))
     soft = Blend.fit(rows[:, SOFT_IOU:], iou[at], row_folds, np.array([1.0, 0.0]))
     # The full regression starts from soft IoU, and from the ratings' IoU only as far as that follows the truth.
-    prior, lead = np.zeros(width + len(common) + 1), _lead(rows[:, RATED_IOU], rows[:, SOFT_IOU], iou[at], at[1])
+    prior, lead = (
+        np.zeros(width + len(common) + 1),
+        _share_explained(rows[:, RATED_IOU], rows[:, SOFT_IOU], iou[at], at[1]),
+    )
     prior[[RATED_IOU, SOFT_IOU]] = lead, 1 - lead
     full = Blend.fit(rows, iou[at], row_folds, prior, seed)
     ratio, true = _expected_ratio(evidence)[at], present[at]
@@ -161,7 +165,7 @@ def _fit(evidence: Evidence, counts: np.ndarray, used: np.ndarray, groups: np.nd
     return ClassModel(width, common, soft, full, 1.0, presence, growth, miss_factor)
 
 
-def _lead(first: np.ndarray, second: np.ndarray, truth: np.ndarray, classes: np.ndarray) -> float:
+def _share_explained(first: np.ndarray, second: np.ndarray, truth: np.ndarray, classes: np.ndarray) -> float:
     """The first score's share of the variance within classes that the two explain, each by itself."""
     counts = np.bincount(classes).clip(1)
     *scores, truth = (each - (np.bincount(classes, each) / counts)[classes] for each in (first, second, truth))

@@ -11,6 +11,7 @@ from segtrust.models.ensemble import Ensemble
 from segtrust.models.protocol import View
 
 _MOST_REASONS, _LEAST_GAIN = 3, 0.15
+"""A reason is named if mending its features raises the rating by so much, in log-odds."""
 
 
 def typical_features(views: Sequence[View], n_classes: int) -> np.ndarray:
@@ -44,16 +45,16 @@ class Explainer:
         rows = np.asarray(rows, int)
         meanings = np.array([meaning for meaning, width in self.blocks for _ in range(width)])
         names = [meaning for meaning, _ in self.blocks if meaning]
-        as_it_is, gains = self._merit(self.view)[rows], []
+        as_it_is, gains = self._log_odds_of_quality(self.view)[rows], []
         for name in names:
             features, columns = self.view.features.copy(), np.flatnonzero(meanings == name)
             own, mended = features[np.ix_(rows, columns)], self.typical[np.ix_(self.view.classes[rows], columns)]
             features[np.ix_(rows, columns)] = np.where(np.isnan(own), own, mended)
-            gains.append(self._merit(replace(self.view, features=features))[rows] - as_it_is)
+            gains.append(self._log_odds_of_quality(replace(self.view, features=features))[rows] - as_it_is)
         return [
             [names[i] for i in np.argsort(-its)[:_MOST_REASONS] if its[i] > _LEAST_GAIN] for its in np.transpose(gains)
         ]
 
-    def _merit(self, view: View) -> np.ndarray:
+    def _log_odds_of_quality(self, view: View) -> np.ndarray:
         p_false, iou = log_odds(np.array(self.ensemble.rate(view, member=0)[:2]), 0.01)
         return (iou - p_false) / 2
