@@ -61,5 +61,5 @@ def reference(scores: np.ndarray, labels: np.ndarray | None = None) -> object:
 def rows(workloads: Path | None) -> Iterator[Row]:
     for name, scores, labels in inputs(workloads):
         ours = partial(segtrust.segment_graph, scores, labels)
-        name = f"`segment_graph`, {name}, {len(ours()):,} segments"
+        name = f"`segment_graph`, {name}, {(count := len(ours())):,} segment{'s' * (count != 1)}"
         yield side_by_side(name, ours, "reference", partial(reference, scores, labels))

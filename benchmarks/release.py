@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.timing import Row, median_seconds
 
 RELEASE, ROOT = "bb9e956", Path(__file__).parents[1]
@@ -21,16 +23,14 @@ def _seconds(source: Path, cache: Path, *arguments: object) -> float:
     return median_seconds(partial(subprocess.run, command, check=True, capture_output=True, env=environment), 0, False)
 
 
-def _times(source: Path, part: Path, scratch: Path) -> tuple[float, float]:
+def _times(source: Path, part: Path, scratch: Path, turn: int) -> tuple[float, float]:
     folders, model = [part / name for name in ("outputs", "labels", "images")], scratch / "model.segtrust"
-    few = [scratch / folder.name for folder in folders]
-    for folder, links in zip(folders, few, strict=True):
-        links.mkdir(parents=True)
-        for file in sorted(folder.iterdir())[:3]:
-            (links / file.name).symlink_to(file.resolve())
-    _seconds(source, scratch / "warm", _FIT, model, *few)  # This compiles.
-    fit = _seconds(source, scratch / "warm", _FIT, model, *folders)
-    return fit, _seconds(source, scratch / "cold", _ASSESS, model, min(few[0].iterdir()), min(few[2].iterdir()))
+    scratch.mkdir(exist_ok=True)
+    fit, frame = (
+        _seconds(source, scratch / "warm", _FIT, model, *folders),
+        (min(each.iterdir()) for each in folders[::2]),
+    )
+    return fit, _seconds(source, scratch / f"cold-{turn}", _ASSESS, model, *frame)
 
 
 def rows(workloads: Path | None) -> Iterator[Row]:
@@ -41,10 +41,10 @@ def rows(workloads: Path | None) -> Iterator[Row]:
         archive = subprocess.run(["git", "archive", RELEASE, "src"], cwd=ROOT, check=True, capture_output=True).stdout
         subprocess.run(["tar", "-x", "-C", scratch], input=archive, check=True)
         sources = {"ours": ROOT / "src", "theirs": scratch / "src"}
-        ours, theirs = (
-            _times(source, workloads / "strong" / "fit", scratch / name) for name, source in sources.items()
-        )
-    for name, seconds, baseline in zip(
-        ("`fit`, 220 street scenes", "an install's first `assess`"), ours, theirs, strict=True
-    ):
-        yield Row(name, seconds, f"commit {RELEASE}", baseline)
+        part = workloads / "strong" / "fit"
+        turns = [[_times(source, part, scratch / name, turn) for name, source in sources.items()] for turn in range(3)]
+    fits, firsts = np.moveaxis(turns, 2, 0)
+    # The first turn's fits compile their kernels.
+    for name, times in (("`fit`, 220 street scenes", fits[1:]), ("an install's first `assess`", firsts)):
+        ours, theirs = np.median(times, 0)
+        yield Row(name, ours, f"commit {RELEASE}", theirs)

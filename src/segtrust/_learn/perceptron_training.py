@@ -62,7 +62,8 @@ def train(
 
     jobs = [(mask, part) for part in (rows, *halves) for mask in hidden_columns]
     nets = list(track(bounded_map(run, jobs), "Learning pixel errors", len(jobs)))
-    return [_calibrated(nets[i :: len(hidden_columns)], halves, examples) for i in range(len(hidden_columns))]
+    by_mask = [nets[i :: len(hidden_columns)] for i in range(len(hidden_columns))]
+    return list(bounded_map(lambda its_nets: _calibrated(its_nets, halves, examples), by_mask))
 
 
 def _calibrated(nets: Sequence[Perceptron], halves: Sequence[np.ndarray], examples: Examples) -> Perceptron:

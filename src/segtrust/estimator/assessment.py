@@ -332,7 +332,7 @@ def check_promise(lacks: Sequence[str]) -> None:
 def with_boxes(columns: dict[str, np.ndarray]) -> "pd.DataFrame":
     import pandas as pd
 
-    boxes = np.fromiter(map(tuple, columns["box"].tolist()), object, len(columns["box"]))
+    boxes = np.fromiter(zip(*columns["box"].T.tolist(), strict=True), object, len(columns["box"]))
     return pd.DataFrame(columns | {"box": boxes}, copy=False)
 
 

@@ -79,15 +79,14 @@ def context_blocks(
         "the other classes that the network sees in it",
         np.take_along_axis(graph.probabilities, slots, 1).clip(_FAINT),
     )
-    yield Block("shape", "its shape", _shape(graph))
-    yield Block("border", "the classes that it touches", _border_shares(graph, slots))
-
     pixels = spread_pixels(graph.runs, graph.sizes, _PIXELS)
-    window_blocks, of_image = side_by_side(
+    window_blocks, (of_image, shape, border) = side_by_side(
         graph.predicted.size,
         lambda: list(_window_blocks(graph, scan, cell, slots, pixels)),
-        lambda: appearance and appearance.describe(pixels),
+        lambda: (appearance and appearance.describe(pixels), _shape(graph), _border_shares(graph, slots)),
     )
+    yield Block("shape", "its shape", shape)
+    yield Block("border", "the classes that it touches", border)
     yield from window_blocks
     if appearance is not None:
         yield Block("image", "how the image looks there", of_image)

@@ -10,7 +10,7 @@ import numpy as np
 
 from segtrust._kernels.arrays import Array3, Array4, Array5, Matrix, Vector
 from segtrust._kernels.jit import filling_kernel, inner
-from segtrust._kernels.simd import LANES, load, splat, store, where_greater
+from segtrust._kernels.simd import lane_numbers, load, total, where_greater
 from segtrust._runtime.parallel import spans, together
 
 
@@ -39,32 +39,21 @@ def add_line(
     height: int,
     probabilities: np.ndarray,
     predicted: np.ndarray,
-    masked: np.ndarray,
-    summed: np.ndarray,
 ) -> None:
     """If the line runs through the middle of a row of cells, store its running sums there.
 
-    The rows are padded, and `predicted` is NaN where there is no data. `masked` and `summed` are spare rows.
+    The rows are padded, and `predicted` is NaN where there is no data. A cell is at most one vector wide.
     """
     z, y, (classes, pitch) = line // height % depth, line % height, probabilities.shape
     if z != min(z // cell * cell + cell // 2, depth - 1) or y != min(y // cell * cell + cell // 2, height - 1):
         return
     row = grid[line // (depth * height), z // cell, y // cell + 1]
-    columns = len(row) - 1
-    for c in range(classes + 1):
-        for x in range(0, columns * cell, LANES):
-            values = load(probabilities, c * pitch + x) if c < classes else splat(1)
-            store(masked, x, where_greater(load(predicted, x), -1, values, 0))
-        # Each lane sums the cell that would start there. Those where one does start are read.
-        for x in range(0, columns * cell, LANES):
-            sums = load(masked, x)
-            for step in range(1, cell):
-                sums += load(masked, x + step)
-            store(summed, x, sums)
-        so_far = 0.0
-        for column in range(np.uint64(columns)):
-            so_far += summed[column * np.uint64(cell)]
-            row[column + np.uint64(1), c] = so_far
+    for column in range(len(row) - 1):
+        x, before, sums = column * cell, row[column], row[column + 1]
+        counted = where_greater(cell, lane_numbers(), where_greater(load(predicted, x), -1, 1, 0), 0)
+        sums[classes] = before[classes] + total(counted)
+        for c in range(classes):
+            sums[c] = before[c] + total(where_greater(counted, 0, load(probabilities, c * pitch + x), 0))
 
 
 def window_means(
@@ -121,9 +110,9 @@ def _means(
 def _box_sum(grid: np.ndarray, box: np.ndarray, channel: int) -> float:
     # Unsigned indices spare the test for negative ones.
     top, left, bottom, right = np.uint64(box[1]), np.uint64(box[2]), np.uint64(box[4]), np.uint64(box[5])
-    c, total = np.uint64(channel), 0.0
+    c, inside = np.uint64(channel), 0.0
     for end in range(2 if box[0] else 1):
         plane = grid[np.uint64(box[3 - 3 * end] - 1)]
         corners = plane[bottom, right, c] - plane[bottom, left, c] - plane[top, right, c] + plane[top, left, c]
-        total += -corners if end else corners
-    return total
+        inside += -corners if end else corners
+    return inside

@@ -123,11 +123,14 @@ def _join_runs(lines: ReadOnly[Matrix[np.int16]], runs: Runs, pairs: Matrix[np.i
             other = earlier_line(line, which, height, depth)
             if other < 0:
                 continue
+            alike = np.uint64(0)  # The pairs of one class move to the front, again without a branch.
             for pair in range(touching_runs(stop, first[line], stop, first[other], width, pairs)):
-                ours, theirs = pairs[0, pair], pairs[1, pair]
-                if value[ours] == value[theirs]:
-                    a, b = root(parent, ours), root(parent, theirs)
-                    parent[max(a, b)] = min(a, b)
+                ours, theirs = np.uint32(pairs[0, pair]), np.uint32(pairs[1, pair])
+                pairs[0, alike], pairs[1, alike] = ours, theirs
+                alike += np.uint64(value[ours] == value[theirs])
+            for pair in range(np.int64(alike)):
+                a, b = root(parent, pairs[0, pair]), root(parent, pairs[1, pair])
+                parent[max(a, b)] = min(a, b)
     segments = 0
     for run in range(len(parent)):  # A parent is an earlier run, so it has its number by now.
         if value[run] < 0:

@@ -196,7 +196,7 @@ def _scan(
 
         if begin <= line < end:
             if cell:
-                grid.add_line(cells, cell, line, depth, height, probabilities, best[line % len(best), 1:], low, high)
+                grid.add_line(cells, cell, line, depth, height, probabilities, best[line % len(best), 1:])
             own, above = owners[slot], (line - 1) % ring
             run = start = np.int64(0)
             while start < width:

@@ -83,6 +83,8 @@ class MissedModel:
 
 
 def _boosted(rows: np.ndarray, targets: np.ndarray, seed: int) -> Trees:
+    if len(rows) < _MOST_ROWS:  # Weights, even equal ones, make scikit-learn's binning much slower.
+        return boosted_trees(rows, targets, seed)
     kept = targets | (np.arange(len(rows)) % (len(rows) // _MOST_ROWS + 1) == 0)
     weights = np.where(targets, 1, (~targets).sum() / (kept & ~targets).sum().clip(1))
     return boosted_trees(rows[kept], targets[kept], seed, weights[kept])
