@@ -43,13 +43,14 @@ class Perceptron(NamedTuple):
         return result
 
     def standardised(self, features: Any) -> Any:
-        return ((features - self.mean) * self.scale).clip(-LIMIT, LIMIT)
+        """For a tensor of any float type."""
+        return (features - self.mean).mul_(self.scale).clamp_(-LIMIT, LIMIT)
 
     def forward(self, x: Any, predicted: Any, runner_up: Any) -> Any:
         """The same in PyTorch, for tensors as weights."""
         classes = self.predicted.index_select(0, predicted) + self.runner_up.index_select(0, runner_up)
-        hidden = classes.addmm(x, self.first).relu()
-        return self.bias.addmm(hidden, self.second).relu() @ self.last + self.direct[0] * x[:, 0] + self.direct[1]
+        hidden = classes.addmm_(x, self.first).relu_()
+        return self.bias.addmm(hidden, self.second).relu_() @ self.last + self.direct[0] * x[:, 0] + self.direct[1]
 
     @classmethod
     def restore(cls, state: Mapping[str, Any], features: int, n_classes: int) -> "Perceptron":

@@ -25,6 +25,8 @@ class Stack:
         self.depth = self.shape[0] if len(self.shape) == 3 else 1
         self.joined = first if len(frames) == 1 else _joined(frames)
         """All of them as one tall frame."""
+        self.true_runs: Any = None
+        """The labels' components once they are found, for the perturbed copies of a frame."""
 
     def __len__(self) -> int:
         return len(self.frames)

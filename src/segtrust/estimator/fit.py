@@ -153,18 +153,12 @@ def fit_all(
     ensemble = Ensemble.fit(partial(new_model, model, classes, feature_groups), parts, fold_groups, seed, device)
     segment_folds = by_segment(frame_folds(fold_groups), examples)
     ratings = [ensemble.rate_unseen(view, its) for view, its in zip(views, segment_folds, strict=True)]
-    heads = fit_heads(Rated(examples, ratings, units, spec), seed)
-    estimates = list(map(heads.calibrator.estimates, ratings))
-    counts, rated = np.stack([example.class_counts for example in examples]), rated_classes(spec)
-    if spec.regions:  # Their counts are no classes' counts.
-        repair = Repair()
-    elif opinions:
-        repair = Repair.of_pixels([example.disputes for example in examples if example.disputes], counts, units, rated)
-    else:
-        repair = Repair.of_segments(views, ratings, counts, units, rated)
-    missed = None
-    if opinions or not spec.masks:  # A mask alone hints at no missed object, so the count would always be 0.
-        missed = MissedModel.fit([example.missed for example in examples if example.missed], units, classes, seed)
+    rated = Rated(examples, ratings, units, spec)
+    heads = fit_heads(rated, seed)
+    samples, estimates = (
+        [each.pixels for each in examples if each.pixels],
+        list(map(heads.calibrator.estimates, ratings)),
+    )
     fitted = Fitted(
         spec,
         heatmaps,
@@ -172,14 +166,31 @@ def fit_all(
         extractor,
         ensemble,
         heads,
-        ErrorMap.fit([example.pixels for example in examples if example.pixels], estimates, seed, device),
+        ErrorMap.fit(samples, estimates, seed, device),
         Drift.fit(np.stack([example.descriptor for example in examples]), units),
         np.stack([example.fingerprint for example in examples]),
         typical_features(views, classes),
-        missed,
-        repair,
+        _fit_missed(rated, opinions, seed),
+        _fit_repair(rated, opinions),
     )
     return fitted, units
+
+
+def _fit_missed(frames: Rated, opinions: tuple[str, ...], seed: int) -> MissedModel | None:
+    if frames.spec.masks and not opinions:  # A mask alone hints at no missed object, so the count would always be 0.
+        return None
+    examples = [each.missed for each in frames.examples if each.missed]
+    return MissedModel.fit(examples, frames.units, frames.spec.n_classes, seed)
+
+
+def _fit_repair(frames: Rated, opinions: tuple[str, ...]) -> Repair:
+    examples, ratings, units, spec = frames
+    if spec.regions:  # Their counts are no classes' counts.
+        return Repair()
+    counts, rated = np.stack([example.class_counts for example in examples]), rated_classes(spec)
+    if opinions:
+        return Repair.of_pixels([example.disputes for example in examples if example.disputes], counts, units, rated)
+    return Repair.of_segments([example.view for example in examples], ratings, counts, units, rated)
 
 
 def by_segment(values: np.ndarray, examples: Sequence[Example]) -> list[np.ndarray]:

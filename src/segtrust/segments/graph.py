@@ -198,10 +198,10 @@ def build_graph(frame: Frame) -> SegmentGraph:
 def stack_graph(stack: Stack, scan: Any) -> SegmentGraph:
     """The graph of a stack, from its scan."""
     frame = stack.joined
-    runs, true_runs = side_by_side(
+    runs, stack.true_runs = side_by_side(
         scan.predicted.size,
         lambda: find_components(scan.predicted, stack.shape),
-        lambda: None if frame.labels is None else true_components(frame),
+        lambda: stack.true_runs or (None if frame.labels is None else true_components(frame)),
     )
     if runs.count > most_segments(frame.n_classes):
         raise refuse_fragmented(frame)
@@ -223,7 +223,7 @@ def stack_graph(stack: Stack, scan: Any) -> SegmentGraph:
 
     (boundary, truth), (edges, border) = side_by_side(
         scan.predicted.size,
-        lambda: (describe(), true_runs and compare(runs, classes, true_runs)),
+        lambda: (describe(), stack.true_runs and compare(runs, classes, stack.true_runs)),
         lambda: borders(runs),
     )
     return SegmentGraph(

@@ -30,7 +30,7 @@ _FEWEST_BATCHES, _SMALLEST_BATCH = 100, 16
 """With few segments, batches shrink so that a pass still takes many steps."""
 _START_AT_ZERO = ("emphasis", "own", "rival", "prior", "bias")
 
-Batch = list[tuple[View, np.ndarray]]
+Batch = list[tuple[View, np.ndarray | slice]]
 """Frames, each with some of its rows."""
 
 
@@ -105,9 +105,9 @@ def _batches(views: Sequence[View], size: int, random: np.random.Generator) -> I
         for index in random.permutation(len(views)):
             versions = (views[index], *views[index].variants)
             view = versions[(index + turn) % len(versions)]
-            rows = np.arange(len(view.sizes))
-            batch.append((view, rows if len(rows) <= size // 2 else random.choice(rows, size // 2, replace=False)))
-            count += len(batch[-1][1])
+            rows = len(view.sizes)
+            batch.append((view, slice(None) if rows <= size // 2 else random.choice(rows, size // 2, replace=False)))
+            count += min(rows, size // 2)
             if count >= size:
                 yield batch
                 batch, count = [], 0
@@ -127,7 +127,7 @@ def _stack(
         np.concatenate([getattr(view, name)[rows] for view, rows in batch])
         for name in ("features", "classes", "runner_up", "sizes", "iou", "shares")
     )
-    frame = np.arange(len(batch)).repeat([len(rows) for _, rows in batch])
+    frame = np.arange(len(batch)).repeat([len(view.sizes[rows]) for view, rows in batch])
     features = gated.scaled(features, scaling)
     features[(random.random(len(batch)) < _WITHOUT_IMAGE)[frame], features.shape[1] - image_columns :] = 0
     node, in_node, nodes = gated.class_nodes(frame * len(class_rows) + own, sizes)
