@@ -30,8 +30,11 @@ from segtrust.pixels.softmax import softmax_maps
 from segtrust.segments.graph import SegmentGraph
 from segtrust.segments.proposals import coarse_view, misses, propose
 
-_MOST_VARIANTS, _VARIANT_SEGMENTS, _VARIANT_SCORES = 31, 200_000, 4.7e9
-"""A frame's share of these limits on memory and time sets how many perturbed copies of it are made."""
+_MOST_VARIANTS, _VARIANT_SEGMENTS, _VARIANT_SCORES = 31, 150_000, 3.5e9
+"""A frame's share of these limits on memory and time sets how many perturbed copies of it are made.
+
+On street scenes that is six, which validated as well as eight; four were worse.
+"""
 _STRENGTHS = (1.0, 0.4, 1.3, 0.7)
 """The deviations of the copies' offsets, in logits."""
 _TILES = 4
