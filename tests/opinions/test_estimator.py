@@ -320,3 +320,17 @@ def test_the_audit_blames_the_network_where_the_backbone_sides_with_the_label(ba
         segtrust.audit(logits, labels, images, backbone=each).frames.frame[:6].astype(int) for each in (None, backbone)
     ]
     assert (first[1] >= 6).sum() >= 5 > (first[0] >= 6).sum()
+
+
+def test_batches_use_the_backbone_where_they_have_images(advised):
+    logits, _, images = map(np.stack, scenes(3, 90))
+    quality = segtrust.QualityAccumulator(advised)
+    assert [each.miou for each in quality.update(logits, images)] == pytest.approx(
+        [advised.assess(*frame).miou for frame in zip(logits, images, strict=True)], abs=1e-5
+    )
+    with pytest.raises(InputError, match="Give them for all, or for none"):
+        quality.update(logits)
+    quality.reset()
+    plain = segtrust.QualityAccumulator(advised.without())
+    assert [each.lacks for each in quality.update(logits) + plain.update(logits)] == [("backbone",)] * 3 + [()] * 3
+    assert quality.compute()["miou_low"] == plain.compute()["miou_low"]

@@ -75,3 +75,12 @@ def test_fit_learns_where_the_scores_lie(device, tensors_stay):
     logits, labels, _ = scenes(6)
     fitted = segtrust.QualityEstimator().fit([torch.tensor(each, device=device) for each in logits], labels, quiet=True)
     assert fitted.validation["auroc"] > fitted.validation["entropy_auroc"]
+
+
+def test_a_batch_on_the_device_equals_one_on_the_host(device, estimator, tensors_stay):
+    logits, _, images = map(np.stack, scenes(3, 90))
+    there = estimator.assess_batch(*(torch.tensor(each, device=device) for each in (logits, images)))
+    for ours, theirs in zip(there, estimator.assess_batch(logits, images), strict=True):
+        np.testing.assert_array_equal(ours.segment_map, theirs.segment_map)
+        np.testing.assert_allclose(ours.segments.p_false, theirs.segments.p_false, atol=0.02)
+        assert ours.miou == pytest.approx(theirs.miou, abs=2e-3)

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from segtrust._runtime import tensors
 from segtrust._runtime.errors import InputError
-from segtrust._runtime.tensors import as_numbers, is_float, is_tensor, on_host, stays_on_device
+from segtrust._runtime.tensors import as_numbers, is_float, is_tensor, on_host
 from segtrust.data.frame import Frame
 from segtrust.data.images import as_image, bands_last, denormalised, image_views
 from segtrust.data.reading import as_frame
@@ -29,7 +30,7 @@ def batch_frames(scores: Any, images: Any, valid: Any, heatmaps: Mapping[str, An
             f"The scores are {dimensions(shape)}, which is no batch of {spec.dimensions}D frames. "
             "Put the frames along a first axis, or call assess for one frame."
         )
-    scores = scores.detach() if is_tensor(scores) and stays_on_device(scores) else frames_of(scores, "scores")
+    scores = scores.detach() if is_tensor(scores) and tensors.stays_on_device(scores) else frames_of(scores, "scores")
     others = {"images": images, "valid masks": valid} | {f"heatmaps {name}": each for name, each in heatmaps.items()}
     columns = [
         [None] * len(scores) if each is None else frames_of(each, name, len(scores)) for name, each in others.items()

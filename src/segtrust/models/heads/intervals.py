@@ -75,12 +75,14 @@ class ClassIntervals:
         """(2, frames, classes): the lower and the upper ends."""
         return (estimate + np.array(interval_at(self.iou, estimate, 0.0))).clip(0, 1) * predicted
 
-    def of_size(self, size: np.ndarray, iou: np.ndarray, predicted: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    def of_size(
+        self, size: np.ndarray, iou: np.ndarray, predicted: np.ndarray, pixels: np.ndarray | float
+    ) -> np.ndarray:
         """The same round the estimates `size`, in frames of so many pixels."""
         errors = np.array(interval_at(self.size, iou, 0.0), float)
         if not predicted.all():
             errors = np.where(predicted, errors, interval_at(self.missed_size, iou, 0.0))
-        return (size + (size + 1) * 2 * errors / (1 - errors + 1e-12)).clip(0, np.maximum(size, pixels[:, None]))
+        return (size + (size + 1) * 2 * errors / (1 - errors + 1e-12)).clip(0, np.maximum(size, pixels))
 
     def state(self) -> dict[str, Any]:
         return dict(vars(self))

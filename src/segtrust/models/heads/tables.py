@@ -27,7 +27,7 @@ def class_columns(
         # Dice times the mean of the two sizes is the hits.
         columns["recall_estimate"] = (columns["dice_estimate"] * (size + true) / (2 * true + 1e-9)).clip(0, 1)
         columns["size_estimate"] = true
-        columns["size_low"], columns["size_high"] = intervals.of_size(true, iou, predicted, pixels)
+        columns["size_low"], columns["size_high"] = intervals.of_size(true, iou, predicted, pixels[:, None])
     floats = np.array(list(columns.values()), np.float32)
     classes = np.indices(size.shape)[1]
     return {"class": classes, "size": size.astype(np.int64), **dict(zip(columns, floats, strict=True))}
