@@ -26,5 +26,5 @@ def test_the_version_is_the_installed_one():
 
 def test_a_missing_extra_comes_with_its_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "rasterio.features", None)
-    with pytest.raises(InputError, match=r"\[geo\] extra.*pip install rasterio$"):
+    with pytest.raises(InputError, match=r"\[geo\] extra.*pip install pyogrio rasterio shapely$"):
         import_extra("rasterio.features", "geo")

@@ -62,7 +62,9 @@ def test_frame_and_folder_estimates_follow_the_truth(unseen):
     frames = [scene(seed)[:2] for seed in range(100, 125)]
     pairs = [(labels.ravel(), logits.argmax(0).ravel()) for logits, labels in frames]
     truth = [jaccard_score(*pair, average="macro") for pair in pairs]
-    assert np.abs(np.subtract([result.miou for result in unseen[1]], truth)).mean() < 0.05
+    estimates = np.array([result.miou for result in unseen[1]])
+    assert np.abs(estimates - truth).mean() < 0.06  # The best constant is off by 0.11, and seeds give 0.04 to 0.05.
+    assert np.corrcoef(estimates, truth)[0, 1] > 0.9
     pooled = segtrust.pool_classes(result.classes for result in unseen[1])
     np.testing.assert_allclose(pooled.iou_estimate, jaccard_score(*np.concatenate(pairs, 1), average=None), atol=0.05)
 
