@@ -1,20 +1,19 @@
 """DINOv2 in each precision, against `transformers` and plain PyTorch in float32."""
 
-import os
-import subprocess
-import sys
-
+import numba
+import numpy as np
 import pytest
 import torch
 from transformers import Dinov2Config, Dinov2Model
 
 import segtrust
-from segtrust.networks import onednn
+from segtrust._kernels import dense_int8
+from segtrust._kernels.simd import HAS_BYTE_PRODUCTS
 from segtrust.networks.backbone import _has_bfloat16
 from segtrust.networks.dinov2 import Dinov2, is_plain_dinov2
-from segtrust.networks.int8 import Int8Linear, int8_attention
+from segtrust.networks.int8 import Int8Block, _attend
 
-needs_int8 = pytest.mark.skipif(not onednn.IS_USABLE, reason="needs an x86 processor")
+needs_int8 = pytest.mark.skipif(not HAS_BYTE_PRODUCTS, reason="needs an x86 processor")
 needs_bfloat16 = pytest.mark.skipif(not _has_bfloat16(torch.device("cpu")), reason="needs bfloat16 instructions")
 
 
@@ -57,33 +56,49 @@ def test_hidden_states_are_those_of_transformers_on_any_number_of_threads(model,
         segtrust.set_threads(None)
 
 
-@needs_int8
-def test_a_linear_layer_serves_tokens_of_any_scale():
-    torch.manual_seed(0)
-    weight, bias = torch.randn(40, 128), torch.randn(40)
-    weight[0] = 0
-    inputs = torch.randn(5, 128) * torch.tensor([[0], [1e-3], [1], [1e3], [1]]) + torch.tensor(
-        [[0], [0], [0], [0], [9]]
-    )
-    for found, expected in zip(Int8Linear(weight, bias)(inputs), inputs @ weight.T + bias, strict=True):
-        assert relative_error(found, expected) < 0.02
+@numba.njit
+def int8_product(inputs, weights, bias):
+    return dense_int8.product(inputs, dense_int8.packed(weights), bias)
 
 
 @needs_int8
-def test_the_largest_products_do_not_overflow_with_avx2():
-    code = """
-import torch
-from segtrust.networks.int8 import Int8Linear
-inputs = torch.ones(64, 128).index_fill(1, torch.tensor([0]), 0)
-assert (Int8Linear(torch.ones(32, 128), torch.zeros(32))(inputs) - 127).abs().max() < 1.5
-"""
-    subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"})
+def test_a_product_serves_tokens_of_any_scale():
+    random = np.random.default_rng(0)
+    inputs, weights, bias = (random.standard_normal(shape, np.float32) for shape in ((5, 128), (64, 128), 64))
+    weights[0] = 0
+    inputs *= np.float32([[0], [1e-3], [1], [1e3], [1]])
+    inputs[-1] += 9
+    expected = inputs @ weights.T
+    errors = np.linalg.norm(int8_product(inputs, weights, bias) - bias - expected, axis=1)
+    assert (errors <= 0.02 * np.linalg.norm(expected, axis=1)).all()
+
+
+@needs_int8
+def test_no_sum_overflows_where_the_factors_are_parallel():
+    """Each row meets itself and its negative. Some are dense, some sparse, and some fill only one of the sums."""
+    random = np.random.default_rng(0)
+    is_kept = random.random((256, 64)) < random.random((256, 1)) ** 2
+    is_kept[:8], is_kept[8:16] = True, np.arange(64) < 2
+    rows = np.float32(is_kept * random.choice([-1, 1], (256, 64)) * random.uniform(0.95, 1, (256, 64)))
+    rows[::2] = np.abs(rows[::2])
+    rows[::3, 2::4] = rows[::3, 3::4] = 0
+    inputs = np.concatenate([rows, -rows])
+    norms = np.outer(np.linalg.norm(inputs, axis=1), np.linalg.norm(rows, axis=1))
+    assert (np.abs(int8_product(inputs, rows, np.zeros(256, np.float32)) - inputs @ rows.T) <= 0.05 * norms).all()
 
 
 @needs_int8
 def test_attention_keeps_many_faint_weights_beside_a_strong_one():
     # The first key has a thousand times the weight of each of the thousand others, so the result is one half.
-    query, key, value = torch.ones(1, 1001, 4), torch.zeros(1, 1001, 4), torch.ones(1, 1001, 4)
-    key[0, 0], value[0, 0] = torch.tensor(1000.0).log() / 2, 0
-    value[0, 1:] += torch.randn(1000, 4, generator=torch.Generator().manual_seed(0)) / 10
-    assert (int8_attention(query, key, value) - 0.5).abs().max() < 0.02
+    heads, attended = np.ones((1001, 3 * 64), np.float32), np.empty((1001, 64), np.float32)
+    _, key, value = np.split(heads, 3, axis=1)
+    value += np.random.default_rng(0).normal(0, 0.1, value.shape)
+    key[1:], key[0], value[0] = 0, np.log(1000) / 8, 0
+    _attend(0, 1, 1001, heads, attended)
+    assert np.abs(attended - 0.5).max() < 0.03
+
+
+def test_layers_that_do_not_fit_never_reach_the_kernels():
+    norm, square = (torch.ones(64), torch.zeros(64)), (torch.ones(64, 64), torch.zeros(64))
+    with pytest.raises(ValueError, match="do not fit"):
+        Int8Block([norm] * 2, [square] * 4, 1e-6)

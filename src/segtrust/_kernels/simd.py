@@ -116,11 +116,14 @@ _arithmetic("fmul", operator.mul, operator.imul)
 _arithmetic("fdiv", operator.truediv, operator.itruediv)
 
 
+def _swap(builder: Any, value: Any, distance: int) -> Any:
+    return builder.shuffle_vector(value, value, _INTEGERS([lane ^ distance for lane in range(LANES)]))
+
+
 def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
     def emit(builder: Any, value: Any) -> Any:
-        for step in (LANES >> halvings for halvings in range(1, LANES.bit_length())):
-            partner = builder.shuffle_vector(value, value, _INTEGERS([lane ^ step for lane in range(LANES)]))
-            value = combine(builder, value, partner)
+        for distance in (LANES >> halvings for halvings in range(1, LANES.bit_length())):
+            value = combine(builder, value, _swap(builder, value, distance))
         return builder.extract_element(value, ir.IntType(32)(0))
 
     return intrinsic(lambda typing, value: _lowered(emit, types.float32, value))
@@ -128,6 +131,21 @@ def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
 
 total = _reduction(lambda builder, a, b: builder.fadd(a, b))
 largest = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+
+
+def _partial_sums(*distances: int) -> Any:
+    def emit(builder: Any, value: Any) -> Any:
+        for distance in distances:
+            value = builder.fadd(value, _swap(builder, value, distance))
+        return value
+
+    return intrinsic(lambda typing, value: _lowered(emit, _lanes, value))
+
+
+pair_sums = _partial_sums(1)
+"""Lanes 0 and 1 both get their sum, and so on."""
+fourth_sums = _partial_sums(*range(4, LANES // 2 + 1, 4))
+"""Each lane gets the sum of every fourth one."""
 
 
 def _polynomial(builder: Any, x: Any, coefficients: tuple[float, ...]) -> Any:
@@ -182,6 +200,42 @@ def maximum(typing: Any, left: Any, right: Any) -> Any:
 def minimum(typing: Any, left: Any, right: Any) -> Any:
     """The smaller of two, and `right` where either is NaN."""
     return _lowered(lambda ops, a, b: ops.select(ops.fcmp_ordered("<", a, b), a, b), _lanes, left, right)
+
+
+_BYTES, _SHORTS = ir.VectorType(ir.IntType(8), 4 * LANES), ir.VectorType(ir.IntType(16), 2 * LANES)
+_PMADDUBSW, _PMADDWD = {
+    8: ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
+    16: ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
+}[LANES]
+HAS_BYTE_PRODUCTS = ("+avx512bw" if LANES == 16 else "+avx2") in FEATURES
+"""Whether the next two can be compiled. They need x86, and take the bits of a lane as four int8 or as two int16."""
+
+
+def _multiply_pairs(builder: Any, name: str, result: Any, left: Any, right: Any) -> Any:
+    kind = ir.FunctionType(result, [left.type, right.type])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [left, right])
+
+
+@intrinsic
+def add_byte_products(typing: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
+    """Each int16 of `sums` plus the two products of the bytes in its place. The two must fit it; the sum wraps."""
+
+    def emit(builder: Any, shorts: Any, *factors: Any) -> Any:
+        products = _multiply_pairs(builder, _PMADDUBSW, _SHORTS, *(builder.bitcast(each, _BYTES) for each in factors))
+        return builder.bitcast(builder.add(builder.bitcast(shorts, _SHORTS), products), _FLOATS)
+
+    return _lowered(emit, _lanes, sums, unsigned, signed)
+
+
+@intrinsic
+def add_shorts(typing: Any, sums: Any) -> Any:
+    """The sum of each lane's two int16, as a float32."""
+
+    def emit(builder: Any, shorts: Any) -> Any:
+        integers = _multiply_pairs(builder, _PMADDWD, _INTEGERS, builder.bitcast(shorts, _SHORTS), _SHORTS(1))
+        return builder.sitofp(integers, _FLOATS)
+
+    return _lowered(emit, _lanes, sums)
 
 
 @inner

@@ -141,11 +141,11 @@ def fastest_precision(device: "torch.device") -> "torch.dtype":
     """All three give nearly the same features, so a model file and the cache do not record which one was used."""
     import torch
 
-    from segtrust.networks import onednn
+    from segtrust._kernels.simd import HAS_BYTE_PRODUCTS
 
     if _has_bfloat16(device):
         return torch.bfloat16
-    return torch.int8 if device.type == "cpu" and onednn.IS_USABLE else torch.float32
+    return torch.int8 if device.type == "cpu" and HAS_BYTE_PRODUCTS else torch.float32
 
 
 def _has_bfloat16(device: "torch.device") -> bool:

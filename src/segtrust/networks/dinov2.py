@@ -4,7 +4,6 @@ It gives the hidden states of `transformers.Dinov2Model` in a fraction of the ti
 importing `transformers` takes.
 """
 
-import operator
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from pathlib import Path
@@ -15,22 +14,14 @@ from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional
 
-from segtrust._runtime.parallel import threads, together
-from segtrust._runtime.torch_threads import one_thread
 from segtrust.networks import onednn
-from segtrust.networks.int8 import Int8Linear, int8_attention
+from segtrust.networks.int8 import HEAD_WIDTH, Int8Block
 
 _WEIGHTS = "model.safetensors"
 _DESIGN = {"model_type": "dinov2", "hidden_act": "gelu", "mlp_ratio": 4, "use_swiglu_ffn": False, "qkv_bias": True}
 _SIZES = {"hidden_size", "num_hidden_layers", "num_attention_heads", "layer_norm_eps"}
 _SCORES_AT_ONCE = 2**19
 """Short sequences' heads are batched up to so many attention scores, which still fit the processor's cache."""
-_INT8_WIDTH = 128
-"""Int8 needs rows of whole vectors, and pays only for wide ones. All released widths are multiples of this."""
-_FEWEST_FOR_INT8 = 500
-"""Tokens. With fewer, rounding and packing each head's keys costs more than attention in int8 saves."""
-_MOST_THREADS = 6
-"""In int8. The small model has so many heads, and more threads would mostly wait for Python's lock."""
 
 Step = Callable[..., Tensor]
 
@@ -50,7 +41,7 @@ class Dinov2:
 
     def __init__(self, folder: str, config: Mapping[str, Any], precision: torch.dtype) -> None:
         weights = {name: values.float() for name, values in load_file(Path(folder, _WEIGHTS)).items()}
-        if precision == torch.int8 and config["hidden_size"] % _INT8_WIDTH:
+        if precision == torch.int8 and config["hidden_size"] != HEAD_WIDTH * config["num_attention_heads"]:
             precision = torch.float32
         self._dtype = torch.float32 if precision == torch.int8 else precision
         projection = weights["embeddings.patch_embeddings.projection.weight"]
@@ -62,7 +53,7 @@ class Dinov2:
         self._class_token = (weights["embeddings.cls_token"] + positions[:, :1]).to(self._dtype)
         self._positions = lru_cache(8)(partial(_resized_positions, positions[0, 1:].clone(), self._dtype))
         self._blocks = [
-            _Block(weights, f"encoder.layer.{i}", config, precision) for i in range(config["num_hidden_layers"])
+            _block(weights, f"encoder.layer.{i}", config, precision) for i in range(config["num_hidden_layers"])
         ]
 
     def __call__(self, pixels: Tensor) -> list[Tensor]:
@@ -79,78 +70,49 @@ class Dinov2:
         return states
 
 
-class _Block:
-    """Attention and an MLP, each after a layer norm and added to the tokens."""
+def _block(weights: Mapping[str, Tensor], prefix: str, config: Mapping[str, Any], precision: torch.dtype) -> Step:
+    """Attention and an MLP, each after a layer norm and added to the tokens, which are (images, tokens, width)."""
 
-    def __init__(
-        self, weights: Mapping[str, Tensor], prefix: str, config: Mapping[str, Any], precision: torch.dtype
-    ) -> None:
-        def layer(name: str, scale: str | None = None) -> tuple[Tensor, Tensor]:
-            """Its weight and bias, times the layer scale that follows it."""
-            weight, bias = weights[f"{prefix}.{name}.weight"], weights[f"{prefix}.{name}.bias"]
-            if scale is None:
-                return weight, bias
-            factor = weights[f"{prefix}.{scale}.lambda1"]
-            return weight * factor[:, None], bias * factor
+    def layer(name: str, scale: str | None = None) -> tuple[Tensor, Tensor]:
+        """Its weight and bias, times the layer scale that follows it."""
+        weight, bias = weights[f"{prefix}.{name}.weight"], weights[f"{prefix}.{name}.bias"]
+        if scale is None:
+            return weight, bias
+        factor = weights[f"{prefix}.{scale}.lambda1"]
+        return weight * factor[:, None], bias * factor
 
-        def norm(name: str) -> Step:
-            weight, bias = (part.to(dtype, copy=True) for part in layer(name))
-            return lambda tokens: functional.layer_norm(tokens, weight.shape, weight, bias, config["layer_norm_eps"])
-
-        dtype = torch.float32 if precision == torch.int8 else precision
-        self._heads, self._precision = config["num_attention_heads"], precision
-        self._norm1, self._norm2 = norm("norm1"), norm("norm2")
-        parts = [layer(f"attention.attention.{name}") for name in ("query", "key", "value")]
-        weight, bias = map(torch.cat, zip(*parts, strict=True))
-        self._query_key_value = _linear(weight, bias, precision)
-        self._merge_heads = _linear(*layer("attention.output.dense", "layer_scale1"), precision)
-        self._expand = _linear(*layer("mlp.fc1"), precision)
-        self._contract = _linear(*layer("mlp.fc2", "layer_scale2"), precision)
-
-    def __call__(self, tokens: Tensor) -> Tensor:
-        """(images, tokens, width) before and after."""
-        if self._precision == torch.int8 and tokens.shape[1] >= _FEWEST_FOR_INT8:
-            with one_thread():
-                return self._forward(tokens, int8_attention, _in_parallel)
-        attention = _bfloat16_attention if self._precision == torch.bfloat16 else _float32_attention
-        return self._forward(tokens, attention, operator.call)
-
-    def _forward(self, tokens: Tensor, attention: Step, run: Step) -> Tensor:
-        """`run(step, *tensors)` does a step in which the entries along the first axis are independent."""
-        images, count, width = tokens.shape
-        rows = tokens.view(-1, width)
-        heads = run(self._before_attention, rows).view(images, count, 3, self._heads, -1)
-        query, key, value = heads.permute(2, 0, 3, 1, 4).flatten(1, 2)
-        attended = run(attention, query, key, value).unflatten(0, (images, self._heads))
-        return run(self._after_attention, rows, attended.transpose(1, 2).reshape(rows.shape)).view(tokens.shape)
-
-    def _before_attention(self, rows: Tensor) -> Tensor:
-        return self._query_key_value(self._norm1(rows))
-
-    def _after_attention(self, rows: Tensor, attended: Tensor) -> Tensor:
-        rows = self._merge_heads(attended).add_(rows)
-        hidden = torch.ops.aten.gelu_(self._expand(self._norm2(rows)))  # In place: this is the largest tensor.
-        return self._contract(hidden).add_(rows)
-
-
-def _in_parallel(step: Step, *tensors: Tensor) -> Tensor:
-    """Share the tensors' first axis out among segtrust's threads. PyTorch's own would idle during int8's kernels."""
-
-    def run(parts: tuple[Tensor, ...]) -> Tensor:
-        with torch.inference_mode(), one_thread():
-            return step(*parts)
-
-    count = min(threads(), _MOST_THREADS)
-    results = together(run, list(zip(*(tensor.chunk(count) for tensor in tensors), strict=True)))
-    return torch.cat(results) if len(results) > 1 else results[0]
-
-
-def _linear(weight: Tensor, bias: Tensor, precision: torch.dtype) -> Step:
+    parts = [layer(f"attention.attention.{name}") for name in ("query", "key", "value")]
+    norms, epsilon = [layer("norm1"), layer("norm2")], config["layer_norm_eps"]
+    linears = [
+        (torch.cat([weight for weight, _ in parts]), torch.cat([bias for _, bias in parts])),
+        layer("attention.output.dense", "layer_scale1"),
+        layer("mlp.fc1"),
+        layer("mlp.fc2", "layer_scale2"),
+    ]
     if precision == torch.int8:
-        return Int8Linear(weight, bias)
-    return partial(
-        onednn.linear, weight=onednn.packed(weight.to(precision, copy=True)), bias=bias.to(precision, copy=True)
-    )
+        return Int8Block(norms, linears, epsilon)
+    norm1, norm2 = (_layer_norm(*each, epsilon, precision) for each in norms)
+    query_key_value, merge_heads, expand, contract = (_linear(*each, precision) for each in linears)
+    attention = _bfloat16_attention if precision == torch.bfloat16 else _float32_attention
+
+    def forward(tokens: Tensor) -> Tensor:
+        rows = tokens.flatten(0, 1)
+        heads = query_key_value(norm1(rows)).view(*tokens.shape[:2], 3, config["num_attention_heads"], -1)
+        attended = attention(*heads.permute(2, 0, 3, 1, 4).flatten(1, 2)).unflatten(0, (len(tokens), -1))
+        rows = merge_heads(attended.transpose(1, 2).reshape(rows.shape)).add_(rows)
+        hidden = torch.ops.aten.gelu_(expand(norm2(rows)))  # In place: this is the largest tensor.
+        return contract(hidden).add_(rows).view(tokens.shape)
+
+    return forward
+
+
+def _layer_norm(weight: Tensor, bias: Tensor, epsilon: float, dtype: torch.dtype) -> Step:
+    weight, bias = weight.to(dtype, copy=True), bias.to(dtype, copy=True)
+    return lambda rows: functional.layer_norm(rows, weight.shape, weight, bias, epsilon)
+
+
+def _linear(weight: Tensor, bias: Tensor, dtype: torch.dtype) -> Step:
+    return partial(onednn.linear, weight=onednn.packed(weight.to(dtype, copy=True)), bias=bias.to(dtype, copy=True))
 
 
 def _float32_attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:

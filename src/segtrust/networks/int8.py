@@ -1,134 +1,189 @@
-"""A transformer's matrix products in 8-bit integers, for x86 processors without bfloat16.
+"""A transformer's block with its matrix products in 8-bit integers, for x86 processors without bfloat16.
 
-With AVX2 they are twice as fast as in float32. Scales are found anew for each input, so nothing is calibrated.
+Steps are found anew for each input, so nothing is calibrated. A thread does its share of each stage in one kernel,
+because threads that run many small PyTorch operators mostly wait for Python's lock.
 """
 
 import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from segtrust._kernels import simd
-from segtrust._kernels.jit import kernel
-from segtrust.networks.onednn import Int8Weights
+from segtrust._kernels.dense_int8 import CHUNK, packed, product
+from segtrust._kernels.jit import allocating, inner, kernel
+from segtrust._kernels.simd import LANES, load, store
+from segtrust._runtime.parallel import spans, together
 
-_LARGEST_INPUT, _LARGEST_WEIGHT, _MIDDLE = 255, 127, 128
-"""Inputs are unsigned bytes, and weights signed ones."""
-_TINY = 1e-12
-"""The least scale, so that a row of zeros is not divided by 0."""
+HEAD_WIDTH = CHUNK
+"""That of every released DINOv2."""
+_ROWS_AT_ONCE = 32
+"""Their hidden values, or their attention scores, stay in the processor's cache."""
 _NEVER = -1e9
-"""The score of the keys that pad a row to whole vectors."""
-_GOLDEN_RATIO, _LARGEST_DITHER = (1 + math.sqrt(5)) / 2, 0.99
-"""Multiples of the first spread evenly over a step. The second keeps the top weight from rounding up to 256."""
+"""The score of the keys that pad a row to whole chunks."""
+_LARGEST_EXPONENT = 20.0
+"""Beyond e⁻²⁰ a factor is as good as 0, and its square would soon be subnormal, which is slow."""
+_GELU = 2 * math.sqrt(2 / math.pi), 0.044715
+"""a and b of x sigmoid(a (x + b x³)), GELU's usual approximation. It is within 0.0005, far below a step."""
+
+Layer = tuple[np.ndarray, np.ndarray]
+"""A weight and a bias."""
 
 
-class Int8Linear:
-    """A linear layer with a scale for each output's weights, and a range for each token's inputs."""
+class Int8Block:
+    """Attention and an MLP, from the weight and bias of two layer norms and of four linear layers, in their order."""
 
-    def __init__(self, weight: Tensor, bias: Tensor) -> None:
-        if weight.shape[1] % simd.LANES or bias.shape != weight.shape[:1]:  # The kernels check no bounds.
-            raise ValueError(f"a linear layer has weights of {tuple(weight.shape)} and a bias of {tuple(bias.shape)}")
-        integers, scales = _rounded_weights(weight, 1)
-        self._weights, self._bias = Int8Weights(integers, scales), bias.numpy().copy()
-        self._weight_sums = (integers.sum(1) * scales).numpy()
+    def __init__(
+        self, norms: Sequence[tuple[Tensor, Tensor]], linears: Sequence[tuple[Tensor, Tensor]], epsilon: float
+    ) -> None:
+        width = self._width = len(norms[0][0])
+        shapes = [(width,), (width,), (3 * width, width), (width, width), (4 * width, width), (width, 4 * width)]
+        found = [(weight.shape, bias.shape) for weight, bias in (*norms, *linears)]
+        if width % HEAD_WIDTH or found != [(shape, shape[:1]) for shape in shapes]:  # The kernels check no bounds.
+            raise ValueError("a block's layers do not fit together")
+        norm1, norm2 = (np.stack(norm) for norm in norms)
+        query_key_value, *others = (
+            (packed(weight.contiguous().numpy()), bias.numpy().copy()) for weight, bias in linears
+        )
+        self._before, self._after = (epsilon, norm1, query_key_value), (epsilon, norm2, *others)
 
-    def __call__(self, inputs: Tensor) -> Tensor:
-        """(tokens, outputs) from (tokens, inputs), both float32."""
-        integers, lowest, step = _round_rows(inputs.contiguous().numpy())
-        outputs = self._weights.multiply(torch.from_numpy(integers))
-        _rescale_rows(outputs.numpy(), lowest, step, self._weight_sums, self._bias)
-        return outputs
+    def __call__(self, tokens: Tensor) -> Tensor:
+        """Float32 (images, tokens, width) before and after."""
+        rows = tokens.numpy().reshape(len(tokens) * tokens.shape[1], self._width).copy()
+        heads, attended = np.empty((len(rows), 3 * self._width), np.float32), np.empty_like(rows)
+
+        def share(stage: Callable[..., None], count: int, *arguments: object) -> None:
+            together(lambda span: stage(*span, *arguments), spans(count, rows.size * self._width))
+
+        share(_before_attention, len(rows), rows, heads, *self._before)
+        share(_attend, len(tokens) * self._width // HEAD_WIDTH, tokens.shape[1], heads, attended)
+        share(_after_attention, len(rows), rows, attended, *self._after)
+        return torch.from_numpy(rows).view(tokens.shape)
 
 
-def int8_attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    """softmax(query · keyᵀ / √width) · value, each float32 (heads, tokens, width)."""
-    tokens, width = query.shape[1:]
-    padding = -tokens % simd.LANES
+@kernel
+def _before_attention(
+    first: int, last: int, rows: np.ndarray, heads: np.ndarray, epsilon: float, norm: np.ndarray, linear: Layer
+) -> None:
+    """Fill these rows of `heads` with their queries, keys and values."""
+    for start in range(first, last, _ROWS_AT_ONCE):
+        found = product(_normalised(rows[start : min(start + _ROWS_AT_ONCE, last)], norm, epsilon), *linear)
+        for at in range(0, found.size, LANES):
+            store(heads[start:], at, load(found, at))
+
+
+@kernel
+def _after_attention(
+    first: int,
+    last: int,
+    rows: np.ndarray,
+    attended: np.ndarray,
+    epsilon: float,
+    norm: np.ndarray,
+    merge_heads: Layer,
+    expand: Layer,
+    contract: Layer,
+) -> None:
+    """Add to these rows what their heads found, and then the MLP's outputs."""
+    for start in range(first, last, _ROWS_AT_ONCE):
+        end = min(start + _ROWS_AT_ONCE, last)
+        _add(rows[start:end], product(attended[start:end], *merge_heads))
+        hidden = product(_normalised(rows[start:end], norm, epsilon), *expand)
+        for at in range(0, hidden.size, LANES):
+            x = load(hidden, at)
+            exponent = simd.minimum(-_GELU[0] * x * (1 + _GELU[1] * x * x), _LARGEST_EXPONENT)
+            store(hidden, at, x / (1 + simd.exp(exponent)))
+        _add(rows[start:end], product(hidden, *contract))
+
+
+@inner
+def _add(sums: np.ndarray, values: np.ndarray) -> None:
+    for at in range(0, sums.size, LANES):
+        store(sums, at, load(sums, at) + load(values, at))
+
+
+@allocating
+def _normalised(rows: np.ndarray, norm: np.ndarray, epsilon: float) -> np.ndarray:
+    """A layer norm, whose weight and bias are the rows of `norm`."""
+    result, width = np.empty(rows.shape, np.float32), rows.shape[1]
+    for row in range(len(rows)):
+        sums = squares = simd.splat(0)
+        for at in range(0, width, LANES):
+            sums += load(rows[row], at)
+        mean = simd.total(sums) / width
+        for at in range(0, width, LANES):
+            deviation = load(rows[row], at) - mean
+            squares += deviation * deviation
+        factor = 1 / math.sqrt(simd.total(squares) / width + epsilon)
+        for at in range(0, width, LANES):
+            store(result[row], at, (load(rows[row], at) - mean) * factor * load(norm[0], at) + load(norm[1], at))
+    return result
+
+
+@kernel
+def _attend(first: int, last: int, tokens: int, heads: np.ndarray, attended: np.ndarray) -> None:
+    """softmax(query · keyᵀ / √width) · value for these heads, which are counted through all images."""
+    for number in range(first, last):
+        image, head = divmod(number, attended.shape[1] // HEAD_WIDTH)
+        own = slice(image * tokens, (image + 1) * tokens)
+        _attend_once(heads[own], head * HEAD_WIDTH, attended[own])
+
+
+@allocating
+def _attend_once(heads: np.ndarray, column: int, attended: np.ndarray) -> None:
+    """For the head that starts at this column."""
+    tokens, width = attended.shape
     # Centred, all three round more finely. The keys' mean changes no softmax, and the others' are added back.
-    (query, query_mean), (key, _), (value, value_mean) = (_centred(each, padding) for each in (query, key, value))
-    key_bias = (key @ query_mean.mT)[..., 0] / math.sqrt(width)
-    key_bias[:, tokens:] = _NEVER
-    keys, key_scales = _rounded_weights(key, 2)
-    values, value_scales = _rounded_weights(value, 1)
-    query_steps = query.abs().amax((1, 2), keepdim=True).clip(_TINY) / (_LARGEST_INPUT - _MIDDLE)
-    queries = query.div_(query_steps).add_(_MIDDLE + 0.5).to(torch.uint8)[:, :tokens]  # With the half, the cast rounds.
-    key_scales *= query_steps[:, 0] / math.sqrt(width)
-    # Most attention weights are below one step, but together they count. Dithering keeps their sum right.
-    dither = (np.arange(tokens + padding) * _GOLDEN_RATIO % 1 * _LARGEST_DITHER).astype(np.float32)
+    query, query_mean = _centred(heads, column, 1.0)
+    key, _ = _centred(heads, column + width, 1 / math.sqrt(HEAD_WIDTH))
+    value, value_mean = _centred(heads, column + 2 * width, 1.0)
+    key_bias, transposed = np.empty(len(key), np.float32), np.empty((HEAD_WIDTH, len(value)), np.float32)
+    for token in range(len(key)):
+        total = simd.splat(0)
+        for at in range(0, HEAD_WIDTH, LANES):
+            total += load(key[token], at) * load(query_mean, at)
+        key_bias[token] = simd.total(total) if token < tokens else _NEVER
+    for at in range(HEAD_WIDTH):
+        for token in range(len(value)):
+            transposed[at, token] = value[token, at]
 
-    results = []
-    for head in range(len(queries)):
-        to_scores = Int8Weights(keys[head], key_scales[head])
-        to_result = Int8Weights(values[head].T, value_scales[head])
-        weights, sums = _softmax_bytes(to_scores.multiply(queries[head], _MIDDLE, key_bias[head]).numpy(), dither)
-        results.append(to_result.multiply(torch.from_numpy(weights)).div_(torch.from_numpy(sums)))
-    return torch.stack(results).add_(value_mean)
+    keys, values = packed(key), packed(transposed)
+    sums, no_bias = np.empty(_ROWS_AT_ONCE, np.float32), np.zeros(HEAD_WIDTH, np.float32)
+    for start in range(0, tokens, _ROWS_AT_ONCE):
+        odds = product(query[start : min(start + _ROWS_AT_ONCE, tokens)], keys, key_bias)
+        for row in range(len(odds)):
+            sums[row] = _exponentiate(odds[row])
+        weighted = product(odds, values, no_bias)
+        for row in range(len(odds)):
+            for at in range(0, HEAD_WIDTH, LANES):
+                store(attended[start + row], column + at, load(weighted[row], at) / sums[row] + load(value_mean, at))
 
 
-def _centred(heads: Tensor, padding: int) -> tuple[Tensor, Tensor]:
-    """(heads, tokens, width) less its mean token and with so many more tokens of 0; and that mean."""
-    count, tokens, width = heads.shape
-    centred, mean = heads.new_zeros(count, tokens + padding, width), heads.mean(1, keepdim=True)
-    torch.sub(heads, mean, out=centred[:, :tokens])
+@allocating
+def _centred(heads: np.ndarray, column: int, factor: float) -> tuple[np.ndarray, np.ndarray]:
+    """A head's columns less their mean and times the factor, with rows of 0 up to whole chunks; and that mean."""
+    tokens = len(heads)
+    centred, mean = np.zeros((tokens + -tokens % CHUNK, HEAD_WIDTH), np.float32), np.zeros(HEAD_WIDTH, np.float32)
+    for token in range(tokens):
+        for at in range(0, HEAD_WIDTH, LANES):
+            store(mean, at, load(mean, at) + load(heads[token], column + at) * (1 / tokens))
+    for token in range(tokens):
+        for at in range(0, HEAD_WIDTH, LANES):
+            store(centred[token], at, (load(heads[token], column + at) - load(mean, at)) * factor)
     return centred, mean
 
 
-def _rounded_weights(weight: Tensor, input_axis: int) -> tuple[Tensor, Tensor]:
-    """The weights as int8, and each output's scale.
-
-    AVX2 adds the products of two neighbouring weights in 16 bits. So that this cannot overflow, the sum of each pair
-    must keep within the range of one weight.
-    """
-    pairs = torch.add(*weight.unflatten(input_axis, (-1, 2)).unbind(input_axis + 1))
-    scales = torch.maximum(weight.abs().amax(input_axis), pairs.abs_().amax(input_axis)).clip(_TINY) / _LARGEST_WEIGHT
-    return (weight * (1 / scales).unsqueeze(input_axis)).round_().to(torch.int8), scales
-
-
-@kernel
-def _round_rows(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Bytes, and each row's lowest value and step, such that values ≈ lowest + step × bytes."""
-    rows, columns = values.shape
-    integers, lowest, step = np.empty((rows, columns), np.uint8), np.empty(rows, np.float32), np.empty(rows, np.float32)
-    for row in range(rows):
-        lows = highs = simd.splat(values[row, 0])
-        for column in range(0, columns, simd.LANES):
-            some = simd.load(values, row * columns + column)
-            lows, highs = simd.minimum(some, lows), simd.maximum(some, highs)
-        low = -simd.largest(0 - lows)
-        lowest[row], step[row] = low, max(simd.largest(highs) - low, _TINY) / _LARGEST_INPUT
-        factor = np.float32(1) / step[row]
-        for column in range(columns):
-            integers[row, column] = np.int32((values[row, column] - low) * factor + np.float32(0.5))
-    return integers, lowest, step
-
-
-@kernel
-def _rescale_rows(
-    products: np.ndarray, lowest: np.ndarray, step: np.ndarray, weight_sums: np.ndarray, bias: np.ndarray
-) -> None:
-    """In place, from the products of `_round_rows`' bytes to those of its values, plus the bias."""
-    for row in range(len(products)):
-        line, its_lowest, its_step = products[row], lowest[row], step[row]
-        for column in range(len(line)):
-            line[column] = line[column] * its_step + (its_lowest * weight_sums[column] + bias[column])
-
-
-@kernel
-def _softmax_bytes(scores: np.ndarray, dither: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's exponentials as bytes, with the largest at 255, and the row's sum before rounding."""
-    rows, columns = scores.shape
-    weights, sums, line = np.empty((rows, columns), np.uint8), np.empty((rows, 1), np.float32), np.empty_like(dither)
-    for row in range(rows):
-        start, tops, total = row * columns, simd.splat(_NEVER), simd.splat(0)
-        for column in range(0, columns, simd.LANES):
-            tops = simd.maximum(simd.load(scores, start + column), tops)
-        shift = simd.largest(tops)
-        for column in range(0, columns, simd.LANES):
-            odds = simd.exp(simd.load(scores, start + column) - shift) * _LARGEST_INPUT
-            total += odds
-            simd.store(line, column, odds + simd.load(dither, column))
-        sums[row, 0] = simd.total(total)
-        for column in range(columns):
-            weights[row, column] = np.int32(line[column])
-    return weights, sums
+@inner
+def _exponentiate(scores: np.ndarray) -> float:
+    """In place, with the largest at 1. Returns their sum."""
+    tops, total = simd.splat(_NEVER), simd.splat(0)
+    for at in range(0, len(scores), LANES):
+        tops = simd.maximum(load(scores, at), tops)
+    top = simd.largest(tops)
+    for at in range(0, len(scores), LANES):
+        odds = simd.exp(simd.maximum(load(scores, at) - top, -_LARGEST_EXPONENT))
+        total += odds
+        store(scores, at, odds)
+    return simd.total(total)

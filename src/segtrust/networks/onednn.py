@@ -1,4 +1,4 @@
-"""Matrix products by oneDNN, which PyTorch ships. These are the operators that `torch.compile` and torchao emit.
+"""Matrix products by oneDNN, which PyTorch ships. These are the operators that `torch.compile` emits.
 
 `torch.nn.functional.linear` repacks its weights on every call, and in float32 it leaves AMD's AVX-512 unused.
 """
@@ -24,18 +24,3 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
 def packed(weight: Tensor) -> Tensor:
     """The weight in the layout that `linear` reads fastest."""
     return torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS) if IS_USABLE else weight
-
-
-class Int8Weights:
-    """Packed int8 (outputs, inputs), with a scale for each output."""
-
-    def __init__(self, integers: Tensor, scales: Tensor) -> None:
-        zeros = torch.zeros(len(scales), dtype=torch.int64)
-        self._weights = torch.ops.onednn.qlinear_prepack(integers.contiguous(), None), scales, zeros
-
-    def multiply(self, inputs: Tensor, zero: int = 0, bias: Tensor | None = None) -> Tensor:
-        """(inputs - zero) · weightsᵀ + bias in float32, for uint8 (rows, inputs)."""
-        unscaled_floats = 1.0, 0, torch.float32
-        return torch.ops.onednn.qlinear_pointwise(
-            inputs, 1.0, zero, *self._weights, bias, *unscaled_floats, *_NO_ACTIVATION
-        )
