@@ -87,9 +87,11 @@ def score_probabilities(source: Strided, line: int, scores: np.ndarray, best: np
         top = _no_class_yet()
         entropy = mass = lowest = splat(0)
         for c in range(classes):
-            prefetch(ahead + c * LANES * source.itemsize)
             p = load(scores, c * pitch + x)
-            top, mass, lowest, p = _with_class(top, p), mass + p, minimum(p, lowest), maximum(p, 0)
+            top, mass, lowest = _with_class(top, p), mass + p, minimum(p, lowest)
+        for c in range(classes):  # One loop for both would run out of AVX2's registers.
+            prefetch(ahead + c * LANES * source.itemsize)
+            p = maximum(load(scores, c * pitch + x), 0)
             entropy -= p * simd.log(p)
         _, winner, first, second = top
         entropy = where_greater(SUM_TOLERANCE, _excess(mass, lowest), entropy, np.nan)
