@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import time
+from contextlib import suppress
 from functools import partial
 
 import dask
@@ -13,6 +14,7 @@ import pytest
 from typer.testing import CliRunner
 
 from segtrust import InputError, QualityEstimator, assess_folder, check, load, rank
+from segtrust._runtime.cluster import _Shipment
 from segtrust._runtime.parallel import bounded_map, threads
 from segtrust.batch.journal import Journal
 from segtrust.cli import app
@@ -52,11 +54,31 @@ class Counted:
         return item * item, os.getpid(), threads()
 
 
-def die_once(flag, item):
-    if item == 40 and not flag.exists():
-        flag.touch()
+def die_once(flag):
+    with suppress(FileExistsError):
+        flag.touch(exist_ok=False)
         os.kill(os.getpid(), signal.SIGKILL)
+
+
+def die_midway(flag, item):
+    if item == 40:
+        die_once(flag)
     return -item
+
+
+class Deadly(_Shipment):
+    """It kills one worker as it arrives, and one as it is taken back."""
+
+    def __init__(self, folder, work):
+        super().__init__(work)
+        self.folder = folder
+
+    def setup(self, worker):
+        die_once(self.folder / "first")
+
+    def teardown(self, worker):
+        if (self.folder / "midway").exists():  # Sending the work again also takes it back.
+            die_once(self.folder / "last")
 
 
 def refuse_seven(item):
@@ -87,9 +109,10 @@ def test_errors_keep_their_type(address):
         list(bounded_map(refuse_seven, range(20), address))
 
 
-def test_a_killed_worker_loses_nothing(address, tmp_path):
-    assert list(bounded_map(partial(die_once, tmp_path / "died"), range(80), address)) == [-i for i in range(80)]
-    assert (tmp_path / "died").exists()
+def test_a_killed_worker_loses_nothing_at_any_time(address, tmp_path, monkeypatch):
+    monkeypatch.setattr("segtrust._runtime.cluster._Shipment", partial(Deadly, tmp_path))
+    assert list(bounded_map(partial(die_midway, tmp_path / "midway"), range(80), address)) == [-i for i in range(80)]
+    assert sorted(os.listdir(tmp_path)) == ["first", "last", "midway"]
 
 
 def test_an_address_without_a_scheduler_is_named():

@@ -7,6 +7,7 @@ import uuid
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -64,7 +65,11 @@ def cluster_map(
     pending: deque[Any] = deque()
     batch_size, capacity, counted_at = 1, 0, float("-inf")
     with _connect(address) as client:
-        client.register_plugin(_Shipment(work), name=name)
+        shipment = _Shipment(work)
+        try:
+            client.register_plugin(shipment, name=name)
+        except OSError:  # A worker died just then, and Dask did not wait for the others.
+            client.register_plugin(shipment, name=name)
         try:
             while True:
                 if time.monotonic() > counted_at + 1:  # Workers come and go.
@@ -84,4 +89,5 @@ def cluster_map(
         finally:
             if client.status == "running":
                 client.cancel(list(pending))
-                client.unregister_worker_plugin(name)
+                with suppress(OSError):  # A worker that has just died has nothing left to forget.
+                    client.unregister_worker_plugin(name)
