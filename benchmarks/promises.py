@@ -101,8 +101,9 @@ def folder_is_covered(history, folder, n_classes):
         np.bincount(rows["class"], each, n_classes)
         for each in (rows["iou_estimate"] * shown, shown, rows["iou"] * rows["union"], rows["union"])
     )
-    counted = np.union1d(rows["class"][rows["predicted"]], np.flatnonzero(hidden_classes(history, frames, n_classes)))
-    low, high = miou_interval(history, (hits / union.clip(1))[counted].mean(), frames, frames, counted)
+    predicted = np.unique(rows["class"][rows["predicted"]])
+    counted = np.union1d(predicted, np.flatnonzero(hidden_classes(history, frames, n_classes)))
+    low, high = miou_interval(history, (hits / union.clip(1))[counted].mean(), frames, frames, predicted)
     return low <= (true_hits[true_union > 0] / true_union[true_union > 0]).mean() <= high
 
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from rasterio.crs import CRS
 
@@ -65,6 +66,28 @@ def test_the_interval_of_a_folder_covers_and_follows_a_bias(patients):
         covered.append(low <= new["iou"].mean() <= high)
         widths.append(high - low)
     assert np.mean(covered) >= 0.83 and np.mean(widths) < 0.02 + 5 * 0.065 * (1 / patients + 1 / 40) ** 0.5
+
+
+@pytest.mark.parametrize("miss_rate", [0.8, 1])
+def test_the_interval_of_a_folder_covers_with_rare_classes_that_are_missed(miss_rate):
+    rng, covered = np.random.default_rng(0), []
+
+    def with_rare_classes():
+        made = history(rng, 50, classes=30)
+        rows, is_rare = made.classes, made.classes["class"] >= 8
+        missed = is_rare & (rng.random(len(is_rare)) < miss_rate)
+        rows["predicted"] = rows["listed"] = ~missed
+        rows["iou"][missed] = 0
+        is_there = ~is_rare | (rng.random(len(is_rare)) < 0.04)
+        return History(made.frames, {name: column[is_there] for name, column in rows.items()})
+
+    for _ in range(60):
+        past, new = with_rare_classes(), pd.DataFrame(with_rare_classes().classes)
+        estimates = new[new.predicted].groupby("class").iou_estimate.mean()
+        counted = np.union1d(estimates.index, np.flatnonzero(hidden_classes(past, 100, 30)))
+        low, high = miou_interval(past, estimates.sum() / len(counted), 100, 50, estimates.index.to_numpy())
+        covered.append(low <= new.groupby("class").iou.mean().mean() <= high)
+    assert np.mean(covered) >= 0.83
 
 
 def test_a_class_counts_unpredicted_only_if_the_network_always_overlooks_it():

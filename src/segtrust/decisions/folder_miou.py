@@ -26,6 +26,11 @@ def hidden_classes(history: History, frames: int, n_classes: int) -> np.ndarray:
 
     That is so for a class that the network always overlooks, and not for one that it would surely have found.
     """
+    return _chance_if_unpredicted(history, frames, n_classes) > 0.5
+
+
+def _chance_if_unpredicted(history: History, frames: int, n_classes: int) -> np.ndarray:
+    """For each class, by Bayes' rule: that it is there, given that none of the frames predicts it."""
     rows, count = history.classes, max(len(history.frames["unit"]), 1)
     predicted, missed = (
         np.bincount(rows["class"], among, n_classes) / count
@@ -33,16 +38,16 @@ def hidden_classes(history: History, frames: int, n_classes: int) -> np.ndarray:
     )
     never_predicted = (1 - _ABSENT) * (1 - predicted) ** frames
     never_there = (1 - _ABSENT) * (1 - predicted - missed).clip(0) ** frames
-    # Bayes' rule: the chance that the class is there, given that no frame predicts it.
-    return (never_predicted - never_there) / (never_predicted + _ABSENT) > 0.5
+    return (never_predicted - never_there) / (never_predicted + _ABSENT)
 
 
 def miou_interval(
     history: History, estimate: float, frames: int, groups: int, classes: np.ndarray
 ) -> tuple[float, float]:
-    """Where the true mIoU lies, for a folder with this estimate over these `classes`: none if nothing is predicted.
+    """Where the true mIoU lies, for a folder with this estimate, which predicts these `classes`, or none.
 
-    The folder's frames fall into so many `groups`, which are as many as they if the user named none.
+    The estimate also counts the `hidden_classes`. The folder's frames fall into so many `groups`, which are as many as
+    they if the user named none.
     """
     from scipy.special import ndtri, stdtrit
 
@@ -66,6 +71,11 @@ def miou_interval(
         return 0.0, 1.0
     # The labelled frames are a sample too, so their own bias is known only as well as such a sample tells it.
     errors = folder_errors + np.nan_to_num(sample_errors - np.nanmean(sample_errors))
+    if count := len(classes):
+        # Classes that are not predicted have an IoU of 0. The estimate counts the likely ones, and the truth any.
+        chance = np.delete(_chance_if_unpredicted(history, frames, classes.max() + 1), classes)
+        hidden, there = (chance > 0.5).sum(), (random.random((_DRAWS, len(chance))) < chance).sum(1)
+        errors = (estimate * (count + hidden) + errors * count) / (count + there) - estimate
     low, middle, high = np.nanquantile(errors, [(1 - COVERAGE) / 2, 0.5, (1 + COVERAGE) / 2])
     runs = len(order) // run
     # Percentiles of few runs are too narrow, by the ratio of Student's quantile to the normal one.
@@ -104,9 +114,10 @@ def _bootstrap_sums(table: np.ndarray, count: int, run: int, random: np.random.G
 
 
 def _errors(sums: np.ndarray) -> np.ndarray:
-    """Each folder's true mIoU minus its estimate, or NaN if it has none of the classes."""
+    """Each folder's true IoU minus the estimated one, as a mean over the classes. NaN if it predicts none."""
     hits, union = sums[:, ::2], sums[:, 1::2]
-    is_present = union > _LEAST_UNION
-    counted = is_present.sum(2)
-    means = (hits / union.clip(_LEAST_UNION) * is_present).sum(2) / np.where(counted > 0, counted, np.nan)
-    return means[:, 1] - means[:, 0]
+    iou, is_predicted = hits / union.clip(_LEAST_UNION), union[:, 0] > _LEAST_UNION
+    # The real folder predicts all the classes. For those that a made-up one does not, its rare classes stand in.
+    errors, rarity = iou[:, 1] - iou[:, 0], is_predicted * (1 - is_predicted.mean(0) + 1 / _DRAWS)
+    of_rare = (errors * rarity).sum(1) / np.where(is_predicted.any(1), rarity.sum(1), np.nan)
+    return np.where(is_predicted, errors, of_rare[:, None]).mean(1)

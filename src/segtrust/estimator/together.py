@@ -26,14 +26,14 @@ def pool_frames(classes: "pd.DataFrame", fitted: Fitted, frames: int, groups: in
     """
     spec, history = fitted.spec, fitted.heads.history
     classes = classes[classes["size"] > 0].set_index("class")
+    predicted = classes.index.to_numpy()
     if (is_predicted := len(classes) > 0) and history:
         hidden = np.flatnonzero(hidden_classes(history, frames, spec.n_classes))
         classes = classes.reindex(np.union1d(classes.index, hidden), fill_value=0)
     classes = classes.reset_index(names="class")
-    class_ids = classes["class"].to_numpy()
-    classes.insert(1, "class_name", [spec.class_names[index] for index in class_ids])
+    classes.insert(1, "class_name", [spec.class_names[index] for index in classes["class"]])
     miou, dice = classes[["iou_estimate", "dice_estimate"]].mean().tolist() if is_predicted else [mean_frame_miou] * 2
-    low, high = miou_interval(history, miou, frames, groups, class_ids) if history else (None, None)
+    low, high = miou_interval(history, miou, frames, groups, predicted) if history else (None, None)
     means = {"miou": miou, "miou_low": low, "miou_high": high, "dice": dice, "mean_frame_miou": mean_frame_miou}
     return Pooled(classes, means)
 
