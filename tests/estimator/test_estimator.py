@@ -151,7 +151,7 @@ def test_assessing_imports_neither_pytorch_nor_scikit_learn(model_file, workspac
 
 
 def test_the_same_seed_gives_the_same_model_on_any_number_of_threads():
-    data, marks = scenes(4, shape=(24, 32)), []
+    data, marks = scenes(4, shape=(16, 20)), []
     for seed, threads in ((1, 1), (1, 3), (2, 3)):
         segtrust.set_threads(threads)
         try:

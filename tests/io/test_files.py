@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from segtrust import InputError
-from segtrust.data.pairing import find_files, listed
+from segtrust.data.pairing import find_files, listing_of
 from segtrust.io.files import split_folder, with_suffix
 from segtrust.io.readers import read_raster
 
@@ -21,7 +21,7 @@ def test_files_inside_an_archive(tmp_path, url):
             np.save(data := io.BytesIO(), SCORES + i)
             archive.writestr(name, data.getvalue())
     found = find_files(url.format(tmp_path / "all.zip"), "scores")
-    for listing in (found, listed([found.path(0), found.path(1)])):
+    for listing in (found, listing_of([found.path(0), found.path(1)])):
         assert listing.name(1).endswith("deep/b")
         np.testing.assert_array_equal(read_raster(listing.path(1), "scores").values, SCORES + 1)
     assert find_files(found.path(0), "scores").files == ["a.npy"]

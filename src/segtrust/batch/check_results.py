@@ -15,7 +15,7 @@ from segtrust.batch.parquet import ParquetTable
 from segtrust.batch.record import CHECKED_CLASS, CHECKED_MISSED, CHECKED_SEGMENT
 from segtrust.batch.run import Run
 from segtrust.batch.shared import page_facts, page_frames, write_shared
-from segtrust.batch.summary import listed
+from segtrust.batch.summary import spell_scores
 from segtrust.data.spec import InputSpec
 from segtrust.io.files import join
 from segtrust.io.names import printable
@@ -85,8 +85,8 @@ class CheckSummary:
             f"Evidence:        {self.evidence}",
             f"Frames:          {self.frames:,}{earlier}",
             f"Segments:        {self.segments:,}, each with its suspicion in segments.parquet",
-            *([f"Worst classes:   {listed(lowest)}"] if len(lowest) else []),
-            f"Worst frames:    {listed(self.worst)}",
+            *([f"Worst classes:   {spell_scores(lowest)}"] if len(lowest) else []),
+            f"Worst frames:    {spell_scores(self.worst)}",
             f"Review page:     {self.report}",
             f"Next:            {self.next_step()}",
         ]

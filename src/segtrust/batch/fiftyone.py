@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from segtrust._runtime.errors import InputError, import_extra
-from segtrust.data.pairing import absolute, listed, pair
+from segtrust.data.pairing import absolute, listing_of, pair
 from segtrust.decisions.focus import Focus
 from segtrust.io.exports.segments import records
 from segtrust.io.files import Location, exists, join, on_disk
@@ -42,7 +42,7 @@ def to_fiftyone(dataset: "SampleCollection", folder: Location, field: str = "seg
     fiftyone = import_extra("fiftyone", "fiftyone")
     frames, segments = _tables(absolute(folder))
     segments = segments[Focus(min_size=min_size)._chooses(segments)].drop(columns="background")
-    images, ids = listed(dataset.values("filepath")), dataset.values("id")
+    images, ids = listing_of(dataset.values("filepath")), dataset.values("id")
     samples = dict(zip(images.files, ids, strict=True))
     partners = zip(records(frames), pair(frames["frame"].tolist(), images, "image") if ids else (), strict=False)
     if not (found := {samples[file]: frame for frame, file in partners if file in samples}):

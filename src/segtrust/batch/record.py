@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from segtrust.decisions.sizes import SIZES, UNITS
+from segtrust.decisions.sizes import SIZE_COLUMNS, UNITS
 
 # A column that a frame lacks is NaN, and a 2D box fills four of the six places.
 SEGMENT = np.dtype(
@@ -17,7 +17,14 @@ SEGMENT = np.dtype(
 MISSED = np.dtype([("class", "<i4"), ("size", "<i8"), ("box", "<i4", 6), ("p_missed", "<f4")])
 _CLASS_FLOATS = (
     *("iou_estimate", "dice_estimate", "union_estimate", "iou_low", "iou_high", "dice_low", "dice_high"),
-    *("recall_estimate", *SIZES, *(f"{name}_{unit}" for unit in UNITS for name in SIZES), "iou", "dice", "true_size"),
+    *(
+        "recall_estimate",
+        *SIZE_COLUMNS,
+        *(f"{name}_{unit}" for unit in UNITS for name in SIZE_COLUMNS),
+        "iou",
+        "dice",
+        "true_size",
+    ),
 )
 CLASS = np.dtype([("class", "<i4"), ("size", "<i8"), ("size_mm3", "<f8")] + [(name, "<f4") for name in _CLASS_FLOATS])
 _SIZED = [("class", "<i4"), ("size", "<i8"), ("size_mm3", "<f8")]

@@ -23,7 +23,7 @@ from segtrust.batch.shared import page_facts, page_frames, write_shared
 from segtrust.batch.summary import FolderSummary
 from segtrust.decisions.cleaning import kept
 from segtrust.decisions.selection import label_next
-from segtrust.decisions.sizes import SIZES, UNITS
+from segtrust.decisions.sizes import SIZE_COLUMNS, UNITS
 from segtrust.decisions.verdicts import PASS, REVIEW, PassMark
 from segtrust.estimator.assessment import pool_classes
 from segtrust.estimator.fit import Fitted
@@ -147,7 +147,7 @@ class Results:
         if mark := self._mark:
             decisions["verdict"] = lambda rows, withheld: pa.array(mark.of_structures(rows), pa.string(), withheld)
         if self.fitted.heads.class_intervals is None:
-            left_out += ["iou_low", "iou_high", "dice_low", "dice_high", "recall_estimate", *SIZES]
+            left_out += ["iou_low", "iou_high", "dice_low", "dice_high", "recall_estimate", *SIZE_COLUMNS]
         table, pooled, verdicts = ParquetTable(CLASS, left_out, self.fitted.spec, decisions), None, Counter[str]()
         for rows, written in table.write(self._path("frame_classes.parquet"), self._packed("class_rows")):
             pooled = pool_classes([pooled, pd.DataFrame(rows)])
@@ -236,7 +236,7 @@ class Results:
     def _absent(self) -> list[str]:
         """The columns that no frame fills."""
         units = [unit for (unit,) in self.journal.execute("SELECT DISTINCT size_unit FROM frames")]
-        sizes = [f"{name}_{unit}" for unit in UNITS if unit not in units for name in SIZES]
+        sizes = [f"{name}_{unit}" for unit in UNITS if unit not in units for name in SIZE_COLUMNS]
         return (
             ["iou", "dice", "true_size"] * (not self._has("true_miou"))
             + ["size_mm3"] * (not self._has("voxel_mm3"))

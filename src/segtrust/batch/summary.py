@@ -126,8 +126,8 @@ class FolderSummary:
             self.opinions and f"Second opinions: {', '.join(self.opinions)}",
             self.kept is not None and f"Cleaned masks:   keep {self.kept:,} segments",
             self.verdicts and f"Verdicts:        {self.verdicts_notice()}",
-            len(lowest) and f"Worst classes:   {listed(lowest)}",
-            f"Worst frames:    {listed(self.worst)}",
+            len(lowest) and f"Worst classes:   {spell_scores(lowest)}",
+            f"Worst frames:    {spell_scores(self.worst)}",
             self.label_next and f"Label next:      {', '.join(self.label_next[:3])}; see label_next.csv",
             f"Review page:     {self.report}",
         ]
@@ -144,6 +144,6 @@ class FolderSummary:
         return f"{' and '.join(counts)} pass; {'without a promise' if self.promise_void else promise}"
 
 
-def listed(pairs: Any) -> str:
+def spell_scores(pairs: Any) -> str:
     """(name, score) pairs as text."""
     return ", ".join(f"{name} ({value:.2f})" for name, value in pairs)

@@ -9,7 +9,7 @@ from segtrust._runtime.errors import InputError
 from segtrust.cli import network_options as network
 from segtrust.cli import options
 from segtrust.cli.focus_options import TOOLS, Focusing, RoundSize
-from segtrust.cli.frame_options import FramesWithSideInputs
+from segtrust.cli.frame_options import SideInputOptions
 from segtrust.cli.printing import print_json
 
 _RISK, _CONFIDENCE = 0.05, 0.9
@@ -76,7 +76,7 @@ def assess(
     scheduler: options.Scheduler = None,
     *,
     focusing: Focusing,
-    frames: FramesWithSideInputs,
+    frames: SideInputOptions,
 ) -> None:
     """Rate frames without labels: write tables and a review page.
 

@@ -7,7 +7,7 @@ import typer
 from segtrust.cli import network_options as network
 from segtrust.cli import options
 from segtrust.cli.focus_options import TOOLS, Focusing, OnlyClass, Worst
-from segtrust.cli.frame_options import Frames
+from segtrust.cli.frame_options import FrameOptions
 from segtrust.cli.printing import print_table
 
 _PRINTED = 10
@@ -27,7 +27,7 @@ def audit(
     seed: options.Seed = 0,
     device: network.Device = None,
     *,
-    frames: Frames,
+    frames: FrameOptions,
 ) -> None:
     """Rank likely mistakes in the labels.
 

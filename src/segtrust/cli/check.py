@@ -7,7 +7,7 @@ import typer
 from segtrust.cli import network_options as network
 from segtrust.cli import options
 from segtrust.cli.focus_options import TOOLS, Focusing, RoundSize
-from segtrust.cli.frame_options import Frames
+from segtrust.cli.frame_options import FrameOptions
 from segtrust.cli.printing import print_json
 
 
@@ -30,7 +30,7 @@ def check(
     scheduler: options.Scheduler = None,
     *,
     focusing: Focusing,
-    frames: Frames,
+    frames: FrameOptions,
 ) -> None:
     """Rank segments and frames, with no labels and no model.
 

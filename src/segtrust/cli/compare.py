@@ -7,7 +7,7 @@ import typer
 from segtrust._runtime.errors import InputError
 from segtrust.cli import compare_pixels, options, pixel_options
 from segtrust.cli import network_options as network
-from segtrust.cli.frame_options import Frames
+from segtrust.cli.frame_options import FrameOptions
 from segtrust.cli.printing import print_json, print_table
 from segtrust.metrics.words import percent
 
@@ -42,7 +42,7 @@ def compare(
     scheduler: options.Scheduler = None,
     as_json: options.Json = False,
     *,
-    frames: Frames,
+    frames: FrameOptions,
 ) -> None:
     """Put segment models and pixel scores side by side on your frames.
 

@@ -8,7 +8,7 @@ import typer
 from segtrust._runtime.errors import InputError
 from segtrust.cli import network_options as network
 from segtrust.cli import options
-from segtrust.cli.frame_options import FramesWithSideInputs
+from segtrust.cli.frame_options import SideInputOptions
 from segtrust.cli.printing import print_json, print_table
 from segtrust.metrics.words import percent, with_interval
 
@@ -52,7 +52,7 @@ def evaluate(
     device: network.Device = None,
     scheduler: options.Scheduler = None,
     *,
-    frames: FramesWithSideInputs,
+    frames: SideInputOptions,
 ) -> None:
     """Measure how right a model's estimates are.
 

@@ -6,7 +6,7 @@ import typer
 
 from segtrust.cli import network_options as network
 from segtrust.cli import options, pixel_options
-from segtrust.cli.frame_options import FramesWithSideInputs
+from segtrust.cli.frame_options import SideInputOptions
 
 
 def fit(
@@ -35,7 +35,7 @@ def fit(
     scheduler: options.Scheduler = None,
     device: network.Device = None,
     *,
-    frames: FramesWithSideInputs,
+    frames: SideInputOptions,
 ) -> None:
     """Learn from labelled frames where a network goes wrong.
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Frames:
+class FrameOptions:
     """What every command takes beside its outputs and labels."""
 
     images: options.Images = None
@@ -33,7 +33,7 @@ class Frames:
 
 
 @dataclass(frozen=True, kw_only=True)
-class FramesWithSideInputs(Frames):
+class SideInputOptions(FrameOptions):
     """Also the further inputs that a model can be fitted with."""
 
     heatmaps: pixel_options.Heatmaps = None

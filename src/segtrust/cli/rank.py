@@ -6,7 +6,7 @@ import typer
 
 from segtrust.cli import network_options as network
 from segtrust.cli import options
-from segtrust.cli.frame_options import Frames
+from segtrust.cli.frame_options import FrameOptions
 from segtrust.cli.printing import print_json
 
 
@@ -19,7 +19,7 @@ def rank(
     device: network.Device = None,
     scheduler: options.Scheduler = None,
     *,
-    frames: Frames,
+    frames: FrameOptions,
 ) -> None:
     """Say which of several networks is best, without labels.
 

@@ -6,7 +6,7 @@ import typer
 
 from segtrust.cli import network_options as network
 from segtrust.cli import options, pixel_options
-from segtrust.cli.frame_options import Frames
+from segtrust.cli.frame_options import FrameOptions
 
 
 def search(
@@ -24,7 +24,7 @@ def search(
     scheduler: options.Scheduler = None,
     as_json: options.Json = False,
     *,
-    frames: Frames,
+    frames: FrameOptions,
 ) -> None:
     """Find the best of the graph paper's architectures for your data.
 

@@ -21,7 +21,7 @@ from segtrust.data.scores.layout import classes_first
 from segtrust.data.scores.volumes import align_with_nifti
 from segtrust.data.spec import InputSpec
 from segtrust.io.geometry import Raster
-from segtrust.io.limits import MAX_CLASSES, dimensions
+from segtrust.io.limits import MAX_CLASSES, spell_shape
 from segtrust.io.rasters import as_raster
 
 _NOWHERE = Located(None, None)
@@ -145,12 +145,12 @@ def _check_channels(
     count = max(len(values), 2)
     remedy = f" Is --layout {options.layout} right for them?" if options.layout else ""
     if spec and values.ndim == spec.dimensions + 2 and max(values.shape[1], 2) == spec.n_channels:
-        problem = f"these {dimensions(values.shape)} scores look like a batch of frames. Give one frame at a time."
+        problem = f"these {spell_shape(values.shape)} scores look like a batch of frames. Give one frame at a time."
     elif spec and spec.dimensions != values.ndim - 1:
         problem = f"the scores are {values.ndim - 1}D, but the fitting frames are {spec.dimensions}D.{remedy}"
     elif spec and spec.dimensions == 3 and len(values) == 1 and spec.n_channels != count:
         wanted = f"volumes with {spec.n_channels} classes, (classes, D, H, W)"
-        problem = f"the scores are {dimensions(values.shape[1:])}, but the model is for {wanted}."
+        problem = f"the scores are {spell_shape(values.shape[1:])}, but the model is for {wanted}."
     elif spec and spec.n_channels != count:
         found = "one channel" if len(values) == 1 else f"{count} classes"
         problem = f"the scores have {found}, but the model has {spec.n_channels} classes."
@@ -176,13 +176,12 @@ def _frame_size(
     if image:
         pixels: np.ndarray = bands_last(image, len(score_size), [shape], bands)
         if labels and pixels.shape[:-1] != shape:
-            sizes = f"{dimensions(pixels.shape[:-1])}, but {labels.origin} is {dimensions(shape)}"
+            sizes = f"{spell_shape(pixels.shape[:-1])}, but {labels.origin} is {spell_shape(shape)}"
             raise InputError(f"{image.origin} is {sizes}. Image and label must have one size.")
         shape, image = pixels.shape[:-1], image._replace(values=pixels)
     if (partner := labels or image) and len(shape) != len(score_size):
-        problem = (
-            f"{partner.origin} is {dimensions(shape)}, but the scores of {scores.origin} are {dimensions(score_size)}."
-        )
+        theirs, ours = spell_shape(shape), spell_shape(score_size)
+        problem = f"{partner.origin} is {theirs}, but the scores of {scores.origin} are {ours}."
         is_batch = len(score_size) == 3 and len(scores.values) > 1 and score_size[1:] == shape
         raise InputError(
             f"{problem} "

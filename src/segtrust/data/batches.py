@@ -18,7 +18,7 @@ from segtrust.data.scores.kinds import plain_kinds
 from segtrust.data.scores.layout import is_plainly_first
 from segtrust.data.spec import InputSpec
 from segtrust.io.geometry import Raster
-from segtrust.io.limits import dimensions
+from segtrust.io.limits import spell_shape
 
 
 def batch_frames(scores: Any, images: Any, valid: Any, heatmaps: Mapping[str, Any], spec: InputSpec) -> Iterator[Frame]:
@@ -27,7 +27,7 @@ def batch_frames(scores: Any, images: Any, valid: Any, heatmaps: Mapping[str, An
     has_class_axis = not spec.masks and spec.layout != "single"
     if shape is not None and len(shape) < 1 + has_class_axis + spec.dimensions:
         raise InputError(
-            f"The scores are {dimensions(shape)}, which is no batch of {spec.dimensions}D frames. "
+            f"The scores are {spell_shape(shape)}, which is no batch of {spec.dimensions}D frames. "
             "Put the frames along a first axis, or call assess for one frame."
         )
     scores = scores.detach() if is_tensor(scores) and tensors.stays_on_device(scores) else frames_of(scores, "scores")

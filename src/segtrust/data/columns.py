@@ -12,7 +12,7 @@ import numpy as np
 from segtrust._runtime.errors import InputError
 from segtrust._runtime.tensors import is_tensor
 from segtrust.data.images import find_images
-from segtrust.data.pairing import Listing, Partner, Unpaired, find_files, frame_names, listed, pair
+from segtrust.data.pairing import Listing, Partner, Unpaired, find_files, frame_names, listing_of, pair
 from segtrust.data.predicted.signs import Shown, what_it_shows
 from segtrust.data.predicted.structures import Cases, structure_cases
 from segtrust.data.producers import metaseg_names
@@ -33,7 +33,7 @@ def named_images(images: Any) -> tuple[list[str], Column]:
 
 
 @dataclass(frozen=True)
-class Frames:
+class FrameNames:
     """The frames that the outputs stand for."""
 
     names: Sequence[str]
@@ -63,7 +63,7 @@ def _items(given: Any, role: str) -> Any:
     if not (hasattr(given, "__len__") and hasattr(given, "__getitem__")):
         given = list(given)
     if isinstance(given, list | tuple) and given and all(isinstance(item, str | os.PathLike) for item in given):
-        return listed(given)
+        return listing_of(given)
     return given
 
 
@@ -74,22 +74,22 @@ def _column(items: Any) -> Column:
     return partial(operator.getitem if in_memory else Item, items)
 
 
-def output_column(outputs: Any, role: str = "scores") -> tuple[Frames, Column]:
+def output_column(outputs: Any, role: str = "scores") -> tuple[FrameNames, Column]:
     """The role is "masks" where the outputs are known to be those."""
     items = _items(outputs, role)
     if not isinstance(items, Listing):
-        return Frames([str(i) for i in range(len(items))], None, False), _column(items)
+        return FrameNames([str(i) for i in range(len(items))], None, False), _column(items)
     if isinstance(outputs, str | os.PathLike):
-        return Frames(frame_names(items), items, True), _column(items)
-    return Frames([items.name(i) for i in range(len(items))], items, False), _column(items)
+        return FrameNames(frame_names(items), items, True), _column(items)
+    return FrameNames([items.name(i) for i in range(len(items))], items, False), _column(items)
 
 
-def case_column(cases: Cases) -> tuple[Frames, Column]:
+def case_column(cases: Cases) -> tuple[FrameNames, Column]:
     """Frames that have a file for each structure."""
-    return Frames(list(cases), None, True), list(cases.values()).__getitem__
+    return FrameNames(list(cases), None, True), list(cases.values()).__getitem__
 
 
-def structure_labels(frames: Frames, given: Any, names: Sequence[str]) -> Column | None:
+def structure_labels(frames: FrameNames, given: Any, names: Sequence[str]) -> Column | None:
     """The labels of such frames, if they too have a file for each of these structures."""
     if not isinstance(given, str | os.PathLike) or not (cases := structure_cases(find_files(given, "labels"), names)):
         return None
@@ -99,7 +99,7 @@ def structure_labels(frames: Frames, given: Any, names: Sequence[str]) -> Column
     return list(map(cases.get, frames.names, lacking)).__getitem__
 
 
-def partner_column(frames: Frames, given: Any, role: str, strict: bool) -> Column | None:
+def partner_column(frames: FrameNames, given: Any, role: str, strict: bool) -> Column | None:
     """The frames' labels, images or heatmaps: files by name, and sequences by position.
 
     Unless it is `strict`, a frame without a partner gets an `Unpaired`, and fails only when it is read.
@@ -130,7 +130,7 @@ def partner_column(frames: Frames, given: Any, role: str, strict: bool) -> Colum
     return _column(items)
 
 
-def _by_name(frames: Frames, files: Listing, role: str) -> list[Partner]:
+def _by_name(frames: FrameNames, files: Listing, role: str) -> list[Partner]:
     """Each frame's partner. MetaSeg's outputs hold their images' names, which go before their own."""
     found = pair(frames.names, files, role)
     if role == "image" and frames.files and (inner_names := metaseg_names(frames.files)):

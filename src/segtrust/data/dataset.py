@@ -15,7 +15,7 @@ from segtrust._learn.folds import group_numbers
 from segtrust._runtime.errors import InputError
 from segtrust.data.columns import (
     Column,
-    Frames,
+    FrameNames,
     case_column,
     named_images,
     output_column,
@@ -195,7 +195,7 @@ def open_dataset(
     network = outputs if hasattr(outputs, "_score_column") else None
     if network:
         names, image_column = named_images(network._require_images(images))
-        frames = Frames(names, None, isinstance(images, str | os.PathLike))
+        frames = FrameNames(names, None, isinstance(images, str | os.PathLike))
         sampled = sample_positions(len(names)) if labels is not None or not stored else []
         scores = network._score_column([image_column(i) for i in range(len(names))], options, sampled)
     else:
@@ -225,7 +225,7 @@ def open_dataset(
     return Dataset(frames.names, *columns, maps, spec, network, labelled=labelled)
 
 
-def _structures(frames: Frames, options: Conventions, stored: InputSpec | None) -> tuple[Cases, InputSpec] | None:
+def _structures(frames: FrameNames, options: Conventions, stored: InputSpec | None) -> tuple[Cases, InputSpec] | None:
     """If the outputs are a mask for each structure of each case: those files, and a spec that reads them."""
     may_be_masks = stored.masks if stored else not says_scores(options)
     if not (may_be_masks and frames.files and frames.from_folder):

@@ -13,7 +13,7 @@ from segtrust.data.scores.volumes import reversed_axes
 from segtrust.data.spec import InputSpec
 from segtrust.io.files import Location, join
 from segtrust.io.geometry import Raster
-from segtrust.io.limits import dimensions
+from segtrust.io.limits import spell_shape
 from segtrust.io.rasters import as_raster
 
 STRETCH_PERCENTILES = (0.5, 99.5)
@@ -77,7 +77,7 @@ def bands_last(image: Raster, axes: int, likely: Collection[Shape], bands: int |
         views += [view[:, :, 0] for view in views if view.ndim == 4 and view.shape[2] == 1]
     if not views:
         raise InputError(
-            f"{image.origin}: an image is (H, W, bands) or (D, H, W), not {dimensions(image.values.shape)}."
+            f"{image.origin}: an image is (H, W, bands) or (D, H, W), not {spell_shape(image.values.shape)}."
         )
     return max(views, key=lambda view: (view.ndim == axes + 1, view.shape[:-1] in likely, view.shape[-1] == bands))
 

@@ -19,7 +19,7 @@ from segtrust.data.scores.kinds import shown_encoding
 from segtrust.data.scores.placement import Trial, best_mapping, by_mapping, strides, try_mappings
 from segtrust.data.spec import MASK_VALUES, STRIDE, WITH_UNLABELLED, Encoding, InputSpec, Resizing
 from segtrust.io.geometry import Raster
-from segtrust.io.limits import dimensions
+from segtrust.io.limits import spell_shape
 from segtrust.io.pictures import packed
 
 _FEWEST_FRAMES = 3
@@ -216,7 +216,7 @@ def _resizing(sample: Sequence[Evidence], options: Conventions, known: Resizing 
     if options.mapping or options.size:
         mapping = options.mapping or "resize"
     elif trials and sorted(first.shape) != sorted(first.score_size):
-        sizes = f"the scores are {dimensions(first.score_size)}, but the frame is {dimensions(first.shape)}"
+        sizes = f"the scores are {spell_shape(first.score_size)}, but the frame is {spell_shape(first.shape)}"
         mapping = best_mapping(trials, f"{first.origin}: {sizes}.", known.mapping if known else STRIDE)
     else:
         mapping = STRIDE  # Reading a frame that has none will ask for the mapping.

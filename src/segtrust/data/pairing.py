@@ -60,7 +60,7 @@ def find_files(location: Location, role: str) -> Listing:
     if not os.fspath(location) or not exists(root := absolute(location)):
         raise InputError(f"{location}: there is no such file or folder.")
     if not is_folder(root):
-        return listed([root])
+        return listing_of([root])
     suffixes, everything = SUFFIXES[role], sorted(files_below(root))
     files = without_hard_masks(without_training_files(root, everything)) if role == "scores" else everything
     if role == "masks":  # nnU-Net's lie beside its probabilities.
@@ -80,7 +80,7 @@ def find_files(location: Location, role: str) -> Listing:
     )
 
 
-def listed(paths: Iterable[Location]) -> Listing:
+def listing_of(paths: Iterable[Location]) -> Listing:
     """The user's own list of files, in its order."""
     whole = [absolute(path).replace(os.sep, "/") for path in paths]
     chains = [split_chain(path) for path in whole]

@@ -24,7 +24,7 @@ from segtrust.data.scores.layout import is_plainly_first
 from segtrust.data.scores.placement import Placement, placed, placement_of, size_without_partner
 from segtrust.data.spec import InputSpec
 from segtrust.io.geometry import Raster
-from segtrust.io.limits import MAX_CLASSES, check_pixels, dimensions
+from segtrust.io.limits import MAX_CLASSES, check_pixels, spell_shape
 
 
 def as_frame(
@@ -165,7 +165,7 @@ def _both(one: np.ndarray | None, other: np.ndarray | None) -> np.ndarray | None
 def _fitted(mask: Raster, shape: Shape, origin: str) -> Any:
     given = tuple(mask.values.shape)
     if [length for length in given if length > 1] != [length for length in shape if length > 1]:
-        raise InputError(f"{mask.origin} is {dimensions(given)}, but the frame {origin} is {dimensions(shape)}.")
+        raise InputError(f"{mask.origin} is {spell_shape(given)}, but the frame {origin} is {spell_shape(shape)}.")
     return mask.values.reshape(shape)
 
 

@@ -21,7 +21,7 @@ from segtrust.data.conventions import (
 )
 from segtrust.data.frame import Shape
 from segtrust.data.labels.schemes import ClassTable, distinct_colours, table_for
-from segtrust.io.limits import MAX_CLASSES, MAX_PIXELS, dimensions
+from segtrust.io.limits import MAX_CLASSES, MAX_PIXELS, spell_shape
 
 WITH_UNLABELLED, OBJECT_IS_1, OBJECT_IS_255 = MASK_VALUES = ("0/1/255", "0/1", "0/255")
 """What a binary task's masks can hold. If a set shows several of these, the first in this order counts."""
@@ -203,7 +203,7 @@ class InputSpec:
         mapping, zoom, score_size, frame_size = self.resizing
         how = f"a stride of {max(zoom):g}" if mapping == STRIDE and zoom else f"mapping {mapping}"
         return how + (
-            f", from {dimensions(score_size)} to {dimensions(frame_size)}" if score_size and frame_size else ""
+            f", from {spell_shape(score_size)} to {spell_shape(frame_size)}" if score_size and frame_size else ""
         )
 
     def _describe_labels(self) -> str:

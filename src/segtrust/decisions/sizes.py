@@ -7,17 +7,17 @@ import numpy as np
 from segtrust.io.geometry import Geometry
 
 UNITS = ("ml", "m2")
-SIZES = ("size_estimate", "size_low", "size_high")
+SIZE_COLUMNS = ("size_estimate", "size_low", "size_high")
 
 
 def world_sizes(columns: dict[str, np.ndarray], geometry: Geometry | None) -> dict[str, np.ndarray]:
-    """The `SIZES` among the columns once more, with `_ml` for a scan or `_m2` for a map, if the frame's file says."""
-    if geometry is None or SIZES[0] not in columns:
+    """Any `SIZE_COLUMNS` once more, with `_ml` for a scan or `_m2` for a map, if the frame's file says."""
+    if geometry is None or SIZE_COLUMNS[0] not in columns:
         return {}
     unit, pixel = (
         ("m2", pixel_area(geometry)) if geometry.voxel_volume is None else ("ml", geometry.voxel_volume / 1000)
     )
-    return {} if pixel is None else {f"{name}_{unit}": columns[name] * pixel for name in SIZES}
+    return {} if pixel is None else {f"{name}_{unit}": columns[name] * pixel for name in SIZE_COLUMNS}
 
 
 def pixel_area(geometry: Geometry | None) -> float | None:

@@ -10,7 +10,7 @@ MAX_PIXELS = 2**30
 MAX_BYTES = 16 * 2**30
 
 
-def dimensions(shape: Sequence[int]) -> str:
+def spell_shape(shape: Sequence[int]) -> str:
     """A shape as messages spell it."""
     return "×".join(map(str, shape)) or "a single number"
 
@@ -20,7 +20,7 @@ def check_size(shape: Sequence[int], item_bytes: int, origin: str) -> None:
     values = math.prod(map(int, shape))
     if values * item_bytes > MAX_BYTES:
         raise InputError(
-            f"{origin}: {dimensions(shape)} values take {values * item_bytes / 2**30:,.1f} GiB, "
+            f"{origin}: {spell_shape(shape)} values take {values * item_bytes / 2**30:,.1f} GiB, "
             f"above the limit of {MAX_BYTES // 2**30} GiB. Cut the frame into tiles."
         )
     if values > MAX_PIXELS:

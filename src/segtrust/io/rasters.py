@@ -10,7 +10,7 @@ from segtrust._runtime.errors import InputError
 from segtrust._runtime.tensors import as_numbers, on_host
 from segtrust.io.files import Location
 from segtrust.io.geometry import Raster
-from segtrust.io.limits import dimensions
+from segtrust.io.limits import spell_shape
 from segtrust.io.readers import read_raster
 
 
@@ -39,7 +39,7 @@ def _read_bands(paths: Sequence[Location]) -> Raster:
     first, *others = parts = [read_raster(path, "image") for path in paths]
     for other in others:
         if other.values.shape != first.values.shape:
-            sizes = f"{dimensions(other.values.shape)}, but {first.origin} is {dimensions(first.values.shape)}"
+            sizes = f"{spell_shape(other.values.shape)}, but {first.origin} is {spell_shape(first.values.shape)}"
             raise InputError(f"{other.origin} is {sizes}. The channels of one case must have one size.")
     if not others:
         return first

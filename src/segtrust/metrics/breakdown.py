@@ -13,7 +13,7 @@ from segtrust.metrics.calibration import calibration_error
 from segtrust.metrics.frames import frame_metrics
 
 # Ranges of a segment's pixels, with both ends.
-SIZES = {
+SIZE_RANGES = {
     "1 to 9": (1, 9),
     "10 to 49": (10, 49),
     "50 to 499": (50, 499),
@@ -64,7 +64,7 @@ def segment_breakdown(segments: pd.DataFrame, class_names: Sequence[str], bootst
         counts = {"segments": len(rows), "false_segments": int((rows.iou == 0).sum())}
         return counts | bootstrap(segment_measure(rows), rows.unit.to_numpy())
 
-    by_size = {name: segments[segments["size"].between(*bounds)] for name, bounds in SIZES.items()}
+    by_size = {name: segments[segments["size"].between(*bounds)] for name, bounds in SIZE_RANGES.items()}
     return summary(segments) | {
         "per_class": [
             {"class": int(index), "name": class_names[index]} | summary(rows)

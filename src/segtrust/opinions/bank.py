@@ -11,13 +11,13 @@ import numpy as np
 from segtrust._runtime.errors import InputError
 from segtrust._runtime.parallel import bounded_map
 from segtrust._runtime.progress import track
-from segtrust.data.columns import Frames, named_images, partner_column
+from segtrust.data.columns import FrameNames, named_images, partner_column
 from segtrust.data.images import as_image, read_image
 from segtrust.data.labels.masks import as_classes, mask_shapes
 from segtrust.data.scores.volumes import reversed_axes
 from segtrust.data.spec import InputSpec
 from segtrust.io.geometry import Raster
-from segtrust.io.limits import dimensions
+from segtrust.io.limits import spell_shape
 from segtrust.io.names import printable
 from segtrust.io.rasters import as_raster
 from segtrust.opinions.advisor import TAUGHT
@@ -28,7 +28,9 @@ from segtrust.opinions.teaching import Picture, PictureLoader
 def bank_pictures(images: Any, labels: Any, spec: InputSpec) -> dict[str, PictureLoader]:
     """The bank's frames by name, not yet read."""
     names, image_of = named_images(images)
-    label_of = partner_column(Frames(names, None, isinstance(images, str | os.PathLike)), labels, "labels", strict=True)
+    label_of = partner_column(
+        FrameNames(names, None, isinstance(images, str | os.PathLike)), labels, "labels", strict=True
+    )
     assert label_of is not None
     return {name: partial(_read_picture, image_of(i), label_of(i), spec) for i, name in enumerate(names)}
 
@@ -62,7 +64,7 @@ def _read_picture(image: Any, labels: Any, spec: InputSpec) -> Picture:
     pixels, mask = read_image(image, spec.options), as_raster(labels, "labels", "a label of the bank", host=True)
     mask = reversed_axes(mask) if mask.is_nifti else mask
     if (shape := pixels.shape[:-1]) not in mask_shapes(mask):
-        raise InputError(f"{mask.origin} is {dimensions(mask.values.shape)}, but its image is {dimensions(shape)}.")
+        raise InputError(f"{mask.origin} is {spell_shape(mask.values.shape)}, but its image is {spell_shape(shape)}.")
     classes = as_classes(mask, shape, spec)
     if mask.is_nifti and spec.nifti_reversed is False:
         pixels, classes = pixels.swapaxes(0, 2), classes.T

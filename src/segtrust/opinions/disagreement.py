@@ -20,7 +20,7 @@ from segtrust.data.conventions import Conventions
 from segtrust.data.frame import Frame
 from segtrust.data.opinion import GridOpinion, Opinion
 from segtrust.data.reading import as_frame
-from segtrust.io.limits import dimensions
+from segtrust.io.limits import spell_shape
 from segtrust.pixels.maps import FAINTEST
 from segtrust.pixels.softmax import map_logits, softmax_maps
 
@@ -115,7 +115,9 @@ class _Sums:
 
     def add(self, frame: Frame) -> None:
         if (shape := (frame.n_classes, *frame.shape)) != self._shape:
-            raise InputError(f"{frame.origin} is {dimensions(shape)}, but {self._origin} is {dimensions(self._shape)}.")
+            raise InputError(
+                f"{frame.origin} is {spell_shape(shape)}, but {self._origin} is {spell_shape(self._shape)}."
+            )
         if frame.scores.device != self._mean.device:
             scores = beside(on_host(frame.scores), self._mean)
             frame = Frame(scores, frame.kind, valid=frame.valid, origin=frame.origin)

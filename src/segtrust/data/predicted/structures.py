@@ -11,7 +11,7 @@ from segtrust.data.pairing import Listing
 from segtrust.data.spec import InputSpec
 from segtrust.io.files import join, split_folder, split_suffix
 from segtrust.io.geometry import Raster
-from segtrust.io.limits import dimensions
+from segtrust.io.limits import spell_shape
 from segtrust.io.readers import SCAN_SUFFIXES, read_geometry, read_raster
 
 Cases = dict[str, tuple[str, ...]]
@@ -73,7 +73,7 @@ def read_structures(paths: Sequence[str], spec: InputSpec, as_ids: bool = False)
         part, name = read_raster(path, "masks"), structure_name(path)
         whole = whole or part._replace(values=np.zeros_like(part.values, np.int16), origin=split_folder(path)[0])
         if part.values.shape != whole.values.shape:
-            shapes = f"{dimensions(part.values.shape)}, but {paths[0]} is {dimensions(whole.values.shape)}"
+            shapes = f"{spell_shape(part.values.shape)}, but {paths[0]} is {spell_shape(whole.values.shape)}"
             raise InputError(f"{path} is {shapes}. The structures of one case must have one size.")
         if name not in names[1:] and not (spec.masks and spec.masks.is_open):
             raise InputError(f"{path}: the class table has no structure called {name}. Add it, or move the file away.")

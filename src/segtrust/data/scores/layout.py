@@ -12,7 +12,7 @@ from segtrust.data.frame import Shape
 from segtrust.data.scores.kinds import sums_to_one
 from segtrust.data.spec import InputSpec
 from segtrust.io.geometry import Raster
-from segtrust.io.limits import MAX_CLASSES, dimensions
+from segtrust.io.limits import MAX_CLASSES, spell_shape
 
 _MANY_CLASSES = 16
 """A shorter first axis holds the classes. One of this length or more could be an axis of space."""
@@ -55,7 +55,7 @@ def classes_first(
     if not readings:
         raise InputError(
             f"{scores.origin}: scores must be (classes, H, W) or (classes, D, H, W), one frame at a time, "
-            f"but these are {dimensions(shape)}" + (f", with layout {stated!r}." if stated else ".")
+            f"but these are {spell_shape(shape)}" + (f", with layout {stated!r}." if stated else ".")
         )
     for fits in _clues(partners, options, spec):
         readings = list(filter(fits, readings)) or readings
@@ -131,7 +131,7 @@ def _judge_by_values(scores: Raster, readings: list[Reading], partners: Collecti
         is_large = min(other.spatial) >= max(_PLAUSIBLE_SIDE, _SIDE_PER_CLASS * other.channels)
         if usual_is_space or (is_large and (is_last_of_one or other.channels > 1)):
             raise InputError(
-                f"{scores.origin}: it is unclear which axis of these {dimensions(values.shape)} scores holds the "
+                f"{scores.origin}: it is unclear which axis of these {spell_shape(values.shape)} scores holds the "
                 "classes. Say so with --layout (layout= in Python): first, last, or single for a binary task's channel."
             )
     return usual

@@ -13,7 +13,7 @@ from segtrust.data.frame import Shape
 from segtrust.data.scores.resize import resized
 from segtrust.data.spec import STRIDE, Resizing
 from segtrust.io.geometry import Raster
-from segtrust.io.limits import check_size, dimensions
+from segtrust.io.limits import check_size, spell_shape
 
 _POINTS = 20_000
 """Pixels of a frame's labels that are compared with its prediction."""
@@ -80,7 +80,7 @@ def placement_of(scores: Raster, shape: Shape, partner: str, known: Resizing | N
     fixed = known.zoom if known and mapping not in (STRIDE, "resize") else None
     if placement and (fixed is None or placement.size[-1] == score_size[-1] * fixed[-1]):
         return placement
-    problem = f"{partner} is {dimensions(shape)}, but the scores of {scores.origin} are {dimensions(score_size)}."
+    problem = f"{partner} is {spell_shape(shape)}, but the scores of {scores.origin} are {spell_shape(score_size)}."
     if scores.producer == "nnunet":
         raise InputError(f"{problem} Put nnU-Net's mask of the case beside them, which shows where they lie.")
     if sorted(score_size) == sorted(shape):
@@ -107,7 +107,7 @@ def size_without_partner(scores: Raster, known: Resizing | None, options: Conven
             )
     if size is not None and len(size) != len(own):
         raise InputError(
-            f"{scores.origin}: the scores are {dimensions(own)}, which cannot be resized to {dimensions(size)}."
+            f"{scores.origin}: the scores are {spell_shape(own)}, which cannot be resized to {spell_shape(size)}."
         )
     return own if size is None else size
 

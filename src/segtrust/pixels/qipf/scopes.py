@@ -9,7 +9,7 @@ import numpy as np
 from segtrust._runtime.errors import InputError
 from segtrust._runtime.tensors import library
 from segtrust.data.frame import Frame
-from segtrust.io.limits import dimensions
+from segtrust.io.limits import spell_shape
 from segtrust.pixels.maps import block_numbers
 
 SCOPES = ("class", "pixel", "patch")
@@ -48,7 +48,7 @@ class Scope:
             return xp.asarray(predicted.reshape(-1), dtype=xp.int32).clip(min=0)
         if frame.shape != tuple(self.shape):
             raise InputError(
-                f"{frame.origin} is {dimensions(frame.shape)}, but fields by {self.name} need every frame to be "
-                f"{dimensions(self.shape)}. Use scope='class'."
+                f"{frame.origin} is {spell_shape(frame.shape)}, but fields by {self.name} need every frame to be "
+                f"{spell_shape(self.shape)}. Use scope='class'."
             )
         return block_numbers(predicted, self._side)
