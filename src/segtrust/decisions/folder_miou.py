@@ -17,6 +17,8 @@ _UNSEEN_HITS = 0.25
 """The share of its true hits that the largest labelled frame keeps in the made-up unit."""
 _ABSENT = 0.05
 """Before its frames are seen, the chance that a folder lacks a class which the labelled frames have."""
+_UNSEEN_MISSES = 1
+"""Added to each missed class's count for the interval. It stands for classes too rare for the labelled frames."""
 _TRUE_HITS, _TRUE_UNION = 2, 3
 """Their rows in `_hits_and_unions`."""
 
@@ -29,13 +31,14 @@ def hidden_classes(history: History, frames: int, n_classes: int) -> np.ndarray:
     return _chance_if_unpredicted(history, frames, n_classes) > 0.5
 
 
-def _chance_if_unpredicted(history: History, frames: int, n_classes: int) -> np.ndarray:
+def _chance_if_unpredicted(history: History, frames: int, n_classes: int, more_misses: float = 0) -> np.ndarray:
     """For each class, by Bayes' rule: that it is there, given that none of the frames predicts it."""
     rows, count = history.classes, max(len(history.frames["unit"]), 1)
     predicted, missed = (
         np.bincount(rows["class"], among, n_classes) / count
         for among in (rows["predicted"], ~rows["predicted"] & (rows["true_size"] > 0))
     )
+    missed = missed + (missed > 0) * more_misses / count
     never_predicted = (1 - _ABSENT) * (1 - predicted) ** frames
     never_there = (1 - _ABSENT) * (1 - predicted - missed).clip(0) ** frames
     return (never_predicted - never_there) / (never_predicted + _ABSENT)
@@ -73,8 +76,9 @@ def miou_interval(
     errors = folder_errors + np.nan_to_num(sample_errors - np.nanmean(sample_errors))
     if count := len(classes):
         # Classes that are not predicted have an IoU of 0. The estimate counts the likely ones, and the truth any.
-        chance = np.delete(_chance_if_unpredicted(history, frames, classes.max() + 1), classes)
-        hidden, there = (chance > 0.5).sum(), (random.random((_DRAWS, len(chance))) < chance).sum(1)
+        hidden = np.delete(hidden_classes(history, frames, classes.max() + 1), classes).sum()
+        chance = np.delete(_chance_if_unpredicted(history, frames, classes.max() + 1, _UNSEEN_MISSES), classes)
+        there = (random.random((_DRAWS, len(chance))) < chance).sum(1)
         errors = (estimate * (count + hidden) + errors * count) / (count + there) - estimate
     low, middle, high = np.nanquantile(errors, [(1 - COVERAGE) / 2, 0.5, (1 + COVERAGE) / 2])
     runs = len(order) // run
