@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -333,7 +333,16 @@ def with_boxes(columns: dict[str, np.ndarray]) -> "pd.DataFrame":
     import pandas as pd
 
     boxes = np.fromiter(zip(*columns["box"].T.tolist(), strict=True), object, len(columns["box"]))
-    return pd.DataFrame(columns | {"box": boxes}, copy=False)
+    # The constructor's checks would take as long as assessing a small frame of a batch.
+    arrays, names = list((columns | {"box": boxes}).values()), _column_index(tuple(columns)).view()
+    return pd.DataFrame._from_arrays(arrays, names, pd.RangeIndex(len(boxes)), verify_integrity=False)
+
+
+@cache
+def _column_index(names: tuple[str, ...]) -> "pd.Index":
+    import pandas as pd
+
+    return pd.Index(names)
 
 
 def pool_classes(tables: Iterable["pd.DataFrame"]) -> "pd.DataFrame":
