@@ -2,10 +2,12 @@
 
 import contextlib
 import io
+import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from distributed import LocalCluster
@@ -33,8 +35,14 @@ def write_tiles(root: Path, count: int, shape: tuple[int, int], model: str = "de
     return segtrust.QualityEstimator(model).fit(logits, labels, images, quiet=True)
 
 
-def two_workers() -> LocalCluster:
-    return LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+@contextlib.contextmanager
+def two_workers() -> Iterator[LocalCluster]:
+    # Dask sets OMP_NUM_THREADS=1 in this process too, which would slow all later timings.
+    with (
+        patch.dict(os.environ),
+        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster,
+    ):
+        yield cluster
 
 
 def compared(name: str, estimator: segtrust.QualityEstimator, root: Path, scratch: Path) -> Iterator[Row]:

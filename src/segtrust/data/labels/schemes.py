@@ -193,7 +193,7 @@ def shown_scheme(
     if not (is_named or table and table.scheme == "cityscapes"):
         return None
     if labels.layout != "last":
-        has_ids = np.isin(values, [value for value in _ONLY_LABEL_IDS if value not in (ignore or ())]).any()
+        has_ids = any((values == value).any() for value in _ONLY_LABEL_IDS if value not in (ignore or ()))
         if has_ids or "_labelids" in name and not (values == 255).any():
             return _scheme("cityscapes-labelids")
         is_named = is_named or "trainids" in name or bool((values == 255).any())
