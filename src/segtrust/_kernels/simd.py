@@ -46,9 +46,13 @@ def _lowered(emit: Callable[..., Any], result: Any, *kinds: Any) -> Any:
     return result(*kinds), generate
 
 
+def _call_llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
 def _call(builder: Any, name: str, *arguments: Any) -> Any:
-    kind = ir.FunctionType(_FLOATS, [_FLOATS] * len(arguments))
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32"), arguments)
+    return _call_llvm(builder, f"llvm.{name}.v{LANES}f32", _FLOATS, *arguments)
 
 
 def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -211,17 +215,12 @@ HAS_BYTE_PRODUCTS = ("+avx512bw" if LANES == 16 else "+avx2") in FEATURES
 """Whether the next two can be compiled. They need x86, and take the bits of a lane as four int8 or as two int16."""
 
 
-def _multiply_pairs(builder: Any, name: str, result: Any, left: Any, right: Any) -> Any:
-    kind = ir.FunctionType(result, [left.type, right.type])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [left, right])
-
-
 @intrinsic
 def add_byte_products(typing: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
     """Each int16 of `sums` plus the two products of the bytes in its place. The two must fit it; the sum wraps."""
 
     def emit(builder: Any, shorts: Any, *factors: Any) -> Any:
-        products = _multiply_pairs(builder, _PMADDUBSW, _SHORTS, *(builder.bitcast(each, _BYTES) for each in factors))
+        products = _call_llvm(builder, _PMADDUBSW, _SHORTS, *(builder.bitcast(each, _BYTES) for each in factors))
         return builder.bitcast(builder.add(builder.bitcast(shorts, _SHORTS), products), _FLOATS)
 
     return _lowered(emit, _lanes, sums, unsigned, signed)
@@ -232,7 +231,7 @@ def add_shorts(typing: Any, sums: Any) -> Any:
     """The sum of each lane's two int16, as a float32."""
 
     def emit(builder: Any, shorts: Any) -> Any:
-        integers = _multiply_pairs(builder, _PMADDWD, _INTEGERS, builder.bitcast(shorts, _SHORTS), _SHORTS(1))
+        integers = _call_llvm(builder, _PMADDWD, _INTEGERS, builder.bitcast(shorts, _SHORTS), _SHORTS(1))
         return builder.sitofp(integers, _FLOATS)
 
     return _lowered(emit, _lanes, sums)
