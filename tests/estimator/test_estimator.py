@@ -69,6 +69,14 @@ def test_frame_and_folder_estimates_follow_the_truth(unseen):
     np.testing.assert_allclose(pooled.iou_estimate, jaccard_score(*np.concatenate(pairs, 1), average=None), atol=0.05)
 
 
+def test_frame_estimates_are_within_five_points_over_many_frames(estimator):
+    logits, labels, images = scenes(100, 100)
+    pairs = zip(labels, logits, strict=True)
+    truth = [jaccard_score(own.ravel(), scores.argmax(0).ravel(), average="macro") for own, scores in pairs]
+    estimates = [result.miou for result in estimator.assess_batch(logits, images)]
+    assert np.abs(np.subtract(estimates, truth)).mean() < 0.05
+
+
 def test_the_table_describes_the_segment_map(estimator):
     logits = scene(30)[0]
     result = estimator.assess(logits)

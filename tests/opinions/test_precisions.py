@@ -95,7 +95,7 @@ def test_attention_keeps_many_faint_weights_beside_a_strong_one():
     value += np.random.default_rng(0).normal(0, 0.1, value.shape)
     key[1:], key[0], value[0] = 0, np.log(1000) / 8, 0
     _attend(0, 1, 1001, heads, attended)
-    assert np.abs(attended - 0.5).max() < 0.03
+    assert np.abs(attended - 0.5).max() < 0.02
 
 
 def test_layers_that_do_not_fit_never_reach_the_kernels():
